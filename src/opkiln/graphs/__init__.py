@@ -1,0 +1,1 @@
+"""Read, check, cut and rewrite TensorFlow graphs with protobuf and NumPy alone."""

@@ -1,0 +1,1 @@
+"""Checks on what was built: nothing reaches dist/ without them."""
