@@ -1,0 +1,69 @@
+"""Failures that a user can act on. Each has an exit status, a place, a cause and a mend."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class OpkilnError(Exception):
+    """Printed without a traceback. `where` is `file:line`; `log` holds a job's last lines."""
+
+    exit_code = 1
+
+    def __init__(
+        self, message: str, *, where: str | None = None, mend: str | None = None, log: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.where = where
+        self.mend = mend
+        self.log = tuple(log)
+
+    def __str__(self) -> str:
+        lines = [f"{self.where}: {self.message}" if self.where else self.message]
+        lines += [f"  | {line}" for line in self.log]
+        if self.mend:
+            lines.append(f"  mend: {self.mend}")
+        return "\n".join(lines)
+
+
+class BuildError(OpkilnError):
+    """The model, the build or its verification failed."""
+
+    exit_code = 1
+
+
+class InputError(OpkilnError):
+    """Bad usage, configuration or input file."""
+
+    exit_code = 2
+
+
+class MachineError(OpkilnError):
+    """This machine lacks something: an engine, a download, Xcode, memory or disk."""
+
+    exit_code = 3
+
+
+def from_os_error(error: OSError) -> MachineError:
+    """A full disk, a read-only folder and their kind, in the same form as every other failure."""
+    mends = {
+        "No space left on device": "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE",
+        "Disk quota exceeded": "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE",
+    }
+    cause = error.strerror or str(error)
+    return MachineError(
+        cause,
+        where=str(error.filename) if error.filename else None,
+        mend=mends.get(cause, "check that path and its permissions; OPKILN_CACHE moves the cache"),
+    )
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The mend for a name that is not among `known`: the nearest one, or else all of them."""
+    by_folded = {option.casefold(): option for option in sorted(known)}
+    folded = name[:200].casefold()
+    near = difflib.get_close_matches(folded, by_folded, n=1)
+    near = near or [option for option in by_folded if folded and folded in option][:1]
+    if near:
+        return f'did you mean "{by_folded[near[0]]}"?'
+    return "use one of: " + ", ".join(by_folded.values()) if by_folded else "there are none to choose from"

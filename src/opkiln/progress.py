@@ -1,0 +1,152 @@
+"""Progress on stderr: a live bar on a terminal, plain lines elsewhere, folds in CI logs."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import TaskID
+
+PLAIN_INTERVAL = 15.0
+"""Seconds between status lines when there is no terminal to redraw."""
+
+
+class Reporter:
+    """What the core reports through. This base class says nothing, which suits library use."""
+
+    @contextmanager
+    def section(self, title: str) -> Iterator[None]:
+        """A group of steps, such as one recipe on one target."""
+        yield
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """A timed piece of work. Steps may nest."""
+        yield
+
+    def status(self, text: str, done: int | None = None, total: int | None = None) -> None:
+        """How far the innermost step has come. Cheap to call often, from any thread."""
+
+    def say(self, text: str) -> None:
+        """A line that stays."""
+
+    def warn(self, text: str) -> None:
+        self.say(f"warning: {text}")
+
+
+class PlainReporter(Reporter):
+    def __init__(self) -> None:
+        self._depth = 0
+        self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        self._write("  " * self._depth + text)
+
+    def _write(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def section(self, title: str) -> Iterator[None]:
+        opening, closing = _fold(title)
+        self._write(opening)
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            if closing:
+                self._write(closing())
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        start = time.monotonic()
+        outcome = "failed"
+        try:
+            with self._running(title):
+                yield
+            outcome = "done"
+        finally:
+            self.say(f"{title}: {outcome} in {duration(time.monotonic() - start)}")
+
+    @contextmanager
+    def _running(self, title: str) -> Iterator[None]:
+        self.say(f"{title} ...")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def status(self, text: str, done: int | None = None, total: int | None = None) -> None:
+        if time.monotonic() - self._last_line >= PLAIN_INTERVAL:
+            self.say(text)
+
+
+class LiveReporter(PlainReporter):
+    def __init__(self) -> None:
+        from rich import console, progress
+
+        super().__init__()
+        self._tasks: list[TaskID] = []
+        self._bars = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=20),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[status]}", markup=False),
+            console=console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def _write(self, line: str) -> None:
+        self._bars.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    @contextmanager
+    def _running(self, title: str) -> Iterator[None]:
+        self._tasks.append(self._bars.add_task(title, total=None, status=""))
+        self._bars.start()
+        try:
+            yield
+        finally:
+            self._bars.remove_task(self._tasks.pop())
+            if not self._tasks:
+                self._bars.stop()
+
+    def status(self, text: str, done: int | None = None, total: int | None = None) -> None:
+        for task in self._tasks[-1:]:
+            self._bars.update(task, status=text[:70], completed=done, total=total)
+
+
+def for_stderr() -> Reporter:
+    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
+    return LiveReporter() if live else PlainReporter()
+
+
+def _fold(title: str) -> tuple[str, Callable[[], str] | None]:
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        return f"::group::{title}", lambda: "::endgroup::"
+    if os.environ.get("GITLAB_CI") == "true":
+        name = re.sub(r"[^\w.-]", "_", title, flags=re.ASCII)
+        return (
+            f"\x1b[0Ksection_start:{int(time.time())}:{name}[collapsed=true]\r\x1b[0K{title}",
+            lambda: f"\x1b[0Ksection_end:{int(time.time())}:{name}\r\x1b[0K",
+        )
+    return title, None
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+
+
+def size(count: float) -> str:
+    """A byte count in decimal units, as the docs give them."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.2f} {unit}"
+    return f"{int(count)} B"

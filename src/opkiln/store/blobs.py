@@ -1,0 +1,93 @@
+"""Downloaded files, kept by their sha256 and checked again each time that they are used."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from opkiln import progress
+from opkiln.digests import file_digest
+from opkiln.errors import MachineError
+from opkiln.store.cache import Store
+from opkiln.store.sources import Download
+
+PARALLEL = 8
+
+
+def fetch(store: Store, downloads: Sequence[Download]) -> list[Path]:
+    """Each download's verified file, named by its sha256, from the store, the bundle or the network."""
+    store.lease("blobs")
+    found = {download: _at_hand(store, download) for download in dict.fromkeys(downloads)}
+    paths = {download: path for download, path in found.items() if path}
+    missing = [download for download in found if download not in paths]
+    if missing and store.settings.offline:
+        raise MachineError(
+            f"offline, and {len(missing)} needed file(s) are in neither the cache nor a bundle",
+            log=[download.name for download in missing[:10]],
+            mend="run `opkiln vendor --to DIR` where there is a network, and set OPKILN_BUNDLE=DIR here",
+        )
+    if missing:
+        paths.update(zip(missing, _download(store, missing), strict=True))
+    return [paths[download] for download in downloads]
+
+
+def adopt(store: Store, file: Path) -> Path:
+    """Copy a local file in, as if it had been downloaded."""
+    store.lease("blobs")
+    with tempfile.TemporaryDirectory(dir=store.scratch) as folder:
+        copy = shutil.copyfile(file, Path(folder, "blob"))
+        return copy.replace(store.folder("blobs") / file_digest(copy))
+
+
+def _at_hand(store: Store, download: Download) -> Path | None:
+    if not download.sha256:
+        return None
+    path = store.folder("blobs") / download.sha256
+    if path.is_file():
+        if file_digest(path) == download.sha256:
+            path.touch()
+            return path
+        store.reporter.warn(f"the cached {download.name} is damaged; fetching it again")
+        path.unlink(missing_ok=True)
+    bundled = store.settings.bundle / "blobs" / download.sha256 if store.settings.bundle else None
+    if bundled and bundled.is_file():
+        if file_digest(bundled) == download.sha256:
+            return bundled
+        store.reporter.warn(f"{bundled} ({download.name}) is damaged")
+    return None
+
+
+def _download(store: Store, downloads: list[Download]) -> list[Path]:
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    from opkiln.store.fetch import Fetcher
+
+    total = sum(download.size or 0 for download in downloads)
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        whole = max(total, done)
+        store.reporter.status(f"{progress.size(done)} of {progress.size(whole)}", done, whole)
+
+    def one(download: Download) -> Path:
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            part = Path(folder, "part")
+            return part.replace(store.folder("blobs") / fetcher.fetch(download, part))
+
+    scratch = store.scratch
+    fetcher = Fetcher(store.settings, advance)
+    title = f"download {downloads[0].name if len(downloads) == 1 else f'{len(downloads)} files'}"
+    with store.reporter.step(title):
+        pool = ThreadPoolExecutor(PARALLEL)
+        try:
+            largest_first = sorted(downloads, key=lambda download: -(download.size or 0))
+            futures = {download: pool.submit(one, download) for download in largest_first}
+            for future in as_completed(futures.values()):
+                future.result()
+            return [futures[download].result() for download in downloads]
+        finally:
+            fetcher.stop()
+            pool.shutdown(wait=False, cancel_futures=True)
+            fetcher.close()

@@ -1,0 +1,166 @@
+"""Unpack tar, zip and .deb files, recognised by content, without ever writing outside the destination."""
+
+import fnmatch
+import lzma
+import os
+import re
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Literal, cast
+
+from opkiln.errors import BuildError
+
+Placer = Callable[[str], Sequence[str]]
+"""From a member's name to the paths, relative to the destination, that it is written to."""
+
+MAX_LINK_HOPS = 40
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    kind: Literal["file", "folder", "symlink", "hardlink"]
+    open: Callable[[], IO[bytes] | None]
+    executable: bool = False
+    link: str = ""
+
+
+def unpack(archive: Path, to: Path, place: Placer = lambda name: [name], *, label: str = "") -> None:
+    """`to` is treated as a root: a link to /lib, met on the way to a file, means `to`/lib."""
+    to.mkdir(parents=True, exist_ok=True)
+    root = Root(to)
+    try:
+        for member in _members(archive):
+            name = _clean(member.name)
+            first: Path | None = None
+            for destination in place(name) if name else ():
+                path = root.locate(_clean(destination))
+                if member.kind == "folder":
+                    root.folder(_clean(destination))
+                elif member.kind == "symlink":
+                    root.link(path, member.link)
+                elif member.kind == "hardlink":
+                    original = root.locate(_clean(next(iter(place(_clean(member.link))), "")))
+                    if original.is_symlink() or not original.is_file():
+                        raise ValueError(f"{name} is a hard link to {member.link}, which was not unpacked")
+                    _write(path, original.open("rb"), os.access(original, os.X_OK))
+                else:
+                    _write(path, first.open("rb") if first else member.open(), member.executable)
+                    first = path
+    except (ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as error:
+        raise BuildError(
+            f"cannot unpack {label or archive.name}: {error}", mend="pin a whole tar, zip or .deb file"
+        ) from None
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Shell-style patterns, in which `*` also crosses folders."""
+    pattern = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+    return lambda name: bool(pattern.match(name))
+
+
+class Root:
+    """Paths inside a folder, with links resolved as they would be after chroot."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._folders: dict[str, Path] = {"": top}
+
+    def locate(self, name: str) -> Path:
+        parent, _, leaf = name.rpartition("/")
+        return self.folder(parent) / leaf
+
+    def folder(self, name: str) -> Path:
+        if name not in self._folders:
+            path, parts, hops = self._top, name.split("/"), 0
+            while parts:
+                part = parts.pop(0)
+                if part == "..":
+                    path = path if path == self._top else path.parent
+                elif (path / part).is_symlink():
+                    if (hops := hops + 1) > MAX_LINK_HOPS:
+                        raise ValueError(f"the links on the way to {name} form a loop")
+                    target = os.readlink(path / part)
+                    path = self._top if target.startswith("/") else path
+                    parts = target.split("/") + parts
+                else:
+                    path = path / part
+                    path.mkdir(exist_ok=True)
+            self._folders[name] = path
+        return self._folders[name]
+
+    def link(self, path: Path, target: str) -> None:
+        if path.is_dir() and not path.is_symlink():
+            return  # As in dpkg, a folder is never replaced by a link.
+        path.unlink(missing_ok=True)
+        path.symlink_to(target)
+
+
+def _clean(name: str) -> str:
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    if ".." in parts or name.startswith("/"):
+        raise ValueError(f"its member {name} lies outside the archive")
+    return "/".join(parts)
+
+
+def _write(path: Path, source: IO[bytes] | None, executable: bool) -> None:
+    assert source is not None
+    path.unlink(missing_ok=True)
+    with source, path.open("xb") as file:
+        shutil.copyfileobj(source, file, 2**20)
+        os.fchmod(file.fileno(), 0o755 if executable else 0o644)
+
+
+def _members(archive: Path) -> Iterator[_Member]:
+    with archive.open("rb") as file:
+        magic = file.read(8)
+        file.seek(0)
+        if magic.startswith(b"PK"):
+            yield from _zip_members(file)
+        elif magic == b"!<arch>\n":
+            from debian.arfile import ArFile
+
+            data = [part for part in ArFile(fileobj=file).getmembers() if part.name.startswith("data.tar")]
+            if not data:
+                raise ValueError("it is an ar archive but not a Debian package")
+            yield from _tar_members(cast("IO[bytes]", data[0]))
+        else:
+            yield from _tar_members(file)
+
+
+def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
+    with zipfile.ZipFile(file) as archive:
+        for info in archive.infolist():
+            mode = info.external_attr >> 16
+            read = partial(archive.open, info)
+            if stat.S_ISLNK(mode):
+                yield _Member(info.filename, "symlink", read, link=archive.read(info).decode())
+            else:
+                yield _Member(info.filename, "folder" if info.is_dir() else "file", read, bool(mode & 0o100))
+
+
+def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
+    magic = file.read(4)
+    file.seek(0)
+    with ExitStack() as stack:
+        if magic == b"\x28\xb5\x2f\xfd":
+            import zstandard
+
+            file = stack.enter_context(zstandard.ZstdDecompressor().stream_reader(file))
+            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r|"))
+        else:
+            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:*"))
+        for info in archive:
+            read = partial(archive.extractfile, info)
+            if info.issym() or info.islnk():
+                yield _Member(info.name, "symlink" if info.issym() else "hardlink", read, link=info.linkname)
+            elif info.isdir() or info.isfile():
+                yield _Member(info.name, "folder" if info.isdir() else "file", read, bool(info.mode & 0o100))
