@@ -1,0 +1,175 @@
+"""A project's catalogue: its own files over the built-in ones, and the builds that they describe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar, cast
+
+from opkiln.catalogue.base import NAME, Document
+from opkiln.catalogue.container import Container
+from opkiln.catalogue.recipe import Recipe
+from opkiln.catalogue.release import Release
+from opkiln.catalogue.target import Target
+from opkiln.errors import InputError, suggest
+from opkiln.resources import DATA
+
+KINDS: dict[str, type[Document]] = {
+    "recipes": Recipe,
+    "targets": Target,
+    "releases": Release,
+    "containers": Container,
+}
+_D = TypeVar("_D", bound=Document)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One recipe on one target, with every name resolved."""
+
+    recipe: Recipe
+    target: Target
+    release: Release
+    driver: str
+    catalogue: "Catalogue" = field(repr=False, compare=False)
+
+    @property
+    def id(self) -> str:
+        """The same in selections, logs, CI and dist/."""
+        return f"{self.recipe.name}/{self.target.name}"
+
+    def model_file(self, model: str, key: str = "path") -> Path | None:
+        """The existing file that a model's `path`, `samples` or `labels` names, or None if it names none."""
+        name: str | None = getattr(self.recipe.models[model], key)
+        if name is None:
+            return None
+        path = self.recipe.root / name
+        # A checkpoint may be named by the prefix of its files.
+        if not path.exists() and not (key == "path" and Path(f"{path}.index").exists()):
+            beside = path.parent.iterdir() if path.parent.is_dir() else ()
+            names = [str(Path(name).with_name(other.name)) for other in beside]
+            near = suggest(name, names)
+            raise InputError(
+                f'there is no file "{name}"',
+                where=self.recipe.where("models", model, key),
+                mend=near if near.endswith("?") else f"give a path relative to {self.recipe.root}",
+            )
+        return path
+
+
+class Catalogue:
+    """Files are read when first asked for, so a mistake in one recipe does not stop another."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self._loaded: dict[Path, Document] = {}
+
+    def files(self, kind: str, *, own: bool = False) -> dict[str, Path]:
+        """The files of one kind by name; with `own`, only the project's."""
+        found: dict[str, Path] = {}
+        for root in (self.root,) if own else (DATA, self.root):
+            here: dict[str, Path] = {}
+            for path in sorted((root / kind).glob("[!.]*")):
+                if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+                    continue
+                if other := here.get(path.stem):
+                    raise InputError(
+                        f"{other.name} has the same name", where=self.label(path), mend="keep one"
+                    )
+                here[path.stem] = path
+            found.update(here)
+        return dict(sorted(found.items()))
+
+    def find(self, relative: str) -> Path | None:
+        """A data file such as `releases/tables/x`: the project's, or else the built-in one."""
+        return next((root / relative for root in (self.root, DATA) if (root / relative).exists()), None)
+
+    def label(self, path: Path) -> str:
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+    def recipe(self, name: str, where: str | None = None) -> Recipe:
+        return self._get(Recipe, "recipes", name, where)
+
+    def target(self, name: str, where: str | None = None) -> Target:
+        return self._get(Target, "targets", name, where)
+
+    def container(self, name: str, where: str | None = None) -> Container:
+        return self._get(Container, "containers", name, where)
+
+    def release(self, name: str, where: str | None = None) -> Release:
+        """1.1 also finds 1.1.0, and never 1.10."""
+        known = self.files("releases")
+        name = f"{name}.0" if name not in known and f"{name}.0" in known else name
+        return self._get(Release, "releases", name, where)
+
+    def cell(self, recipe_name: str, target_name: str) -> Cell:
+        return self.cells(recipe_name, [target_name])[0]
+
+    def cells(self, recipe_name: str | None = None, targets: Sequence[str] = ()) -> list[Cell]:
+        """The chosen builds. Without a recipe's name, those of all the project's own recipes."""
+        names = [recipe_name] if recipe_name else list(self.files("recipes", own=True))
+        if not names:
+            raise InputError(
+                f"there are no recipes in {self.root / 'recipes'}",
+                mend="start one with `opkiln init --model FILE`, or name a built-in one with --recipe: "
+                + ", ".join(self.files("recipes")),
+            )
+        recipes = [self.recipe(name) for name in names]
+        cells = [self._resolve(recipe, index) for recipe in recipes for index in range(len(recipe.targets))]
+        for name in targets:
+            self.target(name)
+            if all(cell.target.name != name for cell in cells):
+                raise InputError(
+                    f'"{name}" is not among the targets of {" or ".join(names)}',
+                    where=recipes[0].where("targets"),
+                    mend="add it to `targets`, or " + suggest("", [cell.target.name for cell in cells]),
+                )
+        return [cell for cell in cells if not targets or cell.target.name in targets]
+
+    def _resolve(self, recipe: Recipe, index: int) -> Cell:
+        where = recipe.where("targets", index)
+        if recipe.targets[index] in recipe.targets[:index]:
+            raise InputError(
+                f'the target "{recipe.targets[index]}" is listed twice', where=where, mend="keep one"
+            )
+        release = self.release(recipe.tensorflow, recipe.where("tensorflow"))
+        target = self.target(recipe.targets[index], where)
+        for name, model in recipe.models.items():
+            if model.producer:
+                self.release(model.producer, recipe.where("models", name, "producer"))
+        if lacking := [feature for feature in target.requires if feature not in release.provides]:
+            able = [
+                n for n in self.files("releases") if set(target.requires) <= set(self.release(n).provides)
+            ]
+            raise InputError(
+                f"{target.name} requires {' and '.join(lacking)}, which TensorFlow {release.name} lacks",
+                where=where,
+                mend="choose another target" + (f", or pin one of: {', '.join(able)}" if able else ""),
+            )
+        driver = target.driver or ("exports" if set(recipe.artifacts) == {"graphs"} else None)
+        driver = driver or release.drivers.get(target.os)
+        if driver is None:
+            able = [name for name in self.files("releases") if target.os in self.release(name).drivers]
+            raise InputError(
+                f"opkiln cannot build TensorFlow {release.name}'s library for {target.os}",
+                where=where,
+                mend=f"set `artifacts: [graphs]`, or pin one of: {', '.join(able)}",
+            )
+        return Cell(recipe, target, release, driver, self)
+
+    def _get(self, model: type[_D], kind: str, name: str, where: str | None) -> _D:
+        known = self.files(kind)
+        if name not in known:
+            mend = suggest(name, known)
+            if model is Release and name[:1].isdecimal():
+                mend += f" (`opkiln add-release --tensorflow {name}` adds a published version)"
+            raise InputError(f'there is no {kind.removesuffix("s")} "{name}"', where=where, mend=mend)
+        path = known[name]
+        if not NAME.fullmatch(name):
+            raise InputError(
+                "the file's name may hold only letters, digits and . _ + -",
+                where=self.label(path),
+                mend="rename it",
+            )
+        if path not in self._loaded:
+            self._loaded[path] = model.load(path, self.label(path))
+        return cast(_D, self._loaded[path])

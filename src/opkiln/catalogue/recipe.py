@@ -1,0 +1,98 @@
+"""recipes/*.yaml: an app, its models, its TensorFlow and its platforms."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from opkiln.catalogue.base import Document, Name, Section, Sha256, Url, matching
+
+Artifact = Literal["library", "graphs", "demo"]
+
+
+def tensor_name(name: str) -> str:
+    """`logits` means `logits:0`."""
+    return name if name.rpartition(":")[2].isdecimal() and ":" in name else f"{name}:0"
+
+
+def _ops(value: object) -> object:
+    if isinstance(value, str) and value.lower() not in ("models", "all"):
+        raise ValueError(f'"{value}" is not `models`, `all` or a list of ops such as [{value}]')
+    return value.lower() if isinstance(value, str) else value
+
+
+TensorName = Annotated[str, Field(min_length=1), AfterValidator(tensor_name)]
+Dimension = Annotated[
+    Annotated[int, Field(ge=-1)] | None, AfterValidator(lambda size: None if size == -1 else size)
+]
+ProjectPath = Annotated[
+    str, matching(r"[^\0]{1,1000}", "a path"), AfterValidator(lambda path: path.replace("\\", "/"))
+]
+AppId = Annotated[
+    str, matching(r"[A-Za-z][A-Za-z0-9_]*(\.[A-Za-z][A-Za-z0-9_]*)+", "an app id such as com.example.app")
+]
+_OPS_SCHEMA = {"anyOf": [{"enum": ["models", "all"]}, {"type": "array", "items": {"type": "string"}}]}
+
+
+class Input(Section):
+    dtype: Annotated[str, AfterValidator(str.lower)] | None = None
+    """A TensorFlow dtype such as float32."""
+    shape: tuple[Dimension, ...] | None = None
+    """Sizes; null or -1 for one that varies."""
+
+
+class Model(Section):
+    path: ProjectPath | None = None
+    """A frozen graph, SavedModel, checkpoint, .keras or .h5 file, relative to the project."""
+    url: Url | None = None
+    """Where to download the model, instead of `path`. Needs `sha256`."""
+    sha256: Sha256 | None = None
+    """The hash of the file at `url`."""
+    member: ProjectPath | None = None
+    """The model's path inside the download, when that is a zip or tar archive."""
+    producer: Name | None = None
+    """The release of TensorFlow that made the model. Inferred when left out."""
+    inputs: dict[TensorName, Input] = Field(default_factory=dict)
+    """The tensors that the app feeds. The graph is cut there. Inferred where the model says them."""
+    outputs: tuple[TensorName, ...] = ()
+    """The tensors that the app fetches; `:0` may be left out. Inferred where the model says them."""
+    samples: ProjectPath | None = None
+    """An .npz file with arrays `in|<tensor>`, and `out|<tensor>` where the right answer is known."""
+    labels: ProjectPath | None = None
+    """A text file with one class name a line, for the demos."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inputs_may_be_bare_names(cls, data: object) -> object:
+        inputs = data.get("inputs") if isinstance(data, dict) else None
+        if isinstance(inputs, list) and all(isinstance(name, str) for name in inputs):
+            inputs = dict.fromkeys(inputs)
+        if isinstance(data, dict) and isinstance(inputs, dict):
+            return {**data, "inputs": {name: spec or {} for name, spec in inputs.items()}}
+        return data
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.url is None):
+            raise ValueError("give either `path`, or `url` and `sha256`")
+        if (self.url is None) != (self.sha256 is None):
+            raise ValueError("`url` and `sha256` go together")
+        if self.member and not self.url:
+            raise ValueError("`member` names a file inside the archive at `url`")
+        return self
+
+
+class Recipe(Document):
+    """An app: its TensorFlow, models, targets and artifacts."""
+
+    tensorflow: Name
+    """The app's runtime: the name of a file in releases/."""
+    targets: Annotated[tuple[Name, ...], Field(min_length=1)]
+    """Platforms to build for: names of files in targets/."""
+    models: dict[Name, Model] = Field(default_factory=dict)
+    """The app's models. Each is published as `<name>.pb`, and they share one library."""
+    ops: Annotated[str | tuple[Name, ...], BeforeValidator(_ops), WithJsonSchema(_OPS_SCHEMA)] = "models"
+    """`models` for only what the models use, `all`, or a list of extra ops for models downloaded later."""
+    artifacts: Annotated[tuple[Artifact, ...], Field(min_length=1)] = ("library", "graphs", "demo")
+    """What to publish."""
+    app_id: AppId = "org.opkiln.demo"
+    """The demo's Android package name or iOS bundle id."""

@@ -1,0 +1,21 @@
+"""releases/*.yaml: a TensorFlow version or fork."""
+
+from pydantic import Field
+
+from opkiln.catalogue.base import Document, Name
+from opkiln.catalogue.target import Driver, Os
+
+
+class Release(Document):
+    """A TensorFlow version or fork: the runtime that graphs are proven on, and how to build it."""
+
+    version: Name
+    """The TensorFlow version; for a fork, the one that it is based on."""
+    worker: Name
+    """The container that holds this version's real Python wheel."""
+    tables: Name
+    """The name of its op and kernel tables in releases/tables/."""
+    drivers: dict[Os, Driver] = Field(default_factory=dict)
+    """The driver that builds it for each operating system. Without one, only graphs can be built."""
+    provides: tuple[Name, ...] = ()
+    """Features that targets may require."""
