@@ -1,0 +1,1 @@
+"""For each source of packages: how to resolve a request, and how to lay the files down."""

@@ -1,0 +1,55 @@
+"""Run a child process, hand over its output line by line, and account for its CPU time and memory."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from opkiln.containers.jobs import Job, Outcome
+
+
+def run_process(
+    argv: Sequence[str],
+    job: Job,
+    on_line: Callable[[str], None],
+    *,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+) -> Outcome:
+    collect = not job.interactive
+    child = subprocess.Popen(
+        argv,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL if collect else None,
+        stdout=subprocess.PIPE if collect else None,
+        stderr=subprocess.STDOUT if collect else None,
+    )
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        child.kill()
+
+    timer = threading.Timer(job.timeout or 0, expire)
+    with child:
+        try:
+            if job.timeout:
+                timer.start()
+            for line in child.stdout or ():
+                on_line(line.decode(errors="replace").rstrip("\r\n"))
+            timer.cancel()
+            if expired.is_set():
+                return Outcome(status=137, timed_out=True)
+            _, wait_status, usage = os.wait4(child.pid, 0)
+            child.returncode = status = os.waitstatus_to_exitcode(wait_status)
+        finally:
+            timer.cancel()
+            child.kill()
+    return Outcome(
+        status=status if status >= 0 else 128 - status,
+        cpu_seconds=usage.ru_utime + usage.ru_stime,
+        peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    )

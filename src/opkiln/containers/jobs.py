@@ -1,0 +1,72 @@
+"""What runs in a container, and what an engine must do with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from opkiln.containers.tree import EPOCH, USER, Tree
+from opkiln.errors import BuildError
+
+ENVIRONMENT = {
+    "PATH": "/opt/env/bin:/usr/bin:/bin",
+    "HOME": "/tmp",
+    "USER": USER,
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "SOURCE_DATE_EPOCH": str(EPOCH),
+    "PYTHONHASHSEED": "0",
+    "PYTHONNOUSERSITE": "1",
+}
+"""All that a job inherits, before its container's `env` and its own."""
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    """A new top-level folder such as /work, or a path inside an earlier mount."""
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command with no network, a read-only root, an empty /tmp and a fixed environment."""
+
+    container: str
+    argv: Sequence[str]
+    mounts: Sequence[Mount] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = "/tmp"
+    timeout: float | None = None
+    """Seconds, after which the job is killed."""
+    interactive: bool = False
+    """Give it the terminal instead of collecting its output."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    """The exit status; 128 + n after signal n."""
+    timed_out: bool = False
+    cpu_seconds: float | None = None
+    peak_bytes: int | None = None
+    """Of the largest single process."""
+    lines: tuple[str, ...] = ()
+    """The last lines of stdout and stderr together."""
+
+
+class JobError(BuildError):
+    def __init__(self, message: str, outcome: Outcome, mend: str) -> None:
+        super().__init__(message, log=outcome.lines[-20:], mend=mend)
+        self.outcome = outcome
+
+
+class Engine(Protocol):
+    name: str
+
+    def probe(self) -> None:
+        """Raise MachineError, with the mend, if jobs cannot run here."""
+
+    def run(self, root: Tree, job: Job, on_line: Callable[[str], None]) -> Outcome:
+        """Run `job`, whose `env` is complete, and leave no process behind, however opkiln ends."""

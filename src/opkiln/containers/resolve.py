@@ -1,0 +1,44 @@
+"""Write a container's lock. Nothing else resolves versions."""
+
+from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.project import Catalogue
+from opkiln.containers.ecosystems import debian
+from opkiln.containers.locks import Lock, Package, fresh_lock, lock_path, request_digest
+from opkiln.containers.tree import sections
+from opkiln.errors import MachineError, OpkilnError
+from opkiln.store.cache import Store
+from opkiln.store.files import write_whole
+
+
+def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: bool = False) -> bool:
+    """Returns whether the lock was written. A fresh lock is left alone unless `update` is set."""
+    container = catalogue.container(name)
+    if not update and fresh_lock(catalogue, name):
+        return False
+    if store.settings.offline:
+        raise MachineError(f"locking {name} needs the network", mend="unset OPKILN_OFFLINE")
+    packages: list[Package] = []
+    with store.reporter.step(f"lock {name}"):
+        for kind, index, entry, ecosystem in sections(container):
+            try:
+                packages += sorted(ecosystem.resolve(entry, f"{kind}.{index}", store), key=lambda p: p.name)
+            except OpkilnError as error:
+                error.where = error.where or container.where(kind, index)
+                raise
+    from_debian = any(package.ecosystem == "debian" for package in packages)
+    lock = Lock.model_validate(
+        {
+            "schema": SCHEMA,
+            "request": request_digest(container),
+            "snapshot": debian.now() if from_debian else None,
+            "packages": packages,
+        }
+    )
+    try:
+        old = fresh_lock(catalogue, name)
+    except OpkilnError:
+        old = None  # Updating is the mend for a damaged lock.
+    if old and old.packages == lock.packages:
+        return False
+    write_whole(lock_path(catalogue, name), lock.text().encode())
+    return True
