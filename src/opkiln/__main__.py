@@ -1,0 +1,3 @@
+from opkiln.commands.program import main
+
+main()

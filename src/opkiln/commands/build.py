@@ -1,0 +1,99 @@
+"""`build` and `plan`."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from opkiln import progress
+from opkiln.commands.support import command, print_json, print_table, workshop
+
+if TYPE_CHECKING:
+    from opkiln.pipeline.build import Built
+
+
+@command(repeated=["target"])
+def build(
+    _: Context,
+    recipe: str | None = None,
+    target: list[str] | None = None,
+    engine: str | None = None,
+    offline: bool = False,
+    json: bool = False,
+) -> None:
+    """Build, verify and publish to dist/<recipe>/<target>/."""
+    from opkiln.pipeline.build import build_cells
+
+    with workshop(engine, offline) as shop:
+        outcomes = build_cells(shop.catalogue.cells(recipe, target or ()), shop)
+    if json:
+        print_json({"builds": [_as_data(built) for built in outcomes]})
+    else:
+        _print_outcomes(outcomes)
+    failures = [(built.id, built.error) for built in outcomes if built.error]
+    for cell, error in failures:
+        print(f"error: {error}" if len(outcomes) == 1 else f"error in {cell}: {error}", file=sys.stderr)
+    if failures:
+        raise Exit(code=min(error.exit_code for _, error in failures))
+
+
+@command(repeated=["target"])
+def plan(
+    _: Context,
+    recipe: str | None = None,
+    target: list[str] | None = None,
+    engine: str | None = None,
+    offline: bool = False,
+    json: bool = False,
+) -> None:
+    """Say which steps `build` would run, and why."""
+    from opkiln.pipeline import execute
+
+    with workshop(engine, offline) as shop:
+        plans = {cell.id: execute.plan(cell, shop) for cell in shop.catalogue.cells(recipe, target or ())}
+    if json:
+        print_json({cell: [asdict(step) for step in steps] for cell, steps in plans.items()})
+        return
+    for cell, steps in plans.items():
+        print(cell)
+        print_table([(step.step, step.action, step.why) for step in steps], indent="  ")
+
+
+def _as_data(built: "Built") -> dict[str, object]:
+    error = str(built.error) if built.error else None
+    return {"id": built.id, "folder": str(built.folder), "manifest": built.manifest, "error": error}
+
+
+def _print_outcomes(outcomes: Sequence["Built"]) -> None:
+    for built in outcomes:
+        if built.manifest is None:
+            print(f"{built.id}: failed after {progress.duration(built.seconds)}")
+            continue
+        print(
+            f"dist/{built.id}/  evidence: {built.manifest['evidence']}  ({progress.duration(built.seconds)})"
+        )
+        print_table(_artifact_rows(built.manifest["outputs"]), indent="  ")
+        for note in built.manifest["notes"]:
+            print(f"  note: {note}")
+        for warning in built.manifest["warnings"]:
+            print(f"warning: {built.id}: {warning}", file=sys.stderr)
+
+
+def _artifact_rows(outputs: dict[str, dict[str, int | str]]) -> list[tuple[str, str, str]]:
+    """A row for each file, and one for each folder of many, such as the headers."""
+    groups: dict[str, list[str]] = {}
+    for name in outputs:
+        groups.setdefault(name.split("/")[0], []).append(name)
+    rows = []
+    for top, names in groups.items():
+        if len(names) > 3:
+            total = sum(int(outputs[name]["size"]) for name in names)
+            rows.append((f"{top}/", progress.size(total).rjust(9), f"{len(names)} files"))
+            continue
+        for name in names:
+            size, sha256 = int(outputs[name]["size"]), str(outputs[name]["sha256"])
+            rows.append((name, progress.size(size).rjust(9), f"sha256:{sha256[:16]}"))
+    return rows

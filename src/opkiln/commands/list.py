@@ -1,0 +1,41 @@
+"""`list`."""
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, print_json, print_table
+
+
+@command(name="list")
+def list_catalogue(_: Context, json: bool = False) -> None:
+    """List recipes, targets and releases, with the evidence for each pair."""
+    from pathlib import Path
+
+    from opkiln.catalogue.project import Catalogue
+    from opkiln.drivers import driver_for
+
+    catalogue = Catalogue(Path.cwd())
+    builds = [
+        {
+            "recipe": name,
+            "target": cell.target.name,
+            "tensorflow": cell.release.name,
+            "driver": cell.driver,
+            "evidence": driver_for(cell).evidence(cell),
+        }
+        for name in catalogue.files("recipes")
+        for cell in catalogue.cells(name)
+    ]
+    targets = [
+        {"target": name, "description": catalogue.target(name).description}
+        for name in catalogue.files("targets")
+    ]
+    releases = [
+        {"release": name, "description": catalogue.release(name).description}
+        for name in catalogue.files("releases")
+    ]
+    if json:
+        print_json({"builds": builds, "targets": targets, "releases": releases})
+        return
+    for rows in filter(None, (builds, targets, releases)):
+        print_table([[heading.upper() for heading in rows[0]], *(list(row.values()) for row in rows)])
+        print()

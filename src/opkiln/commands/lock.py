@@ -1,0 +1,30 @@
+"""`lock`."""
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, workshop
+
+
+@command(
+    repeated=["target", "container"],
+    container="Lock only this container; may be repeated.",
+    update="Resolve again, even where the lock is fresh.",
+)
+def lock(
+    _: Context,
+    recipe: str | None = None,
+    target: list[str] | None = None,
+    container: list[str] | None = None,
+    update: bool = False,
+) -> None:
+    """Resolve versions and record them with their hashes. No other command resolves."""
+    from opkiln.pipeline.lock import lock_cells, lock_containers
+
+    with workshop() as shop:
+        catalogue = shop.catalogue
+        own = [] if recipe or target else list(catalogue.files("containers", own=True))
+        only_containers = container or (own and not catalogue.files("recipes", own=True))
+        cells = [] if only_containers else catalogue.cells(recipe, target or ())
+        written = lock_containers(container or own, shop, update=update)
+        written += lock_cells(cells, shop, update=update)
+    print("\n".join(f"wrote {name}" for name in dict.fromkeys(written)) or "all locks are fresh")

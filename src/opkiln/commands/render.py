@@ -1,0 +1,21 @@
+"""`render`."""
+
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, required
+
+
+@command(recipe="The recipe's name.", target="The target's name.", to="The folder to write into.")
+def render(_: Context, recipe: str | None = None, target: str | None = None, to: str | None = None) -> None:
+    """Write WORKSPACE, .bazelrc and commands.txt. Needs no lock, download or container."""
+    from opkiln.catalogue.project import Catalogue
+    from opkiln.drivers import driver_for
+    from opkiln.store.files import write_whole
+
+    folder = Path(required(to, "--to"))
+    cell = Catalogue(Path.cwd()).cell(required(recipe, "--recipe"), required(target, "--target"))
+    for name, text in driver_for(cell).render(cell).items():
+        write_whole(folder / name, text.encode())
+        print(folder / name)

@@ -1,0 +1,80 @@
+"""What every command shares: the decorator, common flags, and the forms of output."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from invoke.exceptions import Exit
+from invoke.tasks import Task
+
+from opkiln.errors import InputError, OpkilnError, from_os_error
+
+if TYPE_CHECKING:
+    from opkiln.containers.workshop import Workshop
+
+T = TypeVar("T")
+
+COMMON_HELP = {
+    "recipe": "A recipe's name. Default: all of the project's own.",
+    "target": "A target's name; may be repeated. Default: all of the recipe's.",
+    "engine": "auto, bubblewrap or docker. Default: OPKILN_ENGINE, or auto.",
+    "offline": "Use only the cache and OPKILN_BUNDLE.",
+    "json": "Print JSON.",
+}
+
+
+def command(
+    *, name: str | None = None, repeated: Sequence[str] = (), **help: str
+) -> Callable[[Callable[..., None]], Task[Any]]:
+    """Make a task with flags only, whose failures are printed and turned into exit statuses."""
+
+    def decorate(body: Callable[..., None]) -> Task[Any]:
+        @functools.wraps(body)
+        def guarded(*args: object, **flags: object) -> None:
+            try:
+                body(*args, **flags)
+            except BrokenPipeError:
+                raise Exit(code=141) from None
+            except (OpkilnError, OSError) as failure:
+                error = failure if isinstance(failure, OpkilnError) else from_os_error(failure)
+                raise Exit(f"error: {error}", code=error.exit_code) from None
+            except KeyboardInterrupt:
+                raise Exit("interrupted", code=130) from None
+
+        flags = body.__code__.co_varnames[1 : body.__code__.co_argcount]
+        texts = {flag: text for flag, text in (COMMON_HELP | help).items() if flag in flags}
+        return Task(guarded, name=name, positional=[], iterable=repeated, auto_shortflags=False, help=texts)
+
+    return decorate
+
+
+def required(value: T | None, flag: str) -> T:
+    if not value:
+        raise InputError(f"{flag} is required", mend=f"give {flag} a value; --help lists the flags")
+    return value
+
+
+@contextmanager
+def workshop(engine: str | None = None, offline: bool = False) -> Iterator["Workshop"]:
+    """The project in the current folder, reporting on stderr."""
+    from opkiln import progress
+    from opkiln.containers.workshop import Workshop
+    from opkiln.settings import Settings
+
+    with Workshop.open(None, Settings.load(engine=engine, offline=offline), progress.for_stderr()) as shop:
+        yield shop
+
+
+def print_json(value: object) -> None:
+    from opkiln.digests import json_text
+
+    sys.stdout.write(json_text(value))
+
+
+def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    """Aligned columns that are never wrapped or cut, so that they read the same in a pipe."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(indent + "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())

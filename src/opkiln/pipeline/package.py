@@ -1,0 +1,113 @@
+"""The last step of every build: gather what the others made, and describe it in manifest.json."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from opkiln import __version__
+from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.project import Cell
+from opkiln.digests import data_digest, file_digest, json_text, path_digest, walk
+from opkiln.drivers import EVIDENCE
+from opkiln.drivers.steps import Record, Step, Work
+from opkiln.errors import BuildError
+from opkiln.resources import code
+
+MANIFEST = "manifest.json"
+
+
+def package_step(cell: Cell, steps: Sequence[Step]) -> Step:
+    return Step(
+        "package",
+        partial(_package, steps),
+        inputs=lambda _: {
+            "opkiln": [__version__, code("pipeline")],
+            "names": [cell.id, cell.release.name],
+            "catalogue": [cell.recipe, cell.target, cell.release],
+            "model files": _model_digests(cell),
+            "published steps": [step.name for step in steps if step.publish],
+        },
+        needs=[step.name for step in steps],
+        containers=sorted({name for step in steps for name in step.containers}),
+    )
+
+
+def describe_files(folder: Path) -> dict[str, dict[str, object]]:
+    return {
+        name: {"sha256": file_digest(Path(entry.path)), "size": entry.stat().st_size}
+        for name, entry in walk(folder)
+        if entry.is_file() and name != MANIFEST
+    }
+
+
+def merge_records(records: Iterable[Record]) -> Record:
+    merged: Record = {"checks": [], "warnings": [], "notes": []}
+    for record in records:
+        for key, value in record.items():
+            if key == "evidence":
+                merged[key] = min(value, merged.get(key, value), key=EVIDENCE.index)
+            elif key in ("checks", "warnings", "notes"):
+                merged[key] += [item for item in value if item not in merged[key]]
+            else:
+                merged[key] = _overlay(merged.get(key), value)
+    return merged
+
+
+def _overlay(below: object, above: object) -> object:
+    if isinstance(below, Mapping) and isinstance(above, Mapping):
+        return {**below, **{key: _overlay(below.get(key), value) for key, value in above.items()}}
+    return above
+
+
+def _package(steps: Sequence[Step], work: Work) -> Record:
+    cell = work.cell
+    for step in steps:
+        if step.publish:
+            _gather(work.results[step.name].dist, work.dist)
+    containers = sorted({name for step in steps for name in step.containers})
+    identity = {
+        "schema": SCHEMA,
+        "opkiln": __version__,
+        "recipe": cell.recipe.name,
+        "target": cell.target.name,
+        "tensorflow": cell.release.name,
+        "driver": cell.driver,
+        "inputs": {
+            "recipe": data_digest(cell.recipe.content()),
+            "target": data_digest(cell.target.content()),
+            "release": data_digest(cell.release.content()),
+            "models": _model_digests(cell),
+            "containers": {name: work.shop.digest(name) for name in containers},
+        },
+    }
+    manifest = merge_records([*(work.results[step.name].record for step in steps), identity])
+    if "evidence" not in manifest:
+        raise BuildError(f"no step of {cell.id} verified its outputs, so nothing is published")
+    manifest["outputs"] = describe_files(work.dist)
+    (work.dist / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
+    return manifest
+
+
+def _gather(source: Path, dist: Path) -> None:
+    for name, entry in walk(source):
+        if entry.is_dir():
+            (dist / name).mkdir(exist_ok=True)
+        elif (dist / name).exists():
+            raise BuildError(
+                f"two steps both made {name}", mend="rename the model of that name in the recipe"
+            )
+        else:
+            shutil.copy(entry.path, dist / name)
+
+
+def _model_digests(cell: Cell) -> dict[str, str]:
+    digests = {}
+    for name, model in cell.recipe.models.items():
+        path = cell.model_file(name)
+        if path is None:
+            digests[name] = model.sha256 or ""
+        else:
+            # A checkpoint's index holds a checksum of each of its tensors.
+            digests[name] = path_digest(path if path.exists() else Path(f"{path}.index"))
+    return digests

@@ -1,0 +1,33 @@
+"""A shell in a container, for looking into a build by hand."""
+
+from dataclasses import replace
+from itertools import takewhile
+
+from opkiln.catalogue.project import Cell
+from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import driver_for
+from opkiln.errors import InputError
+from opkiln.pipeline.execute import execute, steps_of
+
+
+def enter_container(name: str, shop: Workshop, command: str | None = None) -> int:
+    return _enter(Job(name, [], [Mount(shop.catalogue.root, "/project")], cwd="/project"), shop, command)
+
+
+def enter_build(cell: Cell, shop: Workshop, command: str | None = None) -> int:
+    """Runs the steps before `library`, since they decide what its workspace holds."""
+    steps = steps_of(cell, shop)
+    prepare = getattr(driver_for(cell), "shell", None)
+    if prepare is None:
+        names = ", ".join(steps[-1].containers)
+        raise InputError(f"{cell.id} has no Bazel workspace", mend=f"give --container one of: {names}")
+    results = execute(cell, shop, list(takewhile(lambda step: step.name != "library", steps[:-1])))
+    with prepare(cell, shop, results) as job:
+        return _enter(job, shop, command)
+
+
+def _enter(job: Job, shop: Workshop, command: str | None) -> int:
+    argv = ["bash", "-c", command] if command else ["bash", "--norc"]
+    env = {**job.env, "TERM": "xterm", "PS1": rf"({job.container}) \w\$ "}
+    return shop.run(replace(job, argv=argv, env=env, timeout=None, interactive=True), check=False).status

@@ -1,0 +1,47 @@
+"""opkiln's commands, and the tasks for working on opkiln itself."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from opkiln.commands.program import collection, main
+from opkiln.commands.support import command
+
+ROOT = Path(__file__).resolve().parent
+
+
+def _run(tool: str, *arguments: str) -> None:
+    if status := subprocess.call([str(Path(sys.executable).with_name(tool)), *arguments], cwd=ROOT):
+        raise Exit(code=status)
+
+
+@command(full="Also run the long checks, which take hours on two cores.", only="A test file or folder.")
+def test(_: Context, full: bool = False, only: str = "tests") -> None:
+    """Run the tests."""
+    _run("pytest", only, *(["--full"] if full else []))
+
+
+@command()
+def lint(_: Context) -> None:
+    """Check style, types and the direction of imports."""
+    _run("ruff", "check")
+    _run("ruff", "format", "--check")
+    _run("mypy")
+    _run("lint-imports")
+
+
+@command(repeated=["only"], only="Run only this benchmark; may be repeated.")
+def bench(_: Context, only: list[str] | None = None) -> None:
+    """Measure build time, library size and inference speed beside their baselines."""
+    _run("python", "-m", "benchmarks", *(only or []))
+
+
+namespace = collection()
+for task in (test, lint, bench):
+    namespace.add_task(task)
+
+if __name__ == "__main__":
+    main(namespace, "./run")

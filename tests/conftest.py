@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import settings
+from support import REPO, Project
+
+from opkiln.containers.workshop import Workshop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the long checks")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """The built-in catalogue and tests/containers, on the usual cache, so that reruns are warm."""
+    with Workshop.open(REPO / "tests") as opened:
+        yield opened
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty project folder."""
+    return Project(tmp_path / "project")
