@@ -24,6 +24,8 @@ class Settings:
     """A folder written by `vendor`, searched before any mirror."""
     mirrors: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """Base addresses by ecosystem. They replace the ecosystem's own."""
+    accepted_licenses: tuple[str, ...] = ()
+    """Names of containers' terms that the user has accepted, such as android-sdk."""
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
@@ -40,6 +42,7 @@ class Settings:
             offline=offline or switch("OFFLINE"),
             jobs=_count("JOBS"),
             bundle=_folder(bundle) if bundle else None,
+            accepted_licenses=tuple(_text("ACCEPT_LICENSES").lower().replace(",", " ").split()),
             mirrors={name: tuple(url.rstrip("/") for url in urls) for name, urls in mirrors.items() if urls},
         )
 

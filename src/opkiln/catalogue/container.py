@@ -92,6 +92,15 @@ class Archive(Section):
         return self
 
 
+class Terms(Section):
+    name: Name
+    """The word that accepts them in OPKILN_ACCEPT_LICENSES, such as android-sdk."""
+    url: Url
+    """Where to read them."""
+    instead: str = ""
+    """What a user can do instead of accepting them."""
+
+
 class Container(Document):
     """Debian, conda-forge and PyPI packages and plain archives, laid down in that order."""
 
@@ -103,6 +112,8 @@ class Container(Document):
     """Sets of Python wheels."""
     archives: tuple[Archive, ...] = ()
     """Single files: source archives and toolchains."""
+    terms: Terms | None = None
+    """A licence that the user must accept before any of its files is downloaded."""
     remove: tuple[str, ...] = ()
     """Patterns of paths to delete afterwards; `*` also crosses folders."""
     links: dict[InnerPath, str] = Field(default_factory=dict)

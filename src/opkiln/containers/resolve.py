@@ -4,6 +4,7 @@ from opkiln.catalogue.base import SCHEMA
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.ecosystems import debian
 from opkiln.containers.locks import Lock, Package, fresh_lock, lock_path, request_digest
+from opkiln.containers.terms import require_acceptance
 from opkiln.containers.tree import sections
 from opkiln.errors import MachineError, OpkilnError
 from opkiln.store.cache import Store
@@ -17,6 +18,8 @@ def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: boo
         return False
     if store.settings.offline:
         raise MachineError(f"locking {name} needs the network", mend="unset OPKILN_OFFLINE")
+    if any(archive.sha256 is None for archive in container.archives):
+        require_acceptance(container, store.settings)  # Such a file is downloaded to be hashed.
     packages: list[Package] = []
     with store.reporter.step(f"lock {name}"):
         for kind, index, entry, ecosystem in sections(container):

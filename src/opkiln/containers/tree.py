@@ -11,6 +11,7 @@ from types import ModuleType
 from opkiln.catalogue.base import Section
 from opkiln.catalogue.container import Container
 from opkiln.containers.locks import Lock
+from opkiln.containers.terms import require_acceptance
 from opkiln.digests import data_digest, walk
 from opkiln.store import blobs
 from opkiln.store.cache import Store, remove
@@ -52,6 +53,7 @@ def sections(container: Container) -> Iterator[tuple[str, int, Section, ModuleTy
 
 def materialise(container: Container, lock: Lock, store: Store) -> Tree:
     def make(tree: Path) -> None:
+        require_acceptance(container, store.settings)
         files = list(zip(lock.packages, blobs.fetch(store, lock.downloads()), strict=True))
         with store.reporter.step(f"unpack {container.name}"):
             for kind, index, entry, ecosystem in sections(container):
