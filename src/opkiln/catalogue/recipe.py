@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from opkiln.catalogue.base import Document, Name, Section, Sha256, Url, matching
+from opkiln.catalogue.slim import Library
 
 Artifact = Literal["library", "graphs", "demo"]
 
@@ -18,6 +19,12 @@ def _ops(value: object) -> object:
     if isinstance(value, str) and value.lower() not in ("models", "all"):
         raise ValueError(f'"{value}" is not `models`, `all` or a list of ops such as [{value}]')
     return value.lower() if isinstance(value, str) else value
+
+
+def _not_zero(value: float) -> float:
+    if not value:
+        raise ValueError("pixels cannot be divided by 0")
+    return value
 
 
 TensorName = Annotated[str, Field(min_length=1), AfterValidator(tensor_name)]
@@ -40,6 +47,15 @@ class Input(Section):
     """Sizes; null or -1 for one that varies."""
 
 
+class Image(Section):
+    """How the phone demos turn a picture into a float input: (pixel - mean) / std, with pixels in 0..255."""
+
+    mean: Annotated[float, Field(allow_inf_nan=False)] = 0
+    """Subtracted from each pixel."""
+    std: Annotated[float, Field(allow_inf_nan=False), AfterValidator(_not_zero)] = 255
+    """Each pixel is then divided by it. With mean 255, -255 makes black 1 and white 0."""
+
+
 class Model(Section):
     path: ProjectPath | None = None
     """A frozen graph, SavedModel, checkpoint, .keras or .h5 file, relative to the project."""
@@ -59,6 +75,10 @@ class Model(Section):
     """An .npz file with arrays `in|<tensor>`, and `out|<tensor>` where the right answer is known."""
     labels: ProjectPath | None = None
     """A text file with one class name a line, for the demos."""
+    image: Image = Image()
+    """How the phone demos scale pixels for this model."""
+    picture: ProjectPath | None = None
+    """A PNG or JPEG file to bundle with the Android demo. By default, the first sample is drawn as one."""
 
     @model_validator(mode="before")
     @classmethod
@@ -94,5 +114,7 @@ class Recipe(Document):
     """`models` for only what the models use, `all`, or a list of extra ops for models downloaded later."""
     artifacts: Annotated[tuple[Artifact, ...], Field(min_length=1)] = ("library", "graphs", "demo")
     """What to publish."""
+    library: Library = Field(default_factory=Library)
+    """The library's size budget and entry points."""
     app_id: AppId = "org.opkiln.demo"
     """The demo's Android package name or iOS bundle id."""

@@ -1,0 +1,167 @@
+"""Will Android load these native libraries, and will Google Play take the APK or AAR that holds them?"""
+
+import io
+import struct
+import zipfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+
+from opkiln.catalogue.android import ABIS, Abi
+from opkiln.errors import BuildError
+
+PAGE = {32: 4096, 64: 16384}
+"""The largest memory page of any device, by the ABI's width."""
+
+SYSTEM_LIBRARIES = frozenset(
+    f"lib{name}.so"
+    for name in (
+        *("c", "dl", "m", "z", "stdc++", "log", "android", "jnigraphics", "mediandk"),
+        *("EGL", "GLESv1_CM", "GLESv2", "GLESv3", "OpenMAXAL", "OpenSLES"),
+    )
+)
+"""What an app may link on every device from API level 21 on."""
+
+_ARM_HARD_FLOAT = 0x400
+_USE_AN_NDK = "build it with a real NDK: unset ANDROID_NDK_HOME to use the pinned one"
+
+
+def check_library(
+    name: str, data: bytes, abi: Abi | str, beside: Collection[str] = (), *, api_level: int | None = None
+) -> list[str]:
+    """Returns the checks passed. With `api_level`, the library must carry the NDK's note for that level."""
+    abi = ABIS[abi] if isinstance(abi, str) else abi
+    try:
+        elf = ELFFile(io.BytesIO(data))
+        _check_machine(name, elf, abi)
+        needed = _check_dynamic(name, elf, beside)
+        if api_level is not None:
+            _check_note(name, elf, api_level)
+        checks = [f"{abi.name}: {Path(name).name} is for Android, and finds {', '.join(needed)} there"]
+        if abi.bits == 64:
+            _check_segments(name, elf)
+            checks.append(f"{abi.name}: {Path(name).name} is aligned for 16 KB pages")
+    except (ELFError, struct.error) as error:
+        raise BuildError(f"{name} is not a whole ELF file ({error})", mend="build it again") from None
+    return checks
+
+
+def check_package(path: Path, abis: Sequence[str], libraries: Sequence[str]) -> list[str]:
+    """An APK or AAR holds exactly `abis`, each with at least `libraries`. Returns the checks passed."""
+    is_apk = path.suffix != ".aar"
+    top = "lib" if is_apk else "jni"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            held: dict[str, dict[str, zipfile.ZipInfo]] = {}
+            for entry in archive.infolist():
+                parts = entry.filename.split("/")
+                if len(parts) == 3 and parts[0] == top and parts[2].endswith(".so"):
+                    held.setdefault(parts[1], {})[parts[2]] = entry
+            _check_presence(path.name, held, abis, libraries)
+            for abi, entries in held.items():
+                for entry in entries.values():
+                    check_library(f"{path.name}: {entry.filename}", archive.read(entry), abi, entries)
+                    if is_apk:
+                        _check_offset(path, entry, PAGE[ABIS[abi].bits])
+    except zipfile.BadZipFile as error:
+        raise BuildError(f"{path.name} is not a whole zip file ({error})", mend="build it again") from None
+    checks = [f"{path.name} holds {', '.join(libraries)} and all that is needed for {', '.join(abis)}"]
+    if is_apk and any(ABIS[abi].bits == 64 for abi in abis):
+        checks.append(f"the 64-bit libraries in {path.name} load with 16 KB pages")
+    return checks
+
+
+def store_warnings(abis: Collection[str]) -> list[str]:
+    """What Google Play would say to an app with just these ABIs."""
+    if "armeabi-v7a" not in abis or "arm64-v8a" in abis:
+        return []
+    lack = "no 64-bit ARM ABI" if any(ABIS[abi].bits == 64 for abi in abis) else "no 64-bit ABI"
+    return [
+        f"the recipe has {lack}: the Google Play Store refuses 32-bit code without its 64-bit counterpart, "
+        "and 64-bit-only phones cannot install it. Add android-arm64-v8a to `targets`"
+    ]
+
+
+def _check_machine(name: str, elf: ELFFile, abi: Abi) -> None:
+    if (elf["e_type"], elf["e_machine"], elf.elfclass) != ("ET_DYN", abi.machine, abi.bits):
+        found = f"{elf.elfclass}-bit {elf['e_machine']} {elf['e_type']}"
+        raise BuildError(f"{name} is {found}, not a library for {abi.name}", mend="check the target's flags")
+    if abi.machine == "EM_ARM" and elf["e_flags"] & _ARM_HARD_FLOAT:
+        raise BuildError(
+            f"{name} passes floats in VFP registers, and {abi.name} passes them in integer ones",
+            mend="remove -mfloat-abi=hard from the target's flags",
+        )
+
+
+def _check_dynamic(name: str, elf: ELFFile, beside: Collection[str]) -> list[str]:
+    segments = [segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)]
+    tags = [tag for segment in segments for tag in segment.iter_tags()]
+    needed = [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"]  # type: ignore[attr-defined]
+    if "libc.so" not in needed:
+        linked = "is linked against glibc" if "libc.so.6" in needed else "does not link Android's libc.so"
+        raise BuildError(f"{name} {linked}, so it is not an Android library", mend=_USE_AN_NDK)
+    if missing := [library for library in needed if library not in SYSTEM_LIBRARIES | set(beside)]:
+        raise BuildError(
+            f"{name} needs {', '.join(missing)}, which neither Android nor the app provides",
+            mend="link it statically, or package it for the same ABI",
+        )
+    if any(tag["d_tag"] == "DT_TEXTREL" or (tag["d_tag"] == "DT_FLAGS" and tag["d_val"] & 4) for tag in tags):
+        raise BuildError(f"{name} has text relocations, which Android refuses", mend="compile it with -fPIC")
+    return needed
+
+
+def _check_note(name: str, elf: ELFFile, api_level: int) -> None:
+    """The NDK's start-up object leaves a note whose first word is the API level that was linked against."""
+    note = elf.get_section_by_name(".note.android.ident")
+    if note is None:
+        raise BuildError(f"{name} lacks the note that an NDK leaves in a library", mend=_USE_AN_NDK)
+    (linked,) = struct.unpack_from("<I", note.data(), struct.calcsize("<III8s"))
+    if linked > api_level:
+        raise BuildError(
+            f"{name} was linked for API level {linked}, above the target's {api_level}",
+            mend="raise the target's api_level",
+        )
+
+
+def _check_segments(name: str, elf: ELFFile) -> None:
+    smallest = min(segment["p_align"] for segment in elf.iter_segments("PT_LOAD"))
+    if smallest < PAGE[64]:
+        raise BuildError(
+            f"{name} has a segment aligned to {smallest} bytes; 64-bit devices and Google Play need 16 KB",
+            mend="link it with -Wl,-z,max-page-size=16384",
+        )
+
+
+def _check_presence(
+    name: str, held: dict[str, dict[str, zipfile.ZipInfo]], abis: Sequence[str], libraries: Sequence[str]
+) -> None:
+    """Android picks one ABI's folder and looks in no other, so each must be complete."""
+    if strays := sorted(set(held) - set(abis)):
+        raise BuildError(
+            f"{name} holds libraries for {', '.join(strays)}, which it was not built for",
+            mend="leave that ABI out, or build every library for it",
+        )
+    wanted = {*libraries, *(library for entries in held.values() for library in entries)}
+    for abi in abis:
+        if missing := sorted(wanted - set(held.get(abi, ()))):
+            raise BuildError(
+                f"{name} lacks {', '.join(missing)} for {abi}, so the app would throw UnsatisfiedLinkError",
+                mend="build and package every library for every ABI",
+            )
+
+
+def _check_offset(path: Path, entry: zipfile.ZipInfo, page: int) -> None:
+    """A stored library is mapped straight from the APK. A compressed one is extracted at installation."""
+    if entry.compress_type != zipfile.ZIP_STORED:
+        return
+    with path.open("rb") as file:
+        file.seek(entry.header_offset + 26)
+        offset = entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+    if offset % page:
+        raise BuildError(
+            f"{entry.filename} starts at byte {offset} of {path.name}, not on a {page // 1024} KB boundary",
+            mend=f"run `zipalign {page}` before signing",
+        )
