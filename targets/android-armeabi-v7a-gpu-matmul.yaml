@@ -1,0 +1,6 @@
+schema: 1
+description: 32-bit ARM Android, with MatMul alone offloaded to the GPU
+os: android
+abi: armeabi-v7a
+api_level: 21
+requires: [gpu-matmul]

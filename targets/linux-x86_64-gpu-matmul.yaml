@@ -1,0 +1,6 @@
+schema: 1
+description: x86-64 Linux with AVX, with MatMul alone offloaded to the GPU
+os: linux
+abi: x86_64
+flags: [-mavx]
+requires: [gpu-matmul]
