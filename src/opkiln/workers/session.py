@@ -34,11 +34,15 @@ class Port(ctypes.Structure):
     _fields_ = (("operation", c_void_p), ("index", c_int))
 
 
-def native_library() -> Any:
-    """The library that exports the C API, or None: before 1.2 it is reached only through SWIG."""
+def package_folder() -> str:
     spec = importlib.util.find_spec("tensorflow")
     assert spec and spec.origin
-    packages = os.path.dirname(spec.origin) + "*"  # 1.15 to 2.1 keep it in tensorflow_core.
+    return os.path.dirname(spec.origin)
+
+
+def native_library() -> Any:
+    """The library that exports the C API, or None: before 1.2 it is reached only through SWIG."""
+    packages = package_folder() + "*"  # 1.15 to 2.1 keep it in tensorflow_core.
     for name in ("libtensorflow_cc.so.2", "python/_pywrap_tensorflow_internal.so"):
         for path in sorted(glob.glob(os.path.join(packages, name))):
             library = ctypes.CDLL(path)
@@ -168,9 +172,9 @@ class Swig:
     """The same C functions, through the wrappers that the oldest releases have."""
 
     def __init__(self) -> None:
-        from tensorflow.python import pywrap_tensorflow
-
-        self.api = pywrap_tensorflow
+        sys.path.append(os.path.join(package_folder(), "python"))
+        bare = importlib.util.find_spec("pywrap_tensorflow_internal")  # Spares importing all of TensorFlow.
+        self.api = importlib.import_module(bare.name if bare else "tensorflow.python.pywrap_tensorflow")
         self.status = self.api.TF_NewStatus()
 
     def checked(self, value: Any) -> Any:
@@ -182,9 +186,7 @@ class Swig:
 
     def open(self, config: bytes) -> Any:
         del config  # These releases have no Grappler to switch off.
-        return self.checked(
-            self.api.TF_NewDeprecatedSession(self.api.TF_NewSessionOptions(target=""), self.status)
-        )
+        return self.checked(self.api.TF_NewDeprecatedSession(self.api.TF_NewSessionOptions(), self.status))
 
     def load(self, session: Any, graph: bytes) -> None:
         self.checked(self.api.TF_ExtendGraph(session, graph, self.status))

@@ -1,0 +1,1 @@
+"""Freeze, lower and prove graphs in the real TensorFlows, each in its container."""

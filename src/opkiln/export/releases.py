@@ -1,0 +1,121 @@
+"""Add a published TensorFlow to a project: its container and lock, its tables, and its release file."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from opkiln.containers.resolve import lock_container
+from opkiln.containers.workshop import Workshop
+from opkiln.errors import BuildError, InputError
+from opkiln.export.runner import Trial, run_trials, run_worker
+from opkiln.graphs import probes, tables
+from opkiln.graphs.messages import DESCRIPTORS, serialize
+from opkiln.store.files import write_whole
+
+_CONTAINER = """\
+schema: 1
+description: The real TensorFlow {version}, for freezing and running graphs.
+debian:
+  - packages: [base-files, bash, coreutils, dash, libc-bin, libstdc++6, zlib1g]
+conda:
+  - packages: [{conda}]
+pypi:
+  - python: "{python}"
+    packages: [{wheels}]
+    exclude: [{unused}]
+remove: [opt/env/include, "opt/env/lib/*/tensorflow*/include", opt/env/share/terminfo, usr/share/doc, usr/share/locale]
+"""
+_RELEASE = """\
+schema: 1
+description: TensorFlow {version}.
+version: "{version}"
+worker: tf-{name}
+tables: "{name}"
+"""
+_UNUSED = ("libclang", "tensorboard", "tensorflow-io-gcs-filesystem", "tensorflow-tensorboard")
+
+
+def add_release(workshop: Workshop, name: str, *, descriptors: bool = False) -> list[Path]:
+    """Returns the files written. A container or release file that exists is kept, and its tables dumped again."""
+    if not re.fullmatch(r"[1-9][0-9]?\.[0-9]{1,3}(\.[0-9]{1,3})?", name):
+        mend = "give one from 1.0.0 on, such as 1.12.0; 1.12 means its last patch release"
+        raise InputError(f'"{name[:40]}" is not a version of TensorFlow', mend=mend)
+    catalogue, worker = workshop.catalogue, f"tf-{name}"
+    written: list[Path] = []
+
+    def write(relative: str, data: bytes) -> None:
+        write_whole(catalogue.root / relative, data)
+        written.append(catalogue.root / relative)
+
+    try:
+        if worker not in catalogue.files("containers"):
+            write(f"containers/{worker}.yaml", container_text(name).encode())
+        if lock_container(catalogue, workshop.store, worker):
+            written.append(catalogue.container(worker).file.with_suffix(".lock"))
+        with (
+            workshop.reporter.step(f"dump the tables of TensorFlow {name}"),
+            workshop.store.workdir() as folder,
+        ):
+            run_worker(workshop, worker, "dump.py", folder)
+            table = json.loads((folder / "table.json").read_text())
+            table["lacks"] = _failed_probes(workshop, worker)
+            if descriptors:
+                write_whole(DESCRIPTORS, (folder / DESCRIPTORS.name).read_bytes())
+    except BaseException:
+        for path in written:
+            path.unlink(missing_ok=True)
+        raise
+    write(f"{tables.FOLDER}/{name}{tables.SUFFIX}", tables.table_bytes(table))
+    if name not in catalogue.files("releases"):
+        write(f"releases/{name}.yaml", _RELEASE.format(name=name, version=table["version"]).encode())
+    return written + ([DESCRIPTORS] if descriptors else [])
+
+
+def container_text(name: str) -> str:
+    """Old wheels do not bound their dependencies, so the bounds that they turned out to need are added."""
+    series = tables.version_key(name)[:2]
+    python = "3.6" if series < (2, 7) else "3.9" if series < (2, 12) else "3.11"
+    wheel = "tensorflow" if series < (2, 1) else "tensorflow-cpu"
+    wheels = [f"{wheel}=={name}" + ("" if name.count(".") == 2 else ".*")]
+    conda, unused = [f"python {python}.*"], list(_UNUSED)
+    if series < (2, 7):
+        # These have no wheel for Python 3.6.
+        conda += ["gast", "termcolor", "wrapt"]
+        unused += ["clang", "gast", "termcolor", "wrapt"]
+    if series >= (2, 1):
+        wheels.append("requests")  # Imported, but required only by way of TensorBoard.
+    if series < (2, 5):
+        wheels.append("h5py<3")
+    if (2, 7) <= series < (2, 12):
+        wheels += ["numpy<1.24", "protobuf<3.21"]
+    elif (2, 12) <= series < (2, 18):
+        wheels.append("numpy<2")
+    return _CONTAINER.format(
+        version=name,
+        python=python,
+        conda=", ".join(conda),
+        wheels=", ".join(wheels),
+        unused=", ".join(sorted(unused)),
+    )
+
+
+def _failed_probes(workshop: Workshop, worker: str) -> list[str]:
+    every = list(probes.probes())
+    trials = [Trial(serialize(probe.graph), [probes.OUTPUT], [probe.feeds]) for probe in every]
+    failed = []
+    results = run_trials(workshop, worker, trials)
+    for probe, result in zip(every, results, strict=True):
+        got = result.runs[0].outputs.get(probes.OUTPUT)
+        if (
+            got is None
+            or got.shape != probe.expected.shape
+            or not np.allclose(got, probe.expected, atol=1e-3)
+        ):
+            failed.append(probe.name)
+    if len(failed) == len(every):
+        raise BuildError(
+            f"no graph runs in {worker}", log=[str(results[-1].error)], mend="choose another version"
+        )
+    return sorted(failed)
