@@ -4,7 +4,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-DATA = ["WORKSPACE.tmpl", "bazel", "containers", "demos", "models", "recipes", "releases", "targets"]
+DATA = ["WORKSPACE.tmpl", "bazel", "ci", "containers", "demos", "models", "recipes", "releases", "targets"]
 
 
 class ShipData(BuildHookInterface[Any]):

@@ -1,8 +1,10 @@
 """`build` and `plan`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from invoke.context import Context
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from opkiln.pipeline.build import Built
 
 
-@command(repeated=["target"])
+@command(repeated=["target"], junit="Also write the outcome to this file as JUnit XML.")
 def build(
     _: Context,
     recipe: str | None = None,
@@ -23,8 +25,10 @@ def build(
     engine: str | None = None,
     offline: bool = False,
     json: bool = False,
+    junit: str | None = None,
 ) -> None:
     """Build, verify and publish to dist/<recipe>/<target>/."""
+    from opkiln.assist.explain import explain
     from opkiln.pipeline.build import build_cells
 
     with workshop(engine, offline) as shop:
@@ -33,9 +37,12 @@ def build(
         print_json({"builds": [_as_data(built) for built in outcomes]})
     else:
         _print_outcomes(outcomes)
+    _tell_ci(outcomes, junit)
     failures = [(built.id, built.error) for built in outcomes if built.error]
     for cell, error in failures:
         print(f"error: {error}" if len(outcomes) == 1 else f"error in {cell}: {error}", file=sys.stderr)
+        for known in explain("\n".join(error.log))[:1]:
+            print(f"  in the log: {known.cause} {known.mend}", file=sys.stderr)
     if failures:
         raise Exit(code=min(error.exit_code for _, error in failures))
 
@@ -60,6 +67,17 @@ def plan(
     for cell, steps in plans.items():
         print(cell)
         print_table([(step.step, step.action, step.why) for step in steps], indent="  ")
+
+
+def _tell_ci(outcomes: Sequence["Built"], junit: str | None) -> None:
+    from opkiln.pipeline import summary
+    from opkiln.store.files import write_whole
+
+    if junit:
+        write_whole(Path(junit), summary.junit(outcomes))
+    if page := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(page, "a", encoding="utf-8") as file:
+            file.write(summary.markdown(outcomes))
 
 
 def _as_data(built: "Built") -> dict[str, object]:

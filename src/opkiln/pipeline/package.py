@@ -61,6 +61,8 @@ def _overlay(below: object, above: object) -> object:
 
 
 def _package(steps: Sequence[Step], work: Work) -> Record:
+    from opkiln.pipeline.report import REPORT, report_page
+
     cell = work.cell
     for step in steps:
         if step.publish:
@@ -84,6 +86,9 @@ def _package(steps: Sequence[Step], work: Work) -> Record:
     manifest = merge_records([*(work.results[step.name].record for step in steps), identity])
     if "evidence" not in manifest:
         raise BuildError(f"no step of {cell.id} verified its outputs, so nothing is published")
+    locks = {name: work.shop.lock(name) for name in containers}
+    page = report_page({**manifest, "outputs": describe_files(work.dist)}, locks)
+    (work.dist / REPORT).write_text(page, encoding="utf-8")
     manifest["outputs"] = describe_files(work.dist)
     (work.dist / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
     return manifest

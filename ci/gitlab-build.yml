@@ -1,0 +1,18 @@
+# One build. `opkiln matrix --format gitlab` extends it for each recipe and target.
+# The runner must allow user namespaces: a privileged Docker executor or a shell executor does.
+.opkiln-build:
+  image: python:3.12-bookworm
+  variables:
+    OPKILN_CACHE: $CI_PROJECT_DIR/.opkiln-cache
+  cache:
+    key: $CACHE_KEY
+    paths: [.opkiln-cache/]
+  script:
+    - pip install "$OPKILN_SOURCE"
+    - opkiln build --recipe "$RECIPE" --target "$TARGET" --junit junit.xml
+    - opkiln gc --max-size 8GB
+  artifacts:
+    when: always
+    paths: [dist/]
+    reports:
+      junit: junit.xml

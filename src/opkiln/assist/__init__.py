@@ -1,0 +1,1 @@
+"""Help around a build: start a project, check the machine, explain messages, describe the formats."""

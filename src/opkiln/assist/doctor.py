@@ -1,0 +1,99 @@
+"""What this machine can build, and how to mend the rest."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from opkiln import progress
+from opkiln.catalogue.project import Cell
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import driver_for
+from opkiln.errors import MachineError, OpkilnError, from_os_error
+from opkiln.pipeline.execute import steps_of
+from opkiln.store.sources import bases
+
+NEEDED_SPACE = 8 * 10**9
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    detail: str
+    mend: str | None = None
+
+
+def examine_machine(shop: Workshop) -> list[Finding]:
+    return [
+        _finding("cache", partial(_cache, shop)),
+        _finding("downloads", partial(_downloads, shop)),
+        _finding("engine", lambda: f"{shop.engine.name} runs jobs"),
+    ]
+
+
+def examine_builds(shop: Workshop, recipe: str | None, machine_ok: bool) -> list[Finding]:
+    """Of one recipe, or the project's own, or else the built-in ones."""
+    catalogue = shop.catalogue
+    findings = []
+    for name in [recipe] if recipe else catalogue.files("recipes", own=True) or catalogue.files("recipes"):
+        try:
+            cells = catalogue.cells(name)
+        except OpkilnError as error:
+            findings.append(_failed(name, error))
+        else:
+            findings += [_finding(cell.id, partial(_build, cell, shop, machine_ok)) for cell in cells]
+    return findings
+
+
+def _finding(subject: str, examine: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, True, examine())
+    except OpkilnError as error:
+        return _failed(subject, error)
+    except OSError as error:
+        return _failed(subject, from_os_error(error))
+
+
+def _failed(subject: str, error: OpkilnError) -> Finding:
+    return Finding(
+        subject, False, f"{error.where}: {error.message}" if error.where else error.message, error.mend
+    )
+
+
+def _cache(shop: Workshop) -> str:
+    free = shutil.disk_usage(shop.store.scratch).free
+    detail = f"{shop.store.root} has {progress.size(free)} free"
+    if free < NEEDED_SPACE:
+        raise MachineError(
+            f"{detail}, and a first build needs about {progress.size(NEEDED_SPACE)}",
+            mend="run `opkiln gc --max-size 0`, or move the cache with OPKILN_CACHE",
+        )
+    return detail
+
+
+def _downloads(shop: Workshop) -> str:
+    settings = shop.settings
+    if settings.bundle and not (settings.bundle / "blobs").is_dir():
+        raise MachineError(
+            f"{settings.bundle} is not a bundle", mend="make one with `opkiln vendor --to DIR`"
+        )
+    if settings.offline:
+        return "offline: only the cache" + (" and the bundle are used" if settings.bundle else " is used")
+    debian = (
+        "a mirror" if bases("debian", settings) else "the snapshot archive (slow: set OPKILN_DEBIAN_MIRRORS)"
+    )
+    return f"Debian packages come from {debian}; the network is not tested"
+
+
+def _build(cell: Cell, shop: Workshop, machine_ok: bool) -> str:
+    driver = driver_for(cell)
+    for model in cell.recipe.models:
+        for key in ("path", "samples", "labels"):
+            cell.model_file(model, key)
+    if preflight := getattr(driver, "preflight", None):
+        preflight(cell, shop)
+    steps_of(cell, shop)
+    if not machine_ok:
+        raise MachineError("its files are in order, but this machine is not ready")
+    return f"ready (evidence: {driver.evidence(cell)})"

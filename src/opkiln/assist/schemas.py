@@ -1,0 +1,73 @@
+"""JSON Schemas of the four kinds of YAML, and the reference page made from them."""
+
+import json
+from typing import Any
+
+from opkiln.catalogue.project import KINDS
+
+Schema = dict[str, Any]
+SINGULAR = {kind.removesuffix("s"): model for kind, model in KINDS.items()}
+
+
+def json_schema(kind: str) -> Schema:
+    """`kind` is recipe, target, release or container."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SINGULAR[kind].model_json_schema()}
+
+
+def reference_page() -> str:
+    lines = [
+        "# File reference",
+        "",
+        "Written by `opkiln schema --markdown` from the schemas. [Recipes](recipes.md) explains how the",
+        "files fit together.",
+    ]
+    for kind in SINGULAR:
+        schema = json_schema(kind)
+        lines += ["", f"## {kind}s/NAME.yaml", "", _one_line(schema["description"]), ""]
+        lines += ["| key | type | default | meaning |", "|---|---|---|---|"]
+        lines += _rows(schema, schema.get("$defs", {}), "")
+    return "\n".join(lines) + "\n"
+
+
+def _rows(schema: Schema, definitions: Schema, prefix: str) -> list[str]:
+    rows = []
+    for key, field in schema["properties"].items():
+        default = field.get("default")
+        shown = (
+            "" if default in (None, "", [], {}) or _nested(field, definitions) else f"`{json.dumps(default)}`"
+        )
+        shown = "required" if key in schema.get("required", ()) else shown
+        meaning = _one_line(field.get("description", ""))
+        rows.append(f"| `{prefix}{key}` | {_type(field, definitions)} | {shown} | {meaning} |")
+        if nested := _nested(field, definitions):
+            rows += _rows(nested[1], definitions, f"{prefix}{key}{nested[0]}.")
+    return rows
+
+
+def _nested(field: Schema, definitions: Schema) -> tuple[str, Schema] | None:
+    """The section inside a field, and how its keys are reached."""
+    if "$ref" in field:
+        section = definitions[field["$ref"].rsplit("/", 1)[-1]]
+        return ("", section) if "properties" in section else None
+    inner = [("", option) for option in field.get("anyOf", ())]
+    inner += [("[]", field.get("items")), (".NAME", field.get("additionalProperties"))]
+    for step, option in inner:
+        if isinstance(option, dict) and (found := _nested(option, definitions)):
+            return step + found[0], found[1]
+    return None
+
+
+def _type(field: Schema, definitions: Schema) -> str:
+    if "$ref" in field:
+        return _type(definitions[field["$ref"].rsplit("/", 1)[-1]], definitions)
+    if "anyOf" in field:
+        return " or ".join(_type(o, definitions) for o in field["anyOf"] if o.get("type") != "null")
+    if values := field.get("enum") or ([field["const"]] if "const" in field else None):
+        return ", ".join(f"`{value}`" for value in values)
+    if field.get("type") == "array":
+        return f"list of {_type(field['items'], definitions)}" if "items" in field else "list"
+    return {"string": "text", "object": "mapping"}.get(field.get("type", ""), str(field.get("type", "any")))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")

@@ -1,0 +1,39 @@
+"""`explain`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, print_json
+from opkiln.errors import BuildError, InputError
+
+
+@command(message="The message itself.", file="A log to read. Default: standard input.")
+def explain(_: Context, message: str | None = None, file: str | None = None, json: bool = False) -> None:
+    """Give the cause and mend of a Bazel, linker or on-device message."""
+    from opkiln.assist import explain as messages
+
+    if file and not Path(file).is_file():
+        raise InputError("there is no such file", where=file, mend="name a log, or use --message TEXT")
+    if not message and not file and sys.stdin.isatty():
+        print("Paste the message, then press Ctrl-D.", file=sys.stderr)
+    text = message or _decode(Path(file).read_bytes() if file else sys.stdin.buffer.read())
+    if not text.strip():
+        raise InputError("there is no message to explain", mend="pipe one in, or use --message or --file")
+    found = messages.explain(text)
+    if json:
+        print_json({"explanations": [asdict(explanation) for explanation in found]})
+    elif found:
+        print("\n\n".join(f"{e.matched}\n  cause: {e.cause}\n  mend: {e.mend}" for e in found))
+    if not found:
+        raise BuildError(
+            "this is not a message that opkiln knows",
+            mend="paste more of the log; for a graph that fails to load, run `opkiln check`",
+        )
+
+
+def _decode(log: bytes) -> str:
+    """PowerShell saves `adb logcat > file` as UTF-16."""
+    return log.decode("utf-16" if log[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")

@@ -1,0 +1,23 @@
+"""`gc`."""
+
+from dataclasses import asdict
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, print_json, workshop
+from opkiln.progress import size
+
+
+@command(max_size="The size to trim to, such as 500MB or 0. Default: 20GB.")
+def gc(_: Context, max_size: str = "20GB", json: bool = False) -> None:
+    """Trim the cache to a size. Safe while builds run."""
+    from opkiln.store.gc import parse_size, trim
+
+    with workshop() as shop:
+        trimmed = trim(shop.store, parse_size(max_size))
+    if json:
+        print_json(asdict(trimmed))
+        return
+    print(f"{shop.store.root}: {size(trimmed.before)} -> {size(trimmed.after)}")
+    if trimmed.in_use:
+        print(f"{size(trimmed.in_use)} is in use by a running build and was kept")

@@ -1,0 +1,54 @@
+"""`matrix` and `cache-key`."""
+
+import json as jsonlib
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, required, workshop
+from opkiln.errors import InputError, suggest
+
+FORMATS = ("github", "gitlab")
+
+
+@command(
+    repeated=["target", "os"],
+    os="Keep only targets of this operating system; may be repeated.",
+    since="Keep only the cells whose inputs changed since this git revision.",
+    format="github (the default) for a matrix, or gitlab for a child pipeline.",
+    json="Accepted for symmetry: the output is always JSON.",
+)
+def matrix(
+    _: Context,
+    recipe: str | None = None,
+    target: list[str] | None = None,
+    os: list[str] | None = None,
+    since: str | None = None,
+    format: str = "github",
+    json: bool = False,
+) -> None:
+    """Print the project's builds as a CI matrix."""
+    from typing import get_args
+
+    from opkiln.catalogue.target import Os
+    from opkiln.pipeline.matrix import changed_cells, gitlab_pipeline
+
+    for flag, values, known in (("--format", [format], FORMATS), ("--os", os or [], get_args(Os))):
+        if wrong := [value for value in values if value not in known]:
+            raise InputError(f'{flag} cannot be "{wrong[0]}"', mend=suggest(wrong[0], known))
+    with workshop() as shop:
+        cells = [
+            cell for cell in shop.catalogue.cells(recipe, target or ()) if not os or cell.target.os in os
+        ]
+        cells = changed_cells(cells, since or "", shop.catalogue.root)
+        rows = [{"recipe": c.recipe.name, "target": c.target.name, "runner": c.target.runner} for c in cells]
+        print(jsonlib.dumps(gitlab_pipeline(cells, shop) if format == "gitlab" else {"include": rows}))
+
+
+@command(recipe="The recipe's name.", target="The target's name.")
+def cache_key(_: Context, recipe: str | None = None, target: str | None = None) -> None:
+    """Print the key under which CI should cache the store for one build."""
+    from opkiln.pipeline import matrix as cells
+
+    with workshop() as shop:
+        cell = shop.catalogue.cell(required(recipe, "--recipe"), required(target, "--target"))
+        print(cells.cache_key(cell, shop))

@@ -1,0 +1,32 @@
+"""`schema`."""
+
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, print_json
+from opkiln.errors import InputError, suggest
+
+
+@command(
+    kind="recipe (the default), target, release or container.",
+    to="Write all four schemas into this folder.",
+    markdown="Print the reference page instead.",
+)
+def schema(_: Context, kind: str = "recipe", to: str | None = None, markdown: bool = False) -> None:
+    """Print the JSON Schema of a kind of YAML file, for completion in editors."""
+    from opkiln.assist import schemas
+    from opkiln.digests import json_text
+    from opkiln.store.files import write_whole
+
+    kind = kind.lower().removesuffix("s")
+    if kind not in schemas.SINGULAR:
+        raise InputError(f'there is no kind of file "{kind}"', mend=suggest(kind, schemas.SINGULAR))
+    if markdown:
+        print(schemas.reference_page(), end="")
+    elif to:
+        for name in schemas.SINGULAR:
+            write_whole(Path(to, f"{name}.json"), json_text(schemas.json_schema(name)).encode())
+            print(Path(to, f"{name}.json"))
+    else:
+        print_json(schemas.json_schema(kind))

@@ -1,0 +1,47 @@
+"""The outcome of some builds in the forms that CI systems show."""
+
+import html
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from opkiln import progress
+from opkiln.pipeline.build import Built
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def junit(outcomes: Sequence[Built]) -> bytes:
+    counts = {"tests": str(len(outcomes)), "failures": str(sum(bool(built.error) for built in outcomes))}
+    suites = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(suites, "testsuite", counts, name="opkiln")
+    for built in outcomes:
+        recipe, target = built.id.split("/")
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=recipe, name=target, time=f"{built.seconds:.3f}"
+        )
+        if built.error:
+            failure = ElementTree.SubElement(case, "failure", message=_NOT_XML.sub("?", built.error.message))
+            failure.text = _NOT_XML.sub("?", str(built.error))
+    ElementTree.indent(suites)
+    document: bytes = ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"
+
+
+def markdown(outcomes: Sequence[Built]) -> str:
+    lines = ["| build | result | evidence | library | time |", "|---|---|---|---|---|"]
+    for built in outcomes:
+        manifest = built.manifest or {"evidence": "", "outputs": {}}
+        library = manifest["outputs"].get("libtensorflow_inference.so")
+        cells = (
+            f"`{built.id}`",
+            "failed" if built.error else "published",
+            manifest["evidence"],
+            progress.size(library["size"]) if library else "",
+            progress.duration(built.seconds),
+        )
+        lines.append(f"| {' | '.join(cells)} |")
+    for built in outcomes:
+        if built.error:
+            lines += ["", f"`{built.id}`", "", f"<pre>{html.escape(str(built.error))}</pre>"]
+    return "\n".join(lines) + "\n"
