@@ -1,8 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
+from servers import docker_daemon
 from support import REPO, Project
 
 from opkiln.containers.workshop import Workshop
+
+# `--engine auto` falls back to Docker. Tests use only the daemon that they start themselves.
+os.environ["DOCKER_HOST"] = "unix:///nonexistent/opkiln-tests/docker.sock"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -23,6 +29,22 @@ def shop():
     """The built-in catalogue and tests/containers, on the usual cache, so that reruns are warm."""
     with Workshop.open(REPO / "tests") as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def dockerd(shop):
+    """The DOCKER_HOST of a real daemon that is private to this run."""
+    with docker_daemon(shop) as host:
+        yield host
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def engine(request, monkeypatch):
+    """Each engine in turn, chosen through the environment."""
+    if request.param == "docker":
+        monkeypatch.setenv("DOCKER_HOST", request.getfixturevalue("dockerd"))
+    monkeypatch.setenv("OPKILN_ENGINE", request.param)
+    return request.param
 
 
 @pytest.fixture

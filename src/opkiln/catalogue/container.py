@@ -101,6 +101,13 @@ class Terms(Section):
     """What a user can do instead of accepting them."""
 
 
+class Shipped(Section):
+    texts: tuple[InnerPath, ...] = ()
+    """The paths in the container of the licence texts and notices that must go with its code."""
+    license: str = ""
+    """Its SPDX licence expression, where the lock has none."""
+
+
 class Container(Document):
     """Debian, conda-forge and PyPI packages and plain archives, laid down in that order."""
 
@@ -122,3 +129,5 @@ class Container(Document):
     """Patterns of files to date 2100, which Bazel demands of its install base."""
     env: dict[str, str] = Field(default_factory=dict)
     """Environment variables of every job that runs in it."""
+    ships: dict[str, Shipped] = Field(default_factory=dict)
+    """The packages whose code ends up in a build's outputs, by name. All others are tools."""

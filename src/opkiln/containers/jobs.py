@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from opkiln.containers.tree import EPOCH, USER, Tree
-from opkiln.errors import BuildError
+from opkiln.errors import BuildError, MachineError
 
 ENVIRONMENT = {
     "PATH": "/opt/env/bin:/usr/bin:/bin",
@@ -62,11 +62,22 @@ class JobError(BuildError):
         self.outcome = outcome
 
 
+class Unavailable(MachineError):
+    """An engine cannot run jobs on this machine, so `auto` tries the next."""
+
+
 class Engine(Protocol):
     name: str
 
     def probe(self) -> None:
-        """Raise MachineError, with the mend, if jobs cannot run here."""
+        """Raise Unavailable, with the mend, if jobs cannot run here."""
 
     def run(self, root: Tree, job: Job, on_line: Callable[[str], None]) -> Outcome:
         """Run `job`, whose `env` is complete, and leave no process behind, however opkiln ends."""
+
+
+def user_database(folder: Path, uid: int, gid: int) -> list[Mount]:
+    """Mounts that give the job's user its usual name, whatever its number."""
+    (folder / "passwd").write_text(f"{USER}:x:{uid}:{gid}::/tmp:/bin/sh\n")
+    (folder / "group").write_text(f"{USER}:x:{gid}:\n")
+    return [Mount(folder / name, f"/etc/{name}") for name in ("passwd", "group")]

@@ -41,7 +41,8 @@ class Tree:
 
 def tree_digest(container: Container, lock: Lock) -> str:
     """Names a tree's contents without fetching anything."""
-    return data_digest([LAYOUT, container.content(), [[p.section, p.sha256] for p in lock.packages]])
+    layout = {key: value for key, value in container.content().items() if key != "ships"}
+    return data_digest([LAYOUT, layout, [[p.section, p.sha256] for p in lock.packages]])
 
 
 def sections(container: Container) -> Iterator[tuple[str, int, Section, ModuleType]]:

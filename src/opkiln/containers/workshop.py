@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.jobs import ENVIRONMENT, Engine, Job, JobError, Mount, Outcome
+from opkiln.containers.jobs import ENVIRONMENT, Engine, Job, JobError, Mount, Outcome, Unavailable
 from opkiln.containers.locks import Lock, require_lock
 from opkiln.containers.tree import Tree, materialise, tree_digest
 from opkiln.errors import MachineError
@@ -71,9 +71,13 @@ class Workshop:
         return self._engine
 
     def make_engine(self, name: str) -> Engine:
+        if name == "docker":
+            from opkiln.containers.engines.docker import Docker
+
+            return Docker(self.store)
         from opkiln.containers.engines.bubblewrap import Bubblewrap
 
-        return Bubblewrap(self.tree)
+        return Bubblewrap(self.tree, self.store)
 
     def run(
         self, job: Job, *, title: str = "", check: bool = True, on_line: Callable[[str], None] | None = None
@@ -107,13 +111,13 @@ class Workshop:
 
     def _first_working_engine(self) -> Engine:
         """`auto` never picks the bare host."""
-        names = ("bubblewrap",) if self.settings.engine == "auto" else (self.settings.engine,)
+        names = ("bubblewrap", "docker") if self.settings.engine == "auto" else (self.settings.engine,)
         failures: list[MachineError] = []
         for name in names:
             try:
                 engine = self.make_engine(name)
                 engine.probe()
-            except MachineError as failure:
+            except Unavailable as failure:
                 failures.append(failure)
             else:
                 if failures:

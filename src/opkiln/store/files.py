@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from opkiln.digests import walk
+from opkiln.errors import InputError
 from opkiln.store.cache import remove
 
 _AT_FDCWD = -100
@@ -18,11 +20,21 @@ _EXCHANGE = 2
 
 
 def write_whole(path: Path, data: bytes) -> None:
+    with writing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Yield an empty file that takes the place of `path` if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder", mend="name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with part.open("xb") as file:
-            file.write(data)
+        with part.open("x+b") as file:
+            yield file
+            file.flush()
             os.fsync(file.fileno())
         part.replace(path)
     finally:

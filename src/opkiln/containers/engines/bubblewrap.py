@@ -4,19 +4,17 @@ import os
 import platform
 import subprocess
 from collections.abc import Callable
+from dataclasses import replace
 
 from opkiln.containers.engines.process import run_process
-from opkiln.containers.jobs import Job, Outcome
+from opkiln.containers.jobs import Job, Outcome, Unavailable, user_database
 from opkiln.containers.tree import HOSTNAME, UID, Tree
-from opkiln.errors import MachineError
+from opkiln.store.cache import Store
 
 CONTAINER = "bubblewrap"
 
 # With the shell as process 1, bwrap waits for the whole job, so its CPU time is counted.
-_ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1"),
-    *("--uid", str(UID), "--gid", str(UID), "--hostname", HOSTNAME),
-)
+_ISOLATION = ("--unshare-all", "--unshare-user", "--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME)
 _SYSTEM_MOUNTS = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
 _START = ("/bin/sh", "-c", 'umask 022; "$@"; exit $?', "job")
 
@@ -24,19 +22,20 @@ _START = ("/bin/sh", "-c", 'umask 022; "$@"; exit $?', "job")
 class Bubblewrap:
     name = "bubblewrap"
 
-    def __init__(self, tree: Callable[[str], Tree]) -> None:
+    def __init__(self, tree: Callable[[str], Tree], store: Store) -> None:
         self._tree = tree
+        self._store = store
 
     def probe(self) -> None:
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-            raise MachineError(
+            raise Unavailable(
                 f"bubblewrap needs Linux on x86_64, and this is {platform.system()} on {platform.machine()}",
                 mend="start Docker and use --engine docker",
             )
         argv = [self._program(), *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
         tried = subprocess.run(argv, capture_output=True, text=True, check=False)
         if tried.returncode:
-            raise MachineError(
+            raise Unavailable(
                 "this machine blocks the user namespaces that bubblewrap needs",
                 log=tried.stderr.splitlines(),
                 mend="on Ubuntu 24.04, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; "
@@ -45,7 +44,16 @@ class Bubblewrap:
             )
 
     def run(self, root: Tree, job: Job, on_line: Callable[[str], None]) -> Outcome:
-        argv = [self._program(), *_ISOLATION, *([] if job.interactive else ["--new-session"])]
+        uid = self._store.settings.uid or UID
+        if uid == UID or not (root.path / "etc/passwd").exists():
+            return self._run(root, job, on_line, uid)
+        with self._store.workdir() as work:
+            job = replace(job, mounts=[*user_database(work, uid, uid), *job.mounts])
+            return self._run(root, job, on_line, uid)
+
+    def _run(self, root: Tree, job: Job, on_line: Callable[[str], None], uid: int) -> Outcome:
+        argv = [self._program(), *_ISOLATION, "--uid", str(uid), "--gid", str(uid)]
+        argv += [] if job.interactive else ["--new-session"]
         # The root's entries are bound one by one onto an empty root, where mount points can be made.
         for path in sorted(root.path.iterdir()):
             if path.is_symlink():
