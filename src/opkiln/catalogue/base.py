@@ -116,8 +116,6 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> tuple[str, str]:
     subject = ".".join(named) or "the file"
     if kind == "extra_forbidden":
         known = [name for t in _types_at(model, keys[:-1]) if _is_model(t) for name in _fields(t)]
-        if "\xa0" in str(keys[-1]):
-            return "this line holds a no-break space", "type plain spaces instead"
         return f'unknown key "{keys[-1]}"', suggest(str(keys[-1]), known)
     if kind == "missing":
         return f'the key "{subject}" is missing', "add `schema: 1`" if keys == ("schema",) else "add it"

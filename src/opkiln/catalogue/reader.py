@@ -18,6 +18,7 @@ Lines = dict[tuple[str | int, ...], int]
 """The line of each value, by its path of keys and indexes."""
 
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_FLATTEN = "write it out flatter"
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -37,6 +38,10 @@ def read_yaml(path: Path, label: str) -> tuple[object, Lines]:
             mend="keep data in files of its own and name them here",
         )
     text = decode(data, label)
+    if pasted := re.search(r"^[ -]*\xa0|^[\w -]*:\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        mend = "type plain spaces instead"
+        raise InputError("this line holds a no-break space", where=f"{label}:{line}", mend=mend)
     try:
         _check_limits(text, label)
         node = yaml.compose(text, Loader=_Loader)
@@ -78,9 +83,7 @@ def _check_limits(text: str, label: str) -> None:
         if depth > MAX_DEPTH or aliases > MAX_ALIASES:
             limit = f"{MAX_DEPTH} levels of nesting" if depth > MAX_DEPTH else f"{MAX_ALIASES} aliases"
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise InputError(
-                f"over the limit of {limit}", where=f"{label}:{line}", mend="write it out flatter"
-            )
+            raise InputError(f"over the limit of {limit}", where=f"{label}:{line}", mend=_FLATTEN)
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, label: str) -> InputError:
@@ -91,8 +94,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, label: str) -> InputError:
     where = f"{label}:{number + 1}"
     if re.match(r" *\t", lines[number]) or (mark and lines[number][mark.column : mark.column + 1] == "\t"):
         return InputError("YAML does not allow a tab here", where=where, mend="indent with spaces, not tabs")
-    if "\xa0" in lines[number]:
-        return InputError("this line holds a no-break space", where=where, mend="type plain spaces instead")
+    if "nesting depth" in str(error):  # libyaml looks ahead, and may meet its own limit before ours.
+        return InputError(f"over the limit of {MAX_DEPTH} levels of nesting", where=where, mend=_FLATTEN)
     parts = [getattr(error, name, None) for name in ("context", "problem", "reason")]
     return InputError(
         "not valid YAML: " + ", ".join(part for part in parts if part),

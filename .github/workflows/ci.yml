@@ -1,0 +1,73 @@
+name: ci
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/opkiln
+          key: tests-${{ hashFiles('bazel/**', '**/containers/*') }}
+          restore-keys: tests-
+      - run: .ci/run
+      - run: ./run gc --max-size 8GB
+
+  matrix:
+    runs-on: ubuntu-24.04
+    outputs:
+      cells: ${{ steps.matrix.outputs.cells }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - id: matrix
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          cells=$(./run matrix --recipe classifier --since "${BASE:-0}")
+          echo "cells=$cells" >> "$GITHUB_OUTPUT"
+
+  # Hosted runners have an NDK in ANDROID_NDK_HOME, so this also builds the Android targets for real.
+  build:
+    needs: matrix
+    if: fromJSON(needs.matrix.outputs.cells).include[0]
+    name: ${{ matrix.recipe }}/${{ matrix.target }}
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.matrix.outputs.cells) }}
+    env:
+      RECIPE: ${{ matrix.recipe }}
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+      - id: key
+        run: |
+          key=$(./run cache-key --recipe "$RECIPE" --target "$TARGET")
+          echo "key=$key" >> "$GITHUB_OUTPUT"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/opkiln
+          key: ${{ steps.key.outputs.key }}
+          restore-keys: opkiln-${{ matrix.target }}-
+      - run: ./run build --recipe "$RECIPE" --target "$TARGET" --junit junit.xml
+      - run: ./run gc --max-size 8GB
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: ${{ matrix.recipe }}-${{ matrix.target }}
+          path: |
+            dist/
+            junit.xml

@@ -1,0 +1,97 @@
+import json
+import subprocess
+
+import pytest
+import yaml
+from support import REPO
+
+from opkiln.catalogue.project import Catalogue
+from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.pipeline.matrix import cache_key, changed_cells
+
+
+def git(project, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *arguments], cwd=project.root, check=True, capture_output=True)
+
+
+@pytest.fixture
+def apps(project):
+    """Two apps in a git repository, one with a target file of its own."""
+    for name, targets in (("one", "linux-armv7, linux-x86_64"), ("two", "linux-armv7")):
+        project.write(f"models/{name} é.pb", (REPO / "models/digits/digits.pb").read_bytes())
+        project.write(
+            f"recipes/{name}.yaml",
+            f"schema: 1\ntensorflow: 2.14.1\ntargets: [{targets}]\nmodels: {{m: {{path: models/{name} é.pb}}}}",
+        )
+    project.write("targets/linux-x86_64.yaml", "schema: 1\nos: linux\nabi: x86_64\nrunner: big\n")
+    git(project, "init")
+    git(project, "add", ".")
+    git(project, "commit", "-m", "Start")
+    return project
+
+
+def test_matrix_lists_and_filters(apps):
+    assert json.loads(apps.run("matrix").stdout) == {
+        "include": [
+            {"recipe": "one", "target": "linux-armv7", "runner": "ubuntu-24.04"},
+            {"recipe": "one", "target": "linux-x86_64", "runner": "big"},
+            {"recipe": "two", "target": "linux-armv7", "runner": "ubuntu-24.04"},
+        ]
+    }
+    assert len(json.loads(apps.run("matrix", "--target", "linux-armv7").stdout)["include"]) == 2
+    assert apps.run("matrix", "--os", "android").stdout == '{"include": []}\n'
+    assert "shallow clone" in apps.run("matrix", "--since", "no-such-revision", status=2).stderr
+
+
+def test_only_the_cells_that_a_change_touches_are_kept(apps):
+    def changed(revision="HEAD"):
+        return [cell.id for cell in changed_cells(Catalogue(apps.root).cells(), revision, apps.root)]
+
+    apps.write("README.md", "unrelated")
+    assert changed() == []
+    assert len(changed("0" * 40)) == 3
+    apps.write("models/two é.pb", (REPO / "tests/data/made/add_v2.pb").read_bytes())
+    assert changed() == ["two/linux-armv7"]
+    git(apps, "commit", "-am", "Retrain")
+    (apps.root / "targets/linux-x86_64.yaml").unlink()
+    assert changed() == ["one/linux-x86_64"]
+    assert changed("HEAD~1") == ["one/linux-x86_64", "two/linux-armv7"]
+    apps.write("requirements.txt", "a new pin of opkiln")
+    assert len(changed()) == 3
+
+
+def test_the_cache_key_follows_the_inputs(apps):
+    def key():
+        with Workshop.open(apps.root) as shop:
+            return cache_key(shop.catalogue.cell("two", "linux-armv7"), shop)
+
+    first = key()
+    assert first.startswith("opkiln-linux-armv7-")
+    apps.write("models/one é.pb", b"another app's")
+    assert key() == first
+    apps.write("models/two é.pb", (REPO / "tests/data/made/add_v2.pb").read_bytes())
+    assert key() != first
+
+
+def test_the_gitlab_child_pipeline_fits_its_template(apps):
+    jobs = yaml.safe_load(apps.run("matrix", "--format", "gitlab").stdout)
+    template = (REPO / "ci/gitlab-build.yml").read_text()
+    assert len(jobs) == 3
+    for job in jobs.values():
+        assert job["extends"] in yaml.safe_load(template)
+        assert all(f"${name}" in template for name in job["variables"])
+    assert json.loads(apps.run("matrix", "--format", "gitlab", "--since", "HEAD").stdout) != {}
+
+
+def test_actionlint_accepts_the_workflows_and_can_fail(shop, tmp_path):
+    text = (REPO / "ci/github.yml").read_text()
+    (tmp_path / "broken.yml").write_text(text.replace("steps.key.outputs", "steps.kye.outputs"))
+    mounts = [Mount(REPO, "/repo"), Mount(tmp_path, "/scratch")]
+    shop.run(
+        Job("actionlint", ["actionlint", "/repo/ci/github.yml", "/repo/.github/workflows/ci.yml"], mounts)
+    )
+    broken = shop.run(Job("actionlint", ["actionlint", "/scratch/broken.yml"], mounts), check=False)
+    assert broken.status == 1
+    assert "kye" in broken.lines[0]

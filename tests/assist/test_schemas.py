@@ -1,0 +1,25 @@
+import jsonschema
+import pytest
+import yaml
+from support import REPO
+
+from opkiln.assist.schemas import SINGULAR, json_schema, reference_page
+
+
+@pytest.mark.parametrize("kind", SINGULAR)
+def test_the_built_in_files_fit_their_schema_and_a_typo_does_not(kind):
+    schema = json_schema(kind)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    documents = [yaml.safe_load(path.read_text()) for path in REPO.glob(f"{kind}s/*.yaml")]
+    for document in documents:
+        jsonschema.validate(document, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({**documents[0], "descripton": ""}, schema)
+
+
+def test_the_reference_page_is_current_and_explains_every_key():
+    page = reference_page()
+    assert (REPO / "docs/reference.md").read_text() == page, (
+        "run `./run schema --markdown > docs/reference.md`"
+    )
+    assert [line for line in page.splitlines() if line.endswith("|  |")] == []
