@@ -14,3 +14,5 @@ archives:
       - strip: "*"
         only: [source.properties, "NOTICE*", "toolchains/llvm/prebuilt/linux-x86_64/*"]
         exclude: ["toolchains/llvm/prebuilt/linux-x86_64/python3/*"]
+ships:
+  android-ndk: {texts: [NOTICE, NOTICE.toolchain]} # its C++ library and start-up code are linked in

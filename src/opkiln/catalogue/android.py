@@ -83,9 +83,13 @@ def read_ndk(home: Path, *, oldest: int, newest: int, purpose: str) -> Ndk:
     return ndk
 
 
+def ndk_home() -> Path | None:
+    """Where the user says that their own NDK is."""
+    home = os.environ.get(NDK_VARIABLE, "").strip()
+    return Path(home).expanduser().resolve() if home else None
+
+
 def own_ndk(*, oldest: int, newest: int, purpose: str) -> Ndk | None:
     """The user's NDK, checked, or None when the pinned one is to be used."""
-    home = os.environ.get(NDK_VARIABLE, "").strip()
-    if not home:
-        return None
-    return read_ndk(Path(home).expanduser().resolve(), oldest=oldest, newest=newest, purpose=purpose)
+    home = ndk_home()
+    return read_ndk(home, oldest=oldest, newest=newest, purpose=purpose) if home else None

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.constants import E_FLAGS
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
@@ -25,7 +27,7 @@ SYSTEM_LIBRARIES = frozenset(
 )
 """What an app may link on every device from API level 21 on."""
 
-_ARM_HARD_FLOAT = 0x400
+_PACKED_RELOCATIONS = (0x60000001, 0x60000002)  # SHT_ANDROID_REL and _RELA, which pyelftools does not name.
 _USE_AN_NDK = "build it with a real NDK: unset ANDROID_NDK_HOME to use the pinned one"
 
 
@@ -40,11 +42,12 @@ def check_library(
         needed = _check_dynamic(name, elf, beside)
         if api_level is not None:
             _check_note(name, elf, api_level)
+            _check_loader_features(name, elf, api_level)
         checks = [f"{abi.name}: {Path(name).name} is for Android, and finds {', '.join(needed)} there"]
         if abi.bits == 64:
             _check_segments(name, elf)
             checks.append(f"{abi.name}: {Path(name).name} is aligned for 16 KB pages")
-    except (ELFError, struct.error) as error:
+    except (ELFError, ConstructError, OverflowError, ValueError, struct.error) as error:
         raise BuildError(f"{name} is not a whole ELF file ({error})", mend="build it again") from None
     return checks
 
@@ -89,10 +92,10 @@ def _check_machine(name: str, elf: ELFFile, abi: Abi) -> None:
     if (elf["e_type"], elf["e_machine"], elf.elfclass) != ("ET_DYN", abi.machine, abi.bits):
         found = f"{elf.elfclass}-bit {elf['e_machine']} {elf['e_type']}"
         raise BuildError(f"{name} is {found}, not a library for {abi.name}", mend="check the target's flags")
-    if abi.machine == "EM_ARM" and elf["e_flags"] & _ARM_HARD_FLOAT:
+    if abi.machine == "EM_ARM" and elf["e_flags"] & E_FLAGS.EF_ARM_ABI_FLOAT_HARD:
         raise BuildError(
             f"{name} passes floats in VFP registers, and {abi.name} passes them in integer ones",
-            mend="remove -mfloat-abi=hard from the target's flags",
+            mend="compile it with -mfloat-abi=softfp",
         )
 
 
@@ -124,6 +127,22 @@ def _check_note(name: str, elf: ELFFile, api_level: int) -> None:
             f"{name} was linked for API level {linked}, above the target's {api_level}",
             mend="raise the target's api_level",
         )
+
+
+def _check_loader_features(name: str, elf: ELFFile, api_level: int) -> None:
+    sections = {section["sh_type"] for section in elf.iter_sections()}
+    used = [
+        ("only a GNU hash table", 23, "SHT_HASH" not in sections),
+        ("packed relocations", 23, not sections.isdisjoint(_PACKED_RELOCATIONS)),
+        ("ELF thread-local storage", 29, bool(list(elf.iter_segments("PT_TLS")))),
+        ("RELR relocations", 30, "SHT_RELR" in sections),
+    ]
+    for feature, since, is_used in used:
+        if is_used and api_level < since:
+            raise BuildError(
+                f"{name} has {feature}, which Android loads only from API level {since} on",
+                mend=f"remove the flag that asks for it, or raise the target's api_level from {api_level}",
+            )
 
 
 def _check_segments(name: str, elf: ELFFile) -> None:

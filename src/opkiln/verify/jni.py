@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
 from opkiln.errors import BuildError
+from opkiln.verify.elf import read_facts
 
 _NATIVE = 0x100
 _UTF8, _LONG, _DOUBLE, _CLASS = 1, 5, 6, 7
@@ -39,7 +37,8 @@ class NativeMethod:
 
 def check_jni(jar: Path, library: Path, *, optional: Sequence[str] = ()) -> str:
     """`optional` names packages, as org/example/, whose native methods the library may lack."""
-    methods, exports = native_methods(jar), jni_exports(library)
+    methods = native_methods(jar)
+    exports = {name for name in read_facts(library).exports if name.startswith("Java_")}
     required = [method for method in methods if not method.owner.startswith(tuple(optional))]
     mend = "build the Java and native parts from the same source"
     if not required:
@@ -67,13 +66,6 @@ def native_methods(jar: Path) -> list[NativeMethod]:
         return [method for data in classes for method in _ClassFile(data).native_methods()]
     except (zipfile.BadZipFile, struct.error, KeyError):
         raise BuildError(f"{jar.name} is not a whole jar of Java classes", mend="build it again") from None
-
-
-def jni_exports(library: Path) -> set[str]:
-    with library.open("rb") as file:
-        table = ELFFile(file).get_section_by_name(".dynsym")
-        symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
-        return {s.name for s in symbols if s.name.startswith("Java_") and s["st_shndx"] != "SHN_UNDEF"}
 
 
 def _mangle(name: str) -> str:

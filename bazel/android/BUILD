@@ -1,0 +1,36 @@
+# The Java side of an Android build: a workspace of its own, into which opkiln copies the checked libraries
+# as jni/ABI/, the demo's sources as demo/ and the model as assets/.
+
+load(":rules.bzl", "android_aar", "android_apk", "android_jar")
+
+LIBRARIES = glob(["jni/*/*.so"])
+
+android_jar(
+    name = "android_tensorflow_inference_java",
+    srcs = ["@sources//:java"] + glob(["gpu/**/*.java"]),
+)
+
+android_aar(
+    name = "tensorflow_inference",
+    jar = ":android_tensorflow_inference_java",
+    keep_rules = "keep.pro",
+    libraries = LIBRARIES,
+    manifest = "AndroidManifest.xml",
+)
+
+android_jar(
+    name = "demo_java",
+    srcs = glob(["demo/**/*.java"]),
+    deps = [":android_tensorflow_inference_java"],
+)
+
+android_apk(
+    name = "demo",
+    assets = glob(["assets/*"]),
+    jars = [
+        ":android_tensorflow_inference_java",
+        ":demo_java",
+    ],
+    libraries = LIBRARIES,
+    manifest = "demo/AndroidManifest.xml",
+)

@@ -1,0 +1,52 @@
+"""`sign`."""
+
+import getpass
+import os
+import sys
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.support import command, required, workshop
+from opkiln.errors import InputError
+
+
+@command(
+    apk="The APK to sign, such as a demo.apk in dist/. It is left as it is.",
+    keystore="A JKS or PKCS #12 file. Its password is asked for, or read from OPKILN_KEYSTORE_PASSWORD.",
+    alias="Which key, when there are several. OPKILN_KEY_PASSWORD gives a password of the key's own.",
+    to="The signed APK to write.",
+)
+def sign(
+    _: Context,
+    apk: str | None = None,
+    keystore: str | None = None,
+    alias: str | None = None,
+    to: str | None = None,
+    engine: str | None = None,
+    offline: bool = False,
+) -> None:
+    """Sign an APK with your own key, which reaches no cache, log or manifest."""
+    from opkiln.drivers.android import sign as signing
+
+    source, store, signed = (
+        Path(required(value, flag)).expanduser()
+        for flag, value in {"--apk": apk, "--keystore": keystore, "--to": to}.items()
+    )
+    for path in (source, store):
+        if not path.is_file():
+            raise InputError("there is no such file", where=str(path), mend="check the path")
+    if signed.is_dir() or (signed.exists() and any(signed.samefile(path) for path in (source, store))):
+        raise InputError("--to names a folder or an input", where=str(signed), mend="name a new .apk file")
+    key = signing.Key(store, _password(store), alias, os.environ.get("OPKILN_KEY_PASSWORD"))
+    with workshop(engine, offline) as shop:
+        certificate = signing.sign(shop, source, key, signed)
+    print(f"{signed}  certificate sha256:{certificate}")
+
+
+def _password(keystore: Path) -> str:
+    if password := os.environ.get("OPKILN_KEYSTORE_PASSWORD"):
+        return password
+    if not sys.stdin.isatty():
+        raise InputError("the keystore's password is needed", mend="set OPKILN_KEYSTORE_PASSWORD")
+    return getpass.getpass(f"Password of {keystore.name}: ")
