@@ -12,7 +12,7 @@ import platformdirs
 
 from opkiln.errors import InputError, suggest
 
-ENGINES = ("auto", "bubblewrap", "docker")
+ENGINES = ("auto", "bubblewrap", "docker", "host")
 ECOSYSTEMS = ("archive", "conda", "debian", "pypi")
 
 

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from opkiln.catalogue.base import Document, Name, Section, Sha256, Url, matching
+from opkiln.catalogue.ios import IosChoices
 from opkiln.catalogue.slim import Library
+from opkiln.catalogue.upstream import UpstreamChoices
 
 Artifact = Literal["library", "graphs", "demo"]
 
@@ -118,3 +120,7 @@ class Recipe(Document):
     """The library's size budget and entry points."""
     app_id: AppId = "org.opkiln.demo"
     """The demo's Android package name or iOS bundle id."""
+    upstream: UpstreamChoices = Field(default_factory=UpstreamChoices)
+    """Other tools than the release's, for a build by TensorFlow's own Bazel rules."""
+    ios: IosChoices = Field(default_factory=IosChoices)
+    """The iOS runtime and Xcode."""

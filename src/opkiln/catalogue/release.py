@@ -3,7 +3,10 @@
 from pydantic import Field
 
 from opkiln.catalogue.base import Document, Name
+from opkiln.catalogue.ios import IosRelease
+from opkiln.catalogue.slim import SlimRelease
 from opkiln.catalogue.target import Driver, Os
+from opkiln.catalogue.upstream import Source, UpstreamRelease
 
 
 class Release(Document):
@@ -19,3 +22,11 @@ class Release(Document):
     """The driver that builds it for each operating system. Without one, only graphs can be built."""
     provides: tuple[Name, ...] = ()
     """Features that targets may require."""
+    slim: SlimRelease | None = None
+    """What the slim driver needs."""
+    source: Source | None = None
+    """Its whole source tree, for the upstream driver and for an iOS build from source."""
+    upstream: UpstreamRelease | None = None
+    """What the upstream driver needs."""
+    ios: IosRelease | None = None
+    """What the ios driver needs."""

@@ -20,6 +20,9 @@ ENVIRONMENT = {
 }
 """All that a job inherits, before its container's `env` and its own."""
 
+HOST = "(host)"
+"""In place of a container's name: the machine itself. See `opkiln.containers.engines.host`."""
+
 
 @dataclass(frozen=True)
 class Mount:

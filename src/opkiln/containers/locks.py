@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -13,6 +13,8 @@ from opkiln.catalogue.reader import decode
 from opkiln.digests import data_digest
 from opkiln.errors import InputError
 from opkiln.store.sources import Download
+
+_L = TypeVar("_L", bound=Section)
 
 
 class Package(Section):
@@ -78,7 +80,7 @@ def lock_path(catalogue: Catalogue, name: str) -> Path:
 
 def fresh_lock(catalogue: Catalogue, name: str) -> Lock | None:
     path = catalogue.find(f"containers/{name}.lock")
-    lock = _read(path, catalogue.label(path)) if path else None
+    lock = read_lock(Lock, path, catalogue.label(path)) if path else None
     return lock if lock and lock.request == request_digest(catalogue.container(name)) else None
 
 
@@ -94,14 +96,14 @@ def require_lock(catalogue: Catalogue, name: str) -> Lock:
     )
 
 
-def _read(path: Path, label: str) -> Lock:
+def read_lock(model: type[_L], path: Path, label: str) -> _L:
     mend = "restore it from version control, or run `opkiln lock --update`"
     try:
         data = json.loads(decode(path.read_bytes(), label))
         if isinstance(data, dict) and isinstance(data.get("schema"), int) and data["schema"] > SCHEMA:
             message = f"schema {data['schema']} is newer than this opkiln reads (schema {SCHEMA})"
             raise InputError(message, where=f"{label}:1", mend="upgrade opkiln")
-        return Lock.model_validate(data)
+        return model.model_validate(data)
     except json.JSONDecodeError as error:
         raise InputError(
             f"the lock is damaged: {error.msg}", where=f"{label}:{error.lineno}", mend=mend

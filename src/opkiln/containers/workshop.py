@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.jobs import ENVIRONMENT, Engine, Job, JobError, Mount, Outcome, Unavailable
+from opkiln.containers.jobs import ENVIRONMENT, HOST, Engine, Job, JobError, Mount, Outcome, Unavailable
 from opkiln.containers.locks import Lock, require_lock
 from opkiln.containers.tree import Tree, materialise, tree_digest
 from opkiln.errors import MachineError
@@ -20,6 +21,8 @@ from opkiln.store.cache import Store
 from opkiln.store.sources import Download
 
 KEPT_LINES = 2000
+
+Start = Callable[[Job, Callable[[str], None]], Outcome]
 
 
 class Workshop:
@@ -83,15 +86,7 @@ class Workshop:
         self, job: Job, *, title: str = "", check: bool = True, on_line: Callable[[str], None] | None = None
     ) -> Outcome:
         """Run a job. With `check`, a failure raises JobError, and the whole log is kept in the store."""
-        engine, root = self.engine, self.tree(job.container)
-        container = self.catalogue.container(job.container)
-        job = replace(job, env=ENVIRONMENT | container.env | dict(job.env))
-        if any(not entry.python.endswith((".6", ".7")) for entry in container.pypi):
-            # Wheels ship no bytecode and the root is read-only, so every import would compile again.
-            bytecode = Mount(self.store.shared(f"bytecode-{root.digest[:24]}"), "/bytecode", writable=True)
-            job = replace(
-                job, mounts=[*job.mounts, bytecode], env={"PYTHONPYCACHEPREFIX": "/bytecode", **job.env}
-            )
+        job, start = self._on_host(job) if job.container == HOST else self._in_container(job)
         last: deque[str] = deque(maxlen=KEPT_LINES)
         with self.store.workdir() as work:
             with (work / "log").open("w", encoding="utf-8") as log:
@@ -102,16 +97,39 @@ class Workshop:
                     if on_line:
                         on_line(line)
 
-                outcome = replace(engine.run(root, job, take), lines=tuple(last))
+                outcome = replace(start(job, take), lines=tuple(last))
             if not (check and outcome.status):
                 return outcome
             name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.log"
             kept = (work / "log").rename(self.store.folder("logs") / name)
         raise _failure(title or Path(job.argv[0]).name, job, outcome, kept)
 
+    def _in_container(self, job: Job) -> tuple[Job, Start]:
+        engine, root = self.engine, self.tree(job.container)
+        container = self.catalogue.container(job.container)
+        job = replace(job, env=ENVIRONMENT | container.env | dict(job.env))
+        if any(not entry.python.endswith((".6", ".7")) for entry in container.pypi):
+            # Wheels ship no bytecode and the root is read-only, so every import would compile again.
+            bytecode = Mount(self.store.shared(f"bytecode-{root.digest[:24]}"), "/bytecode", writable=True)
+            job = replace(
+                job, mounts=[*job.mounts, bytecode], env={"PYTHONPYCACHEPREFIX": "/bytecode", **job.env}
+            )
+        return job, partial(engine.run, root)
+
+    def _on_host(self, job: Job) -> tuple[Job, Start]:
+        from opkiln.containers.engines.host import Host
+
+        if self.settings.engine != Host.name:
+            raise MachineError(
+                f"{job.argv[0]} runs outside any container", mend="allow that with --engine host"
+            )
+        Host().probe()
+        return job, Host().run
+
     def _first_working_engine(self) -> Engine:
-        """`auto` never picks the bare host."""
-        names = ("bubblewrap", "docker") if self.settings.engine == "auto" else (self.settings.engine,)
+        """For jobs in containers, which even `host` never runs on the bare machine."""
+        chosen = self.settings.engine
+        names = ("bubblewrap", "docker") if chosen in ("auto", "host") else (chosen,)
         failures: list[MachineError] = []
         for name in names:
             try:

@@ -16,6 +16,7 @@ class Driver(Protocol):
 
     A driver may also have `lock(cell, shop, update) -> list[str]`, for pins other than containers (it
     returns what it wrote), and `shell(cell, shop, results) -> ContextManager[Job]`, for `opkiln shell`.
+    Its `host_steps(cell)` take the place of `steps` under `--engine host`.
     """
 
     def steps(self, cell: Cell) -> list[Step]:

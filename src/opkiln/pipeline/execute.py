@@ -26,7 +26,9 @@ class Planned:
 
 def steps_of(cell: Cell, shop: Workshop) -> list[Step]:
     """The driver's steps, then `package`. A missing or stale lock is refused here, before anything runs."""
-    steps = driver_for(cell).steps(cell)
+    driver = driver_for(cell)
+    on_host = getattr(driver, "host_steps", None) if shop.settings.engine == "host" else None
+    steps: list[Step] = (on_host or driver.steps)(cell)
     for step in steps:
         for container in step.containers:
             shop.lock(container)

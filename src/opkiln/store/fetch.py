@@ -13,7 +13,8 @@ from opkiln import __version__
 from opkiln.digests import file_digest
 from opkiln.errors import BuildError, MachineError
 from opkiln.settings import Settings
-from opkiln.store.sources import Download, addresses
+from opkiln.store import git
+from opkiln.store.sources import Download, addresses, without_secrets
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.5
@@ -50,6 +51,8 @@ class Fetcher:
 
     def fetch(self, download: Download, to: Path) -> str:
         """Write the verified file to `to` and return its sha256."""
+        if download.ecosystem == "git":
+            return _exported(download, to)
         misses: dict[str, _Missed] = {}
 
         def read(url: str) -> str:
@@ -116,9 +119,16 @@ class Fetcher:
             raise _Missed(str(error) or type(error).__name__, retry=passing) from None
 
 
-def without_secrets(url: str) -> str:
-    """An address without its user, password and query, fit for a log."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
+def _exported(download: Download, to: Path) -> str:
+    git.export(download.path, to)
+    try:
+        return _verified(to, download)
+    except _Missed as miss:
+        raise BuildError(
+            f"the files of {download.name} do not have their pinned hash",
+            log=[str(miss)],
+            mend="restore the lock from version control, or remove it and run `opkiln lock`",
+        ) from None
 
 
 def _verified(path: Path, download: Download) -> str:

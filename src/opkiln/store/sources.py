@@ -21,9 +21,9 @@ from opkiln.settings import Settings
 @dataclass(frozen=True)
 class Download:
     ecosystem: str
-    """debian, conda, pypi, or archive for a plain address."""
+    """debian, conda, pypi, git, or archive for a plain address."""
     path: str
-    """The path within the ecosystem (for pypi, `project/file`), or an archive's address."""
+    """The path within the ecosystem (for pypi, `project/file`), an archive's address, or URL#COMMIT."""
     sha256: str | None = None
     """None only while locking."""
     size: int | None = None
@@ -60,6 +60,11 @@ def addresses(download: Download, settings: Settings, read: Callable[[str], str]
         if download.snapshot and "debian" not in settings.mirrors:
             yield f"{debian_snapshot(download.snapshot)}/{quote(download.path, safe='/+~')}"
     yield from download.mirrors
+
+
+def without_secrets(url: str) -> str:
+    """An address without its user, password and query, fit for a log."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
 
 
 def bases(ecosystem: str, settings: Settings) -> tuple[str, ...]:

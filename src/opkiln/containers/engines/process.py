@@ -17,13 +17,16 @@ def run_process(
     *,
     env: Mapping[str, str],
     cwd: Path | None = None,
+    lifeline: bool = False,
 ) -> Outcome:
+    """With `lifeline`, the child leads a session, and its input is a pipe that closes when it should end."""
     collect = not job.interactive
     child = subprocess.Popen(
         argv,
         env=env,
         cwd=cwd,
-        stdin=subprocess.DEVNULL if collect else None,
+        start_new_session=lifeline,
+        stdin=subprocess.PIPE if lifeline else subprocess.DEVNULL if collect else None,
         stdout=subprocess.PIPE if collect else None,
         stderr=subprocess.STDOUT if collect else None,
     )
@@ -32,6 +35,8 @@ def run_process(
     def expire() -> None:
         expired.set()
         child.kill()
+        if child.stdin:
+            child.stdin.close()
 
     timer = threading.Timer(job.timeout or 0, expire)
     with child:
