@@ -5,7 +5,7 @@ from typing import Literal
 from opkiln.catalogue.base import Document, Name
 
 Os = Literal["linux", "android", "ios", "openvino"]
-Driver = Literal["slim", "upstream", "ios", "openvino", "exports"]
+Driver = Literal["slim", "upstream", "ios", "openvino", "exports", "universal"]
 
 
 class Target(Document):

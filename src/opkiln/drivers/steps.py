@@ -70,6 +70,8 @@ class Step:
     """Earlier steps whose whole result is an input."""
     after: Sequence[str] = ()
     """Earlier steps of which only what `inputs` picks out matters, as a library needs ops but not weights."""
+    cells: Sequence[Cell] = ()
+    """Other builds of the recipe, made first. What each would publish is a result under its target's name."""
     containers: Sequence[str] = ()
     """Every container that it may use. They are inputs, and `lock`, `vendor` and the SBOM go by them."""
     downloads: Sequence[Download] = ()

@@ -38,6 +38,9 @@ def steps_of(cell: Cell, shop: Workshop) -> list[Step]:
 def execute(cell: Cell, shop: Workshop, steps: Sequence[Step]) -> Results:
     results: dict[str, Result] = {}
     for step in steps:
+        for other in step.cells:
+            shop.reporter.say(f"{step.name}: first {other.id}")
+            results[other.target.name] = execute(other, shop, steps_of(other, shop))["package"]
         key = key_of(step, results, shop)
         found = shop.store.find("steps", key.name)
         if found:
@@ -51,9 +54,17 @@ def execute(cell: Cell, shop: Workshop, steps: Sequence[Step]) -> Results:
 
 
 def plan(cell: Cell, shop: Workshop) -> list[Planned]:
+    return _plan(cell, shop)[0]
+
+
+def _plan(cell: Cell, shop: Workshop) -> tuple[list[Planned], Results]:
+    """Also returns the results that the store already holds."""
     results: dict[str, Result] = {}
     planned = []
     for step in steps_of(cell, shop):
+        for other in step.cells:
+            if package := _plan(other, shop)[1].get("package"):
+                results[other.target.name] = package
         if pending := [name for name in (*step.needs, *step.after) if name not in results]:
             certain = _last_key(cell, step, shop) is None and step.needs
             why = f"follows {', '.join(pending)}" + (
@@ -67,7 +78,7 @@ def plan(cell: Cell, shop: Workshop) -> list[Planned]:
             planned.append(Planned(step.name, "cached", "its inputs are unchanged"))
         else:
             planned.append(Planned(step.name, "run", _reason(key, _last_key(cell, step, shop))))
-    return planned
+    return planned, results
 
 
 def _run(step: Step, cell: Cell, shop: Workshop, results: Results, out: Path) -> None:
