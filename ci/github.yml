@@ -48,6 +48,7 @@ jobs:
       RECIPE: ${{ matrix.recipe }}
       TARGET: ${{ matrix.target }}
       OPKILN_CACHE: ~/.cache/opkiln
+      ANDROID_NDK_HOME: "" # Use the pinned NDK, not the one that the runner happens to have.
       OPKILN_ACCEPT_LICENSES: ${{ vars.OPKILN_ACCEPT_LICENSES }}
     steps:
       - uses: actions/checkout@v4

@@ -38,7 +38,7 @@ jobs:
           cells=$(./run matrix --recipe classifier --since "${BASE:-0}")
           echo "cells=$cells" >> "$GITHUB_OUTPUT"
 
-  # Hosted runners have an NDK in ANDROID_NDK_HOME, so this also builds the Android targets for real.
+  # Hosted runners have NDK r27 in ANDROID_NDK_HOME, so this also builds the Android targets for real.
   build:
     needs: matrix
     if: fromJSON(needs.matrix.outputs.cells).include[0]

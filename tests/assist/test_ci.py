@@ -23,7 +23,8 @@ def apps(project):
         project.write(f"models/{name} é.pb", (REPO / "models/digits/digits.pb").read_bytes())
         project.write(
             f"recipes/{name}.yaml",
-            f"schema: 1\ntensorflow: 2.14.1\ntargets: [{targets}]\nmodels: {{m: {{path: models/{name} é.pb}}}}",
+            f"schema: 1\ntensorflow: 2.14.1\ntargets: [{targets}]\n"
+            f"models: {{m: {{path: models/{name} é.pb}}}}",
         )
     project.write("targets/linux-x86_64.yaml", "schema: 1\nos: linux\nabi: x86_64\nrunner: big\n")
     git(project, "init")
