@@ -20,7 +20,7 @@ class IosChoices(Section):
     runtime: Literal["pod", "source"] = "pod"
     """`pod` links the prebuilt CocoaPod. `source` runs TensorFlow's Make build, with the kernels of `ops`."""
     xcode: AppleVersion | None = None
-    """The Xcode that `--engine host` insists on; `16` allows any 16.x. By default 16.4, or 13.4 for `source`."""
+    """The Xcode that `--engine host` insists on; `16` is any 16.x. Default: 16.4, or 13.4 from source."""
     deployment_target: AppleVersion = "12.0"
     """The oldest iOS that the demo runs on."""
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 COMMON_HELP = {
     "recipe": "A recipe's name. Default: all of the project's own.",
     "target": "A target's name; may be repeated. Default: all of the recipe's.",
-    "engine": "auto, bubblewrap, docker, or host to also run Xcode on a Mac. Default: OPKILN_ENGINE, or auto.",
+    "engine": "auto, bubblewrap, docker, or host to also run Xcode. Default: OPKILN_ENGINE, or auto.",
     "offline": "Use only the cache and OPKILN_BUNDLE.",
     "json": "Print JSON.",
 }
