@@ -16,3 +16,5 @@ debian:
 remove: [usr/share/doc, usr/share/locale, usr/share/man]
 env:
   POCL_CACHE_DIR: /tmp/pocl
+  # Jobs have no /sys, without which PoCL finds no memory and aborts.
+  HWLOC_SYNTHETIC: "numa:1(memory=4GB) core:2 pu:1"
