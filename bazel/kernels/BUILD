@@ -1,0 +1,30 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "select",
+    textual_hdrs = [
+        "key.h",
+        "select.h",
+    ],
+)
+
+cc_library(
+    name = "index",
+    textual_hdrs = [
+        "index.h",
+        "key.h",
+    ],
+)
+
+cc_library(
+    name = "views",
+    textual_hdrs = [
+        "runs.h",
+        "views.h",
+    ],
+)
+
+cc_library(
+    name = "cast",
+    textual_hdrs = ["cast.h"],
+)

@@ -1,0 +1,6 @@
+load("@//:toolchain.bzl", "TOOLCHAIN")
+load("@//rules:toolchain.bzl", "clang_toolchain")
+
+package(default_visibility = ["//visibility:public"])
+
+clang_toolchain(TOOLCHAIN)

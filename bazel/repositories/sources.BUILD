@@ -1,0 +1,57 @@
+package(default_visibility = ["//visibility:public"])
+
+exports_files(glob([
+    "**/*.c",
+    "**/*.cc",
+    "**/*.proto",
+]))
+
+_LIBRARIES = {
+    "absl": "absl",
+    "double_conversion": "double_conversion",
+    "farmhash": "farmhash/src",
+    "gemmlowp": "gemmlowp",
+    "jni": "jni",
+    "ml_dtypes": "ml_dtypes",
+    "nsync": "nsync/public",
+    "protobuf": "protobuf/src",
+    "re2": "re2",
+    "tensorflow": ".",
+    "zlib": "zlib",
+}
+
+cc_library(
+    name = "headers",
+    defines = [
+        "EIGEN_AVOID_STL_ARRAY",
+        "EIGEN_MAX_ALIGN_BYTES=64",
+        "EIGEN_MPL2_ONLY",
+        "EIGEN_NEON_GEBP_NR=4",
+        "EIGEN_USE_THREADS=",
+        "IS_MOBILE_PLATFORM",
+        "SUPPORT_SELECTIVE_REGISTRATION",
+        "TENSORFLOW_MONOLITHIC_BUILD",
+        "TF_LEAN_BINARY",
+    ],
+    includes = ["eigen"] + _LIBRARIES.values(),
+    textual_hdrs = glob([
+        "eigen/Eigen/**",
+        "eigen/unsupported/**",
+        "third_party/**",
+    ] + [name + pattern for name in _LIBRARIES for pattern in ("/**/*.h", "/**/*.inc")]),
+)
+
+cc_library(
+    name = "c_api",
+    includes = ["."],
+    textual_hdrs = glob([
+        "tensorflow/c/*.h",
+        "tensorflow/tsl/c/*.h",
+        "tensorflow/*/platform/ctstring*.h",
+    ]),
+)
+
+filegroup(
+    name = "well_known_protos",
+    srcs = glob(["protobuf/src/google/protobuf/*.proto"]),
+)

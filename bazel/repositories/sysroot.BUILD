@@ -1,0 +1,13 @@
+load("@//:toolchain.bzl", "TOOLCHAIN")
+
+package(default_visibility = ["//visibility:public"])
+
+filegroup(
+    name = "headers",
+    srcs = glob(TOOLCHAIN["sysroot_headers"]),
+)
+
+filegroup(
+    name = "libraries",
+    srcs = glob(TOOLCHAIN["sysroot_libraries"]),
+)

@@ -1,0 +1,82 @@
+"""libtensorflow_inference.so: the runtime, and the kernels that selection.bzl names."""
+
+load("//runtime:defs.bzl", "source")
+load("//runtime:sources.bzl", "LIBRARIES", "RUNTIME")
+load(":cc.bzl", "link", "unit")
+
+# The suffixes of TensorFlow's TF_CALL_ macros, each of which repeats some code for one dtype.
+_DTYPES = """bfloat16 bool complex128 complex64 double float float8_e4m3fn float8_e5m2 half int16 int32 int64 int8
+qint16 qint32 qint8 quint16 quint8 resource string tstring uint16 uint32 uint64 uint8 variant""".replace("\n", " ").split(" ")
+
+def _header(label):
+    """//kernels:views stands for kernels/views.h."""
+    return '#include "%s.h"' % label.removeprefix("//").replace(":", "/")
+
+def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
+    """One object file, whose inputs say nothing about the rest of the model.
+
+    Args:
+      name: the target's name.
+      srcs: paths in the source tree.
+      level: the optimisation flag.
+      wanted: the keys (see kernels/key.h) of the ops and kernels to register.
+      dtypes: if not None, the only dtypes for which TF_CALL_ macros expand.
+      headers: header libraries, each of which is included before the source.
+    """
+    is_tensorflow = srcs[0].startswith("tensorflow/") and not srcs[0].endswith(".pb.cc")
+    prelude = ['#define OPKILN_WANTED "%s"' % "".join([key + ";" for key in wanted])]
+    for dtype in _DTYPES:
+        if dtypes != None and {"string": "tstring"}.get(dtype, dtype) not in dtypes:
+            prelude += ["#undef TF_CALL_" + dtype, "#define TF_CALL_%s(m)" % dtype]
+    headers = headers if is_tensorflow else []
+    unit(
+        name = name,
+        srcs = [source(path) for path in srcs],
+        copts = [level],
+        language = "c" if srcs[0].endswith(".c") else "cc",
+        pch = "//runtime:pch" if is_tensorflow else None,
+        prelude = prelude + [_header(label) for label in headers],
+        deps = ["//runtime:headers"] + headers,
+    )
+
+def inference_library(name, units, tuned, exports, jni, objects, sources, linkopts):
+    """Declares the library, and the demo that runs graphs on it.
+
+    Args:
+      name: the library's file name, without ".so".
+      units: the arguments of each selected_unit, the hot ones first.
+      tuned: off for the benchmark's baseline.
+      exports: patterns of the symbols to export.
+      jni: whether to link the Java entry points.
+      objects: further object files.
+      sources: files of TensorFlow's that only this platform needs.
+      linkopts: further linker flags.
+    """
+    for arguments in units:
+        selected_unit(**arguments)
+    native.filegroup(name = "units", srcs = [arguments["name"] for arguments in units])
+    if sources:
+        selected_unit(name = "platform", srcs = sources, level = "-Oz")
+    native.genrule(
+        name = "exports",
+        outs = ["exports.lds"],
+        cmd = "echo 'VERS_1.0 { global: %s; local: *; };' > $@" % "; ".join(exports),
+    )
+    link(
+        name = name,
+        suffix = ".so",
+        objects = [":units"] + ([":platform"] if sources else []) + objects +
+                  ["//runtime:" + group for group in RUNTIME | LIBRARIES if jni or group != "jni"],
+        linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name] +
+                   (["-Wl,-O2,--icf=all"] if tuned else []) + linkopts,
+        version_script = ":exports",
+    )
+    unit(
+        name = "demo_code",
+        srcs = native.glob(["demo/*.c"]),
+        language = "c",
+        copts = ["-Os"],
+        deps = [":demo_headers"],
+    )
+    native.cc_library(name = "demo_headers", textual_hdrs = native.glob(["demo/*.h"]), deps = ["@sources//:c_api"])
+    link(name = "demo", suffix = ".bin", objects = [":demo_code", name], linkopts = ["-s", "-pie", "-Wl,-rpath,$ORIGIN"])

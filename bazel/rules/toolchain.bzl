@@ -1,0 +1,99 @@
+"""A clang and lld toolchain whose every file is an input of the actions that use it."""
+
+load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
+load("@bazel_tools//tools/cpp:cc_toolchain_config_lib.bzl", "feature", "flag_group", "flag_set", "tool_path")
+
+_COMPILE = [
+    "-no-canonical-prefixes",
+    "-g0",
+    "-w",
+    "-DNDEBUG",
+    "-fvisibility=hidden",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-fomit-frame-pointer",
+    "-fno-unwind-tables",
+    "-fno-asynchronous-unwind-tables",
+    # __FILE__ ends up in error messages. Headers from a precompiled header have the longer form.
+    "-ffile-prefix-map=external/sources/=",
+    "-ffile-prefix-map=/proc/self/cwd/external/sources/=",
+    "-D__DATE__=\"redacted\"",
+    "-D__TIME__=\"redacted\"",
+    "-D__TIMESTAMP__=\"redacted\"",
+]
+
+_CXX = ["-std=c++17", "-fno-exceptions", "-fvisibility-inlines-hidden", "-ftemplate-depth=900", "-Wno-narrowing"]
+
+_LINK = ["-no-canonical-prefixes", "-fuse-ld=lld", "-Wl,--gc-sections,--build-id=sha1,-z,relro,-z,now,--as-needed"]
+
+def _flags(actions, flags):
+    return flag_set(actions = actions, flag_groups = [flag_group(flags = flags)])
+
+def _config_impl(ctx):
+    link = [ACTION_NAMES.cpp_link_executable, ACTION_NAMES.cpp_link_dynamic_library]
+    return cc_common.create_cc_toolchain_config_info(
+        ctx = ctx,
+        toolchain_identifier = ctx.attr.cpu,
+        target_system_name = ctx.attr.cpu,
+        target_cpu = ctx.attr.cpu,
+        target_libc = "unknown",
+        compiler = "clang",
+        # The rules here only ever call the compiler driver, but Bazel wants a path for each tool.
+        tool_paths = [
+            tool_path(name = name, path = ctx.attr.clang)
+            for name in ["ar", "cpp", "gcc", "ld", "nm", "objdump", "strip"]
+        ],
+        # Headers that came from a precompiled header are listed in .d files under /proc/self/cwd.
+        cxx_builtin_include_directories = ["/proc/self/cwd"],
+        features = [
+            feature(name = "supports_pic", enabled = True),
+            feature(name = "default_compile_flags", enabled = True, flag_sets = [
+                _flags([ACTION_NAMES.cpp_compile], _CXX + ctx.attr.cxx_flags),
+                _flags([ACTION_NAMES.c_compile, ACTION_NAMES.cpp_compile], ctx.attr.flags + _COMPILE + ctx.attr.c_flags),
+            ]),
+            feature(name = "default_link_flags", enabled = True, flag_sets = [
+                _flags(link, ctx.attr.flags + _LINK + ctx.attr.link_flags),
+            ]),
+        ],
+    )
+
+_config = rule(
+    _config_impl,
+    provides = [CcToolchainConfigInfo],
+    attrs = {
+        "c_flags": attr.string_list(),
+        "clang": attr.string(),
+        "cpu": attr.string(),
+        "cxx_flags": attr.string_list(),
+        "flags": attr.string_list(),
+        "link_flags": attr.string_list(),
+    },
+)
+
+def clang_toolchain(fields):
+    """Declares @compiler//:suite. `fields` are those of opkiln's Toolchain class."""
+    spec = struct(**fields)
+    _config(
+        name = "config",
+        cpu = spec.cpu,
+        clang = spec.clang,
+        flags = spec.flags,
+        c_flags = spec.c_flags,
+        cxx_flags = spec.cxx_flags,
+        link_flags = spec.link_flags,
+    )
+    native.filegroup(name = "nothing")
+    native.filegroup(name = "compiling", srcs = native.glob(spec.tools + spec.headers) + ["@sysroot//:headers"])
+    native.filegroup(name = "linking", srcs = native.glob(spec.tools + spec.libraries) + ["@sysroot//:libraries"])
+    native.filegroup(name = "everything", srcs = [":compiling", ":linking"])
+    native.cc_toolchain(
+        name = "toolchain",
+        all_files = ":everything",
+        compiler_files = ":compiling",
+        dwp_files = ":nothing",
+        linker_files = ":linking",
+        objcopy_files = ":nothing",
+        strip_files = ":nothing",
+        toolchain_config = ":config",
+    )
+    native.cc_toolchain_suite(name = "suite", toolchains = {spec.cpu: ":toolchain"})

@@ -1,0 +1,3 @@
+// See attr_value.pb_text.h.
+#pragma once
+#include "tensorflow/core/framework/tensor.pb.h"

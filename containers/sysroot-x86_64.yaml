@@ -1,0 +1,19 @@
+schema: 1
+description: glibc 2.36 and libc++ 16 for x86_64-linux-gnu, to compile against and to run on.
+debian:
+  - depends: false
+    packages:
+      - libc6-amd64-cross
+      - libc6-dev-amd64-cross
+      - libgcc-12-dev-amd64-cross
+      - libgcc-s1-amd64-cross
+      - linux-libc-dev-amd64-cross
+  - depends: false
+    arch: amd64
+    packages: [libc++-16-dev, libc++abi-16-dev]
+remove: [usr/share, usr/include, "usr/lib/gcc-cross/*san*"]
+# These are linked in statically. Their exceptions ask for no notice in a compiled program.
+ships:
+  libc++-16-dev: {license: Apache-2.0 WITH LLVM-exception}
+  libc++abi-16-dev: {license: Apache-2.0 WITH LLVM-exception}
+  libgcc-12-dev-amd64-cross: {license: GPL-3.0-or-later WITH GCC-exception-3.1}

@@ -1,0 +1,68 @@
+"""The sections of recipes and releases that the slim driver reads."""
+
+import re
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from opkiln.catalogue.base import InnerPath, Name, Section
+
+_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def _byte_count(value: object) -> int:
+    match = re.fullmatch(
+        r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*", str(value).lower().replace("_", "")
+    )
+    if not match or match[2] not in _UNITS:
+        raise ValueError(f'"{str(value)[:100]}" is not a size such as 2.5 MB, 800 KiB or 2500000')
+    return int(Decimal(match[1]) * _UNITS[match[2]])
+
+
+ByteCount = Annotated[int, BeforeValidator(_byte_count), WithJsonSchema({"type": ["string", "integer"]})]
+
+
+class Library(Section):
+    """How a recipe wants its libtensorflow_inference.so."""
+
+    size_budget: ByteCount | None = None
+    """The build fails when the stripped library is larger, such as `2.5 MB`."""
+    size_budgets: dict[Name, ByteCount] = Field(default_factory=dict)
+    """Budgets for single targets, in place of `size_budget`."""
+    jni: bool = True
+    """Whether to export the Java entry points beside the C API."""
+
+
+class Bundle(Section):
+    files: str
+    """A pattern of helper files that are compiled as one."""
+    header: str | None = None
+    """A header library in bazel/ that narrows them to the dtypes of the nodes that use them."""
+
+
+class SlimRelease(Section):
+    """What the slim driver needs to lay its own BUILD files over a release's source."""
+
+    sources: Name
+    """The container that holds the source of TensorFlow and its libraries."""
+    bazel: Name
+    """The container that holds Bazel and clang."""
+    protoc: Name
+    """The container that holds the protocol buffer compiler."""
+    files: InnerPath
+    """A text file that lists the portable kernels, op definitions and helpers: what `index` reads."""
+    index: InnerPath
+    """The file that `index` writes."""
+    always: tuple[Name, ...] = ()
+    """Ops that a session adds to every graph."""
+    implies: dict[Name, tuple[Name, ...]] = Field(default_factory=dict)
+    """Ops that the runtime replaces an op with."""
+    brings: dict[Name, tuple[InnerPath, ...]] = Field(default_factory=dict)
+    """Files that an op needs though no symbol shows it: graph passes, and kernels written against the C API."""
+    hot: tuple[str, ...] = ()
+    """Patterns of the files to compile for speed. The rest are compiled for size."""
+    split: tuple[InnerPath, ...] = ()
+    """Kernel files to compile once for each dtype, since several at once would take too much memory."""
+    bundles: dict[Name, Bundle] = Field(default_factory=dict)
+    """Families of small helper files."""

@@ -1,0 +1,162 @@
+"""The step that compiles libtensorflow_inference.so, and checks all that can be seen without running it."""
+
+import json
+import re
+import shutil
+from functools import partial
+from pathlib import Path
+
+from opkiln.catalogue.project import Cell
+from opkiln.containers.jobs import JobError
+from opkiln.drivers import bazel
+from opkiln.drivers.exports import export_name
+from opkiln.drivers.slim.selection import Index, Selection, Uses, select
+from opkiln.drivers.slim.sizes import apportion
+from opkiln.drivers.slim.workspace import LIBRARY, Workspace
+from opkiln.drivers.steps import Record, Results, Step, Work
+from opkiln.errors import BuildError, InputError, suggest
+from opkiln.progress import size
+from opkiln.resources import DATA, code
+
+DEMO = "demo"
+C_HEADERS = ("tensorflow/c/c_api.h",)
+
+
+def library_step(cell: Cell, workspace: Workspace) -> Step:
+    """Its key holds the models' ops and dtypes but not their weights, so retraining compiles nothing."""
+    return Step(
+        "library",
+        partial(_build, workspace),
+        inputs=lambda results: {
+            "ops": [_model_uses(cell, results), cell.recipe.ops],
+            "toolchain": repr(workspace.toolchain),
+            "options": [repr(workspace.features), workspace.jni, workspace.tuned, _budget(cell)],
+            "release": [workspace.release, index_path(cell)],
+            "Bazel files": [workspace.overlay, DATA / "WORKSPACE.tmpl", DATA / "bazel/bazelrc.tmpl"],
+            "opkiln": code(
+                *(f"drivers/slim/{name}.py" for name in ("library", "selection", "sizes", "workspace")),
+                *("drivers/templates.py", "verify/elf.py"),
+            ),
+        },
+        after=[export_name(model) for model in cell.recipe.models],
+        containers=workspace.containers,
+        publish="library" in cell.recipe.artifacts or "demo" in cell.recipe.artifacts,
+    )
+
+
+def index_path(cell: Cell) -> Path:
+    assert cell.release.slim
+    if path := cell.catalogue.find(cell.release.slim.index):
+        return path
+    raise InputError(
+        f"there is no index {cell.release.slim.index}",
+        where=cell.release.where("slim", "index"),
+        mend=f"write it with `opkiln index --tensorflow {cell.release.name}`",
+    )
+
+
+def selection_of(cell: Cell, workspace: Workspace, results: Results, *, narrow: bool = True) -> Selection:
+    index, ops = Index.load(index_path(cell)), cell.recipe.ops
+    extra = () if ops == "models" else index.ops if ops == "all" else ops
+    for number, op in enumerate(extra):
+        if op not in index.definitions:
+            where = cell.recipe.where("ops", number)
+            raise InputError(
+                f'TensorFlow {cell.release.name} has no portable op "{op}"',
+                where=where,
+                mend=_near(op, index),
+            )
+    if not cell.recipe.models and not extra:
+        raise InputError(
+            "the library would hold no ops", where=cell.recipe.where("models"), mend="add `models` or `ops`"
+        )
+    uses = {**_model_uses(cell, results), **dict.fromkeys(extra)}
+    return select(uses, index, workspace.release, narrow=narrow, tuned=workspace.tuned)
+
+
+def _near(op: str, index: Index) -> str:
+    mend = suggest(op, index.ops)
+    return mend if mend.endswith("?") else "remove it from `ops`"
+
+
+def _model_uses(cell: Cell, results: Results) -> Uses:
+    uses: dict[str, list[dict[str, str]]] = {}
+    for model in cell.recipe.models:
+        facts = json.loads((results[export_name(model)].path / f"{model}.json").read_bytes())
+        for op in facts["ops"]:
+            known = uses.setdefault(op, [])
+            known += [attrs for attrs in facts["kernels"].get(op) or [{}] if attrs not in known]
+    return {op: sorted(variants, key=lambda attrs: sorted(attrs.items())) for op, variants in uses.items()}
+
+
+def _budget(cell: Cell) -> int | None:
+    return cell.recipe.library.size_budgets.get(cell.target.name, cell.recipe.library.size_budget)
+
+
+def _build(workspace: Workspace, work: Work) -> Record:
+    from opkiln.verify.elf import verify_elf
+
+    cell, library = work.cell, work.dist / LIBRARY
+    selection = selection_of(cell, workspace, work.results)
+    try:
+        link_map = _compile(workspace, selection, work)
+    except JobError as failure:
+        if not any(
+            "undefined symbol" in line or "undefined hidden symbol" in line for line in failure.outcome.lines
+        ):
+            raise
+        work.shop.reporter.warn("a kernel uses a dtype that its node does not name; linking with every dtype")
+        selection = selection_of(cell, workspace, work.results, narrow=False)
+        link_map = _compile(workspace, selection, work)
+
+    entry_points = [n for n in Index.load(index_path(cell)).exports if workspace.jni or n.startswith("TF_")]
+    checks = verify_elf(library, workspace.toolchain.abi, entry_points, workspace.exports)
+    sizes = apportion(link_map, library.stat().st_size, selection.users)
+    checks += _within_budget(cell, library.stat().st_size, sizes["ops"])
+    _copy_headers(work.shop.tree(workspace.release.sources).path, work.dist / "include")
+    packages = work.shop.lock(workspace.release.bazel).packages
+    tools = ("bazel",) if cell.target.os == "android" else ("bazel", "clang-18")  # An NDK has its own clang.
+    versions = {p.name.removesuffix("-18"): p.version for p in packages if p.name in tools}
+    record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
+    return record if cell.recipe.models and workspace.toolchain.runner else record | {"evidence": "built"}
+
+
+def _compile(workspace: Workspace, selection: Selection, work: Work) -> str:
+    """Leaves the library in dist, and the demo beside it. Returns the linker's map."""
+    with work.shop.store.workdir() as folder:
+        workspace.write(folder, selection.units)
+        with bazel.build(work.shop, workspace.invocation(work.shop, folder)) as built:
+            shutil.copyfile(built.bin / LIBRARY, work.dist / LIBRARY).chmod(0o755)
+            shutil.copyfile(built.bin / "demo.bin", work.out / DEMO).chmod(0o755)
+            return (built.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
+
+
+def _within_budget(cell: Cell, total: int, by_op: dict[str, int]) -> list[str]:
+    budget = _budget(cell)
+    if budget is None:
+        return []
+    if total <= budget:
+        return [f"{total:,} bytes, within the budget of {budget:,}"]
+    own = cell.target.name in cell.recipe.library.size_budgets
+    largest = sorted(by_op, key=lambda op: -by_op[op])[:5]
+    raise BuildError(
+        f"{LIBRARY} is {total:,} bytes, which is {total - budget:,} over the size budget of {budget:,}",
+        where=cell.recipe.where(
+            "library", *(("size_budgets", cell.target.name) if own else ("size_budget",))
+        ),
+        log=[f"{size(by_op[op]):>10}  {op}" for op in largest],
+        mend="raise the budget, cut these ops out of the models, or set `jni: false` if no Java calls it",
+    )
+
+
+def _copy_headers(sources: Path, include: Path) -> None:
+    """The C API's header, and all of TensorFlow's that it includes."""
+    pending = list(C_HEADERS)
+    while pending:
+        name = pending.pop()
+        if not (include / name).exists():
+            (include / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(sources / name, include / name)
+            pending += re.findall(
+                r'^#include "(tensorflow/[^"]+)"', (sources / name).read_text(), re.MULTILINE
+            )

@@ -1,0 +1,145 @@
+"""The steps that run a built library: on each model's reference inputs, and as the published demo."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from opkiln.catalogue.project import Cell
+from opkiln.containers.jobs import Job, Mount, Outcome
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers.exports import export_name
+from opkiln.drivers.slim.library import DEMO
+from opkiln.drivers.slim.toolchains import Runner
+from opkiln.drivers.slim.workspace import LIBRARY
+from opkiln.drivers.steps import Record, Result, Step, Work
+from opkiln.errors import BuildError
+from opkiln.resources import code
+
+RUN_SECONDS = 3600
+"""A large network takes minutes a run under qemu."""
+_CODE = ("drivers/slim/running.py", "verify/compare.py", "verify/npy.py", "verify/samples.py")
+
+
+def parity_step(cell: Cell, runner: Runner, model: str) -> Step:
+    return Step(
+        f"verify {model}",
+        partial(_parity, runner, model),
+        inputs=lambda _: {"runner": repr(runner), "opkiln": code(*_CODE), "release": cell.release.name},
+        needs=["library", export_name(model)],
+        containers=[runner.container, *runner.mounts],
+    )
+
+
+def demo_step(cell: Cell, runner: Runner) -> Step:
+    models = list(cell.recipe.models)[:1]
+    return Step(
+        "demo",
+        partial(_demo, runner),
+        inputs=lambda _: {
+            "runner": repr(runner),
+            "opkiln": code(*_CODE),
+            "labels": [cell.model_file(model, "labels") for model in models],
+        },
+        needs=["library", *map(export_name, models)],
+        containers=[runner.container, *runner.mounts],
+    )
+
+
+def run_demo(
+    shop: Workshop,
+    runner: Runner,
+    folder: Path,
+    arguments: Sequence[str],
+    env: Mapping[str, str] | None = None,
+) -> Outcome:
+    """`folder` holds the demo, the library and the files that `arguments` name."""
+    mounts = [Mount(folder, "/app", writable=True), *(shop.mount(*mount) for mount in runner.mounts.items())]
+    argv = [*runner.prefix, f"/app/{DEMO}", *arguments]
+    job = Job(runner.container, argv, mounts, env or {}, cwd="/app", timeout=RUN_SECONDS)
+    return shop.run(job, title=f"{LIBRARY}, run {runner.description},")
+
+
+def prove(
+    shop: Workshop,
+    runner: Runner,
+    library: Result,
+    export: Result,
+    model: str,
+    env: Mapping[str, str] | None = None,
+) -> tuple[Record, Outcome]:
+    """Raise unless the library gives what TensorFlow's own wheel gave for the exported graph."""
+    from opkiln.verify.compare import compare
+    from opkiln.verify.npy import read_arrays
+    from opkiln.verify.samples import load_samples
+
+    samples = load_samples(export.path / f"{model}.npz")
+    outputs = list(samples[0].outputs)
+    with shop.store.workdir() as folder:
+        arguments = _stage(folder, library, export, model, samples)
+        outcome = run_demo(shop, runner, folder, [*arguments, "--save", "outputs.npy"], env)
+        arrays = read_arrays(folder / "outputs.npy")
+    if len(arrays) != len(samples) * len(outputs):
+        raise BuildError(f"{LIBRARY} gave {len(arrays)} outputs for {len(samples)} runs of {model}")
+    runs = [dict(zip(outputs, arrays[start:], strict=False)) for start in range(0, len(arrays), len(outputs))]
+    comparison = compare([sample.outputs for sample in samples], runs)
+    if not comparison.passed:
+        raise BuildError(
+            f"{model} on {LIBRARY}, run {runner.description}, does not match TensorFlow's wheel",
+            log=comparison.problems,
+            mend="nothing was published. If small errors add up in this model, fetch an earlier tensor",
+        )
+    return {"max_abs_error": comparison.error, "runs": len(samples)}, outcome
+
+
+def _parity(runner: Runner, model: str, work: Work) -> Record:
+    parity, _ = prove(work.shop, runner, work.results["library"], work.results[export_name(model)], model)
+    wheel = f"the tensorflow {work.cell.release.version} wheel"
+    return {
+        "evidence": "ran",
+        "checks": [f"{model} on the library, run {runner.description}, matches {wheel}"],
+        "models": {model: {"parity": {f"library, run {runner.description}": parity}}},
+    }
+
+
+def _demo(runner: Runner, work: Work) -> Record:
+    from opkiln.verify.samples import load_samples
+
+    library = work.results["library"]
+    shutil.copy(library.path / DEMO, work.dist)
+    if not work.cell.recipe.models:
+        return {}
+    model = next(iter(work.cell.recipe.models))
+    export = work.results[export_name(model)]
+    with work.shop.store.workdir() as folder:
+        arguments = _stage(folder, library, export, model, load_samples(export.path / f"{model}.npz")[:1])
+        if labels := work.cell.model_file(model, "labels"):
+            from opkiln.catalogue.reader import decode
+
+            text = decode(labels.read_bytes(), work.cell.catalogue.label(labels))
+            (folder / "labels.txt").write_text(text.rstrip() + "\n", encoding="utf-8")
+            arguments += ["--labels", "labels.txt"]
+        (folder / "demo.args").write_text("".join(f"{word}\n" for word in arguments), encoding="utf-8")
+        lines = run_demo(work.shop, runner, folder, []).lines
+        for path in folder.iterdir():
+            if path.name not in (LIBRARY, DEMO, f"{model}.pb"):
+                shutil.copy(path, work.dist)
+    work.shop.reporter.say(f"the demo prints: {next(iter(lines), '')[:200]}")
+    return {"checks": [f"the demo, run {runner.description}, prints: {next(iter(lines), '')[:200]}"]}
+
+
+def _stage(folder: Path, library: Result, export: Result, model: str, samples: Sequence[Any]) -> list[str]:
+    """Lay out what the demo needs to run `samples`. Returns its arguments."""
+    from opkiln.verify.npy import write_arrays
+
+    for path in (library.dist / LIBRARY, library.path / DEMO, export.dist / f"{model}.pb"):
+        shutil.copy(path, folder)
+    arguments = ["--graph", f"{model}.pb"]
+    for number, tensor in enumerate(samples[0].inputs):
+        write_arrays(folder / f"input{number}.npy", [sample.inputs[tensor] for sample in samples])
+        arguments += ["--input", tensor, f"input{number}.npy"]
+    for op in json.loads((export.path / f"{model}.json").read_bytes()).get("init", ()):
+        arguments += ["--init", op]
+    return arguments + [word for tensor in samples[0].outputs for word in ("--output", tensor)]

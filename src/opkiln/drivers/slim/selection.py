@@ -1,0 +1,217 @@
+"""From the ops and dtypes that a recipe asks for to the files to compile, each with only its own share.
+
+A unit says nothing about the rest of the model. So one more op compiles only the files that this op needs,
+and another app finds the units that it has in common in Bazel's cache.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opkiln.catalogue.slim import SlimRelease
+from opkiln.errors import BuildError, InputError
+from opkiln.graphs.tensors import dtype_name, dtype_number
+
+Uses = Mapping[str, Sequence[Mapping[str, str]] | None]
+"""By op, the type attributes of each of its nodes, such as {"T": "float32"}; or None for every dtype."""
+
+_VIEWS = "//kernels:views"
+_MACRO_NAMES = {"float32": "float", "float64": "double", "float16": "half", "string": "tstring"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The arguments of selected_unit in bazel/rules/library.bzl."""
+
+    name: str
+    srcs: tuple[str, ...]
+    level: str
+    wanted: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] | None = None
+    headers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: tuple[str, ...]
+    units: tuple[Unit, ...]
+    users: Mapping[str, tuple[str, ...]]
+    """By unit, the ops that need it."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    file: str
+    key: str
+    needs: Mapping[str, Sequence[str]]
+    """By file, the dtypes that it must instantiate."""
+
+    @property
+    def constraints(self) -> dict[str, int]:
+        return {word.split("=")[0]: int(word.split("=")[1]) for word in self.key.split() if "=" in word}
+
+    def fits(self, attrs: Mapping[str, str]) -> bool:
+        return all(dtype_number(attrs[a]) == dtype for a, dtype in self.constraints.items() if a in attrs)
+
+
+class Index:
+    """What `opkiln index` wrote for one release."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self._data = data
+        self.definitions: Mapping[str, str] = data["ops"]
+        self.typed = frozenset(data["typed"])
+        self.exports: Sequence[str] = data["exports"]
+
+    @staticmethod
+    @cache
+    def load(path: Path) -> "Index":
+        try:
+            return Index(json.loads(path.read_bytes()))
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                "this is not a whole index", where=str(path), mend="run `opkiln index`"
+            ) from None
+
+    @property
+    def ops(self) -> list[str]:
+        """Those that have both a definition and a kernel."""
+        return sorted(self._data["kernels"].keys() & self.definitions.keys())
+
+    def kernels(self, op: str) -> list[Kernel]:
+        rows = self._data["kernels"].get(op, ()) if op in self.definitions else ()
+        return [Kernel(file, key, self._data["needs"][needs]) for file, key, needs in rows]
+
+    def matching(self, op: str, attrs: Mapping[str, str]) -> list[Kernel]:
+        """As the runtime chooses: a kernel for the default device counts only where the CPU has none."""
+        fitting = [
+            kernel for kernel in self.kernels(op) if kernel.fits(attrs) and " label:" not in kernel.key
+        ]
+        return [kernel for kernel in fitting if " default" not in kernel.key] or fitting
+
+    def startup(self, file: str) -> Mapping[str, Sequence[str]]:
+        return dict(self._data["needs"][self._data["startup"][file]])
+
+    def refusal(self, op: str, attrs: Mapping[str, str]) -> str | None:
+        """Why no library can run this node."""
+        if self.matching(op, attrs):
+            return None
+        if kernels := self.kernels(op):
+            names = sorted({name for kernel in kernels for name in kernel.constraints} & attrs.keys())
+            known = {dtype_name(k.constraints[n]) for k in kernels for n in names if n in k.constraints}
+            given = ", ".join(f"{name}={attrs[name]}" for name in names)
+            return (
+                f"{op} has no portable CPU kernel for {given} (its kernels take {', '.join(sorted(known))})"
+            )
+        if symbol := self._data["unavailable"].get(op):
+            return f"{op} has no portable CPU kernel: it calls {symbol.split('(')[0]}, which is not built"
+        return f"{op} has no portable CPU kernel"
+
+
+@dataclass
+class _File:
+    wanted: set[str] = field(default_factory=set)
+    users: set[str] = field(default_factory=set)
+    linked_dtypes: set[str] = field(default_factory=set)
+    """Those that other files call it with."""
+    node_dtypes: set[str] | None = field(default_factory=set)
+    """Those of the nodes that lead to it; None for all."""
+
+
+def select(
+    uses: Uses, index: Index, release: SlimRelease, *, narrow: bool = True, tuned: bool = True
+) -> Selection:
+    """With `narrow` off, helper files keep every dtype. With `tuned` off, this is the benchmark's baseline."""
+    nodes = list(_nodes(uses, release))
+    if refusals := sorted({why for op, attrs in nodes if (why := index.refusal(op, attrs or {}))}):
+        raise BuildError(
+            "; ".join(refusals),
+            mend="cut the graph before these ops with `inputs` and `outputs`, or do their work in the app",
+        )
+    files: dict[str, _File] = {}
+    for op, attrs in nodes:
+        kernels = index.matching(op, attrs or {})
+        own = [index.definitions[op], *release.brings.get(op, ())]
+        needs = [*map(index.startup, own), *(kernel.needs for kernel in kernels)]
+        for path in {*own, *(kernel.file for kernel in kernels), *(path for need in needs for path in need)}:
+            file = files.setdefault(path, _File())
+            file.users.add(op)
+            file.linked_dtypes.update(*(need.get(path, ()) for need in needs))
+            file.wanted.update(kernel.key for kernel in kernels if kernel.file == path)
+            file.wanted.update([op] if path in own else [])
+            if attrs is None or file.node_dtypes is None:
+                file.node_dtypes = None
+            else:
+                constrained = [dtype_name(d) for kernel in kernels for d in kernel.constraints.values()]
+                file.node_dtypes.update(_MACRO_NAMES.get(d, d) for d in (*attrs.values(), *constrained))
+    units, users = [], {}
+    for name, paths in _groups(files, release).items():
+        unit = _unit(name, paths, files[paths[0]], index, release, narrow)
+        for part in _split(unit, release) if tuned else [_untuned(unit)]:
+            units.append(part)
+            ops = {key.split()[0] for key in part.wanted} if part.name != name else None
+            users[part.name] = tuple(sorted(ops or {op for path in paths for op in files[path].users}))
+    # The linker keeps the first copy of an inline function, which should be the fastest.
+    units.sort(key=lambda unit: (unit.level, unit.name))
+    return Selection(tuple(sorted({op for op, _ in nodes})), tuple(units), users)
+
+
+def _nodes(uses: Uses, release: SlimRelease) -> Iterator[tuple[str, Mapping[str, str] | None]]:
+    implied = [*release.always, *(other for op in uses for other in release.implies.get(op, ()))]
+    for op, variants in ({**uses} | dict.fromkeys(implied)).items():
+        for attrs in variants or [None]:
+            yield op, attrs
+
+
+def _groups(files: Mapping[str, _File], release: SlimRelease) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for path in sorted(files):
+        bundles = [name for name, bundle in release.bundles.items() if fnmatchcase(path, bundle.files)]
+        groups.setdefault(bundles[0] if bundles else unit_name(path), []).append(path)
+    return groups
+
+
+def _unit(
+    name: str, paths: Sequence[str], file: _File, index: Index, release: SlimRelease, narrow: bool
+) -> Unit:
+    bundle, is_kernel = release.bundles.get(name), "/core/kernels/" in paths[0]
+    headers = ["//kernels:select", *([_VIEWS] if is_kernel else [])]
+    dtypes = None
+    if bundle and bundle.header:
+        headers.append(bundle.header)
+        dtypes = file.node_dtypes
+    elif not bundle and paths[0] in index.typed:
+        own = file.node_dtypes if file.wanted else set()
+        dtypes = None if own is None else own | file.linked_dtypes
+    hot = any(fnmatchcase(paths[0], pattern) for pattern in release.hot)
+    return Unit(
+        name,
+        tuple(paths),
+        level="-O2" if hot else "-Os" if is_kernel else "-Oz",
+        wanted=tuple(sorted(file.wanted)),
+        dtypes=tuple(sorted(dtypes)) if narrow and dtypes is not None else None,
+        headers=tuple(headers),
+    )
+
+
+def _split(unit: Unit, release: SlimRelease) -> list[Unit]:
+    if unit.srcs[0] not in release.split:
+        return [unit]
+    keys: dict[str, list[str]] = {}
+    for key in unit.wanted:
+        keys.setdefault(dtype_name(int(key.rpartition("=")[2])), []).append(key)
+    return [replace(unit, name=f"{unit.name}.{dtype}", wanted=tuple(some)) for dtype, some in keys.items()]
+
+
+def _untuned(unit: Unit) -> Unit:
+    return replace(unit, level="-O2", headers=tuple(label for label in unit.headers if label != _VIEWS))
+
+
+def unit_name(path: str) -> str:
+    """tensorflow/core/kernels/relu_op.cc gives kernels.relu_op."""
+    short = path.removeprefix("tensorflow/").removeprefix("core/").rpartition(".")[0]
+    return short.replace("/", ".")

@@ -1,0 +1,178 @@
+"""Work out, from the LLVM IR of every portable source file, which files each kernel needs.
+
+Includes do not tell: a functor is declared in one header and instantiated, a dtype or a rank at a time, in
+files that nothing includes. So this follows symbols, from each registration to the files that define them.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+_NAME = re.compile(r'@("[^"]+"|[\w.$]+)')
+_DEFINITION = re.compile(
+    r'^(?:define ([^@]*)@("[^"]+"|[\w.$]+)|@("[^"]+"|[\w.$]+) = ((?:\w+ )*))', re.MULTILINE
+)
+_RECORD = re.compile(r"opkiln_(kernel|op)_\d+E?$")
+_KEY = re.compile(r'c"([^\\"]*)\\00')
+_NOT_DEFINED = ("external", "extern_weak", "available_externally")
+_NOT_SHARED = ("internal", "private", "linkonce_odr", "appending")
+_STANDARD = re.compile(
+    r"llvm\.|_Z(T[VTIS]|T[hv]n?\d+_(n\d+_)?|GV)?(N[KVRO]*)?(St|10__cxxabiv1)|_Z[nd][wal]|_ZTI.$|__"
+)
+
+#: C++ types as they are demangled on ARMv7, with their TF_CALL_ suffixes.
+_TYPES = {
+    "std::__1::complex<float>": "complex64",
+    "std::__1::complex<double>": "complex128",
+    "Eigen::half": "half",
+    "Eigen::bfloat16": "bfloat16",
+    "Eigen::QInt8": "qint8",
+    "Eigen::QUInt8": "quint8",
+    "Eigen::QInt16": "qint16",
+    "Eigen::QUInt16": "quint16",
+    "Eigen::QInt32": "qint32",
+    "ml_dtypes::float8_internal::float8_e4m3fn": "float8_e4m3fn",
+    "ml_dtypes::float8_internal::float8_e5m2": "float8_e5m2",
+    "tensorflow::ResourceHandle": "resource",
+    "tensorflow::Variant": "variant",
+    "tsl::tstring": "tstring",
+    "bool": "bool",
+    "double": "double",
+    "float": "float",
+    "signed char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "long long": "int64",
+    "unsigned char": "uint8",
+    "unsigned short": "uint16",
+    "unsigned int": "uint32",
+    "unsigned long long": "uint64",
+}
+_TYPE_ARGUMENT = re.compile(f"(?:<|, )({'|'.join(map(re.escape, _TYPES))})(?=[,>])")
+#: A file that defines its templates for this many dtypes is worth narrowing to those in use.
+_MANY_DTYPES = 4
+
+
+@dataclass
+class Module:
+    """One source file. Each set holds the shared symbols that something reaches without leaving the file."""
+
+    ops: list[str] = field(default_factory=list)
+    kernels: dict[str, set[str]] = field(default_factory=dict)
+    startup: set[str] = field(default_factory=set)
+    shared: dict[str, set[str]] = field(default_factory=dict)
+
+
+def read_module(ir: str) -> Module:
+    """`ir` was compiled with bazel/kernels/index.h."""
+    module = Module()
+    uses: dict[str, set[str]] = {}
+    shared, kernels = set(), []
+    for match in _DEFINITION.finditer(ir):
+        name, linkage = match[2] or match[3], (match[1] if match[2] else match[4]).split()[:1]
+        if set(linkage) & set(_NOT_DEFINED):
+            continue
+        body = ir[match.end() : ir.index("\n}\n" if match[2] else "\n", match.end())]
+        if record := _RECORD.search(name):
+            key = _KEY.findall(body)[0]
+            if record[1] == "op":
+                module.ops.append(key)
+            elif "ptr null" not in body:
+                kernels.append((key, name))
+        uses[name] = set(_NAME.findall(body if ' c"' not in body else re.sub(r' c"[^"]*"', "", body)))
+        if not set(linkage) & set(_NOT_SHARED):
+            shared.add(name)
+
+    def reach(root: str) -> set[str]:
+        seen = _closure(uses.get(root, ()), lambda name: () if name in shared else uses.get(name, ()))
+        return {name for name in seen if (name in shared or name not in uses) and not _STANDARD.match(name)}
+
+    for key, name in kernels:
+        module.kernels.setdefault(key, set()).update(reach(name))
+    module.startup = reach("llvm.global_ctors")
+    module.shared = {name: reach(name) for name in shared}
+    return module
+
+
+def dtypes_in(symbol: str) -> set[str]:
+    """The dtypes among a demangled symbol's template arguments. Its parameters do not count."""
+    depth, end = 0, symbol.rfind(")")
+    for position in range(end, -1, -1):
+        depth += {")": 1, "(": -1}.get(symbol[position], 0)
+        if not depth:
+            symbol = symbol[:position]
+            break
+    return {_TYPES[name] for name in _TYPE_ARGUMENT.findall(symbol)}
+
+
+def link_modules(
+    files: Mapping[str, Module],
+    runtime: Sequence[Module],
+    system: Collection[str],
+    demangle: Callable[[Sequence[str]], Sequence[str]],
+) -> dict[str, Any]:
+    """The index. `runtime` is in every library, and `system` names what the C library defines."""
+    owners: dict[str, tuple[str | None, Module]] = {}
+    for path, module in [*((None, module) for module in runtime), *sorted(files.items())]:
+        for name in module.shared:
+            owners.setdefault(name, (path, module))
+    every = [*files.values(), *runtime]
+    names = sorted(
+        set(owners).union(*(s for m in every for s in (m.startup, *m.kernels.values(), *m.shared.values())))
+    )
+    readable = dict(zip(names, demangle(names), strict=True))
+    dtypes = {name: dtypes_in(readable[name]) for name, (path, _) in owners.items() if path}
+    typed = {
+        path
+        for path, module in files.items()
+        if len(set().union(*(dtypes.get(name, ()) for name in module.shared))) >= _MANY_DTYPES
+    }
+
+    def follow(name: str) -> Iterable[str]:
+        path, module = owners.get(name, (None, None))
+        # A file that is linked for one symbol also runs its static initialisers.
+        return () if module is None else module.shared[name] | module.startup if path else module.shared[name]
+
+    def needs(roots: Collection[str]) -> tuple[dict[str, list[str]], list[str]]:
+        found: dict[str, set[str]] = {}
+        reached = _closure(roots, follow)
+        for name in reached & dtypes.keys():
+            path = str(owners[name][0])
+            found.setdefault(path, set()).update(dtypes[name] if path in typed else ())
+        missing = sorted(readable[name] for name in reached if name not in owners and name not in system)
+        return {path: sorted(found[path]) for path in sorted(found)}, missing
+
+    index: dict[str, Any] = {
+        "ops": {},
+        "kernels": {},
+        "startup": {},
+        "unavailable": {},
+        "typed": sorted(typed),
+    }
+    numbers: dict[str, tuple[int, dict[str, list[str]]]] = {}
+
+    def number(helpers: dict[str, list[str]]) -> int:
+        return numbers.setdefault(repr(helpers), (len(numbers), helpers))[0]
+
+    for path, module in sorted(files.items()):
+        index["ops"] |= dict.fromkeys(module.ops, path)
+        index["startup"][path] = number(needs(module.startup)[0])
+        for key, roots in sorted(module.kernels.items()):
+            op, (helpers, missing) = key.split()[0], needs(roots | module.startup)
+            if missing:
+                index["unavailable"][op] = missing[0]
+            else:
+                index["kernels"].setdefault(op, []).append([path, key, number(helpers)])
+    return index | {"needs": [helpers for _, helpers in numbers.values()]}
+
+
+def _closure(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> set[str]:
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        for name in successors(pending.pop()):
+            if name not in seen:
+                seen.add(name)
+                pending.append(name)
+    return seen
