@@ -21,7 +21,7 @@ class Programs:
 
     def __init__(self, shop: Workshop) -> None:
         self.shop = shop
-        self.toolchain = linux_toolchain(shop.catalogue.cell("classifier", "linux-x86_64"))
+        self.toolchain = linux_toolchain(shop.catalogue.target("linux-x86_64"))
 
     def program(self, main: Path, *, clblast: bool = False) -> Path:
         """`main`, linked with the engine and with cases.h's functions."""

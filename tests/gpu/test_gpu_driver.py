@@ -1,0 +1,85 @@
+"""What a -gpu target adds to a build."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from support import REPO
+
+from opkiln.catalogue.project import Catalogue
+from opkiln.drivers import slim
+from opkiln.drivers.slim.gpu import native_libraries, read_counts
+from opkiln.errors import BuildError
+
+REPORT = [
+    "seven (0.9990)",
+    "MatMul: 4 on the device, 1 on the CPU",
+    "Conv2D: 6 on the device, 0 on the CPU",
+    "Weight uploads: 5, errors: 0",
+    "Device: some GPU",
+]
+
+
+def cell_of(project, target, **more):
+    model = {"digits": {"path": "digits.pb", "outputs": ["probabilities"]}}
+    recipe = {"schema": 1, "tensorflow": "2.14.1", "targets": [target], "models": model, **more}
+    project.write("digits.pb", (REPO / "models/digits/digits.pb").read_bytes())
+    project.write("recipes/app.yaml", json.dumps(recipe))
+    return Catalogue(project.root).cell("app", target)
+
+
+@pytest.mark.parametrize("base", ["linux-x86_64", "android-armeabi-v7a", "android-arm64-v8a"])
+@pytest.mark.parametrize(("suffix", "kernels"), [("-gpu", {"matmul", "conv"}), ("-gpu-matmul", {"matmul"})])
+def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, kernels):
+    plain, offloading = (slim.workspace_of(cell_of(project, target)) for target in (base, base + suffix))
+    (feature,) = offloading.features
+    assert set(feature.objects) == {f"//gpu:{name}" for name in ("engine", "wrap", "jni", *kernels)}
+    # So every other object comes from the base target's cache.
+    assert replace(offloading, features=()) == plain
+
+
+def test_a_library_without_jni_has_no_java_entry_points(project):
+    (feature,) = slim.workspace_of(cell_of(project, "linux-x86_64-gpu", library={"jni": False})).features
+    assert "//gpu:jni" not in feature.objects
+
+
+def test_parity_is_forced_on_pocl_where_it_can_run_and_always_without_opencl(project):
+    project.write("targets/board.yaml", "schema: 1\nos: linux\nabi: aarch64\nrequires: [gpu-conv]\n")
+    names = {
+        target: [step.name for step in slim.steps(cell_of(project, target)) if "OpenCL" in step.name]
+        for target in ("linux-x86_64", "linux-x86_64-gpu", "board", "android-arm64-v8a-gpu")
+    }
+    assert names == {
+        "linux-x86_64": [],
+        "linux-x86_64-gpu": ["verify digits without OpenCL", "verify digits on OpenCL"],
+        "board": ["verify digits without OpenCL"],
+        "android-arm64-v8a-gpu": [],
+    }
+
+
+def test_the_manifest_names_every_library_that_android_opens_by_name(project):
+    loader = (REPO / "bazel/gpu/engine/opencl.cc").read_text()
+    opened = re.findall(
+        r'^ *"(lib[^"]+)",$', loader.split("#ifdef __ANDROID__")[1].split("#else")[0], re.MULTILINE
+    )
+    assert list(native_libraries(cell_of(project, "android-arm64-v8a-gpu").target)) == opened != []
+    assert native_libraries(cell_of(project, "android-arm64-v8a").target) == ()
+
+
+def test_counts_are_added_up():
+    assert read_counts(REPORT, expect_device=True) == (10, 1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "expect_device", "problem"),
+    [
+        (REPORT[:1], True, "did not say where its ops ran"),
+        ([*REPORT[:4], "No device: no OpenCL library was found"], True, "found no OpenCL device"),
+        (REPORT, False, "found an OpenCL device"),
+        ([line.replace("errors: 0", "errors: 2") for line in REPORT], True, "after an OpenCL error"),
+    ],
+)
+def test_parity_that_did_not_test_the_offload_fails(lines, expect_device, problem):
+    with pytest.raises(BuildError, match=problem):
+        read_counts(lines, expect_device=expect_device)
