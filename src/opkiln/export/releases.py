@@ -25,7 +25,8 @@ pypi:
   - python: "{python}"
     packages: [{wheels}]
     exclude: [{unused}]
-remove: [opt/env/include, "opt/env/lib/*/tensorflow*/include", opt/env/share/terminfo, usr/share/doc, usr/share/locale]
+remove: [opt/env/include, "opt/env/lib/*/tensorflow*/include", opt/env/share/terminfo, usr/share/doc, \
+usr/share/locale]
 """
 _RELEASE = """\
 schema: 1
@@ -38,7 +39,7 @@ _UNUSED = ("libclang", "tensorboard", "tensorflow-io-gcs-filesystem", "tensorflo
 
 
 def add_release(workshop: Workshop, name: str, *, descriptors: bool = False) -> list[Path]:
-    """Returns the files written. A container or release file that exists is kept, and its tables dumped again."""
+    """Returns the files written. Existing container and release files are kept; tables are dumped again."""
     if not re.fullmatch(r"[1-9][0-9]?\.[0-9]{1,3}(\.[0-9]{1,3})?", name):
         mend = "give one from 1.0.0 on, such as 1.12.0; 1.12 means its last patch release"
         raise InputError(f'"{name[:40]}" is not a version of TensorFlow', mend=mend)

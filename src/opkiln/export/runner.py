@@ -1,4 +1,4 @@
-"""Run graphs in a release's real C++ session. A batch shares one process, as loading TensorFlow is the cost."""
+"""Run graphs in a release's real C++ session. A batch shares one process: loading is the cost."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from opkiln.containers.jobs import Job, Mount, Outcome
 from opkiln.containers.workshop import Workshop
 from opkiln.graphs.messages import ConfigProto, serialize
+from opkiln.graphs.saved import LoadStep
 from opkiln.graphs.tensors import Array, Shape
 from opkiln.resources import PACKAGE
 
@@ -24,6 +25,7 @@ class Trial:
     graph: bytes
     fetch: Sequence[str] = ()
     feeds: Sequence[Mapping[str, Array]] = ()
+    setup: Sequence[LoadStep] = ()
     seconds: int = RUN_SECONDS
 
 
@@ -45,14 +47,25 @@ class Result:
 
 
 def run_trials(
-    workshop: Workshop, container: str, trials: Sequence[Trial], *, onednn: bool = False
+    workshop: Workshop,
+    container: str,
+    trials: Sequence[Trial],
+    *,
+    model: Path | None = None,
+    onednn: bool = False,
 ) -> list[Result]:
-    """Grappler is off, and so is oneDNN unless asked for: both run graphs that a device cannot."""
+    """Grappler is off, and so is oneDNN unless asked for: both run graphs that a device cannot.
+
+    `model` is the folder that the paths of the trials' setup steps are in.
+    """
     with workshop.store.workdir() as folder:
         config = _config().hex()
         jobs = [_write(folder, index, trial) | {"config": config} for index, trial in enumerate(trials)]
         (folder / "jobs.json").write_text(json.dumps(jobs))
-        run_worker(workshop, container, "session.py", folder, env={"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))})
+        # With one thread and Eigen's own matrix product, the numbers do not depend on this machine.
+        env = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0"}
+        mounts = [Mount(model.resolve(), "/model")] if model else []
+        run_worker(workshop, container, "session.py", folder, mounts=mounts, env=env)
         return [_read(folder, index, trial) for index, trial in enumerate(trials)]
 
 
@@ -72,7 +85,7 @@ def run_worker(
 
 
 def _config() -> bytes:
-    config = ConfigProto()
+    config = ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
     grappler = config.graph_options.rewrite_options
     grappler.disable_meta_optimizer = True
     # Before 1.11 there is no main switch.
@@ -90,7 +103,12 @@ def _write(folder: Path, index: int, trial: Trial) -> dict[str, object]:
     names = list(trial.feeds[0]) if trial.feeds else []
     for run, feeds in enumerate(trial.feeds):
         np.savez(folder / f"{index}.{run}.in.npz", *(feeds[name] for name in names))
-    return {"feed": names, "fetch": list(trial.fetch), "runs": len(trial.feeds), "seconds": trial.seconds}
+    setup = [
+        {"targets": step.targets, "paths": {name: f"/model/{path}" for name, path in step.paths.items()}}
+        for step in trial.setup
+    ]
+    runs = {"feed": names, "fetch": list(trial.fetch), "runs": len(trial.feeds)}
+    return {**runs, "setup": setup, "seconds": trial.seconds}
 
 
 def _read(folder: Path, index: int, trial: Trial) -> Result:

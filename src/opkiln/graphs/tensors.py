@@ -135,3 +135,12 @@ def from_array(array: Array) -> Message:
     else:
         tensor.tensor_content = array.tobytes()
     return tensor
+
+
+def fill_in_zeros(tensor: Message) -> None:
+    """TensorFlow 2 stores zeros as no values at all, which TensorFlow 1's Python cannot read."""
+    if tensor.dtype in _NUMPY and not tensor.tensor_content and element_count(tensor):
+        listed = getattr(tensor, _NUMPY[tensor.dtype][1])
+        if not listed:
+            zero = b"" if tensor.dtype == STRING else False if tensor.dtype == BOOL else 0
+            listed.extend([zero] * (2 if tensor.dtype in (COMPLEX64, COMPLEX128) else 1))

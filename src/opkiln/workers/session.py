@@ -82,14 +82,16 @@ class CApi:
     def close(self, session: Any) -> None:
         self.checked("TF_DeleteDeprecatedSession", None, session)
 
-    def run(self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str]) -> List[Any]:
+    def run(
+        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str]
+    ) -> List[Any]:
         def names(items: Any) -> Any:
             return (c_char_p * len(items))(*[item.encode() for item in items])
 
         inputs = (c_void_p * len(feeds))(*[self.tensor(array) for array in feeds.values()])
         outputs = (c_void_p * len(fetch))()
         fed, fetched = (names(feeds), inputs, len(feeds)), (names(fetch), outputs, len(fetch))
-        self.checked("TF_Run", None, session, None, *(*fed, *fetched, None, 0, None))
+        self.checked("TF_Run", None, session, None, *(*fed, *fetched, names(targets), len(targets), None))
         return [self.array(c_void_p(output)) for output in outputs]
 
     def tensor(self, array: Any) -> c_void_p:
@@ -185,8 +187,9 @@ class Swig:
         return value
 
     def open(self, config: bytes) -> Any:
-        del config  # These releases have no Grappler to switch off.
-        return self.checked(self.api.TF_NewDeprecatedSession(self.api.TF_NewSessionOptions(), self.status))
+        options = self.api.TF_NewSessionOptions()
+        self.checked(self.api._TF_SetConfig(options, config, self.status))
+        return self.checked(self.api.TF_NewDeprecatedSession(options, self.status))
 
     def load(self, session: Any, graph: bytes) -> None:
         self.checked(self.api.TF_ExtendGraph(session, graph, self.status))
@@ -194,15 +197,17 @@ class Swig:
     def close(self, session: Any) -> None:
         self.checked(self.api.TF_DeleteDeprecatedSession(session, self.status))
 
-    def run(self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str]) -> List[Any]:
+    def run(
+        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str]
+    ) -> List[Any]:
         fed = {
             name.encode(): array.astype(object) if array.dtype.kind == "S" else array
             for name, array in feeds.items()
         }
-        names = [name.encode() for name in fetch]
+        names, nodes = ([name.encode() for name in items] for items in (fetch, targets))
         arrays = [
             np.asarray(a)
-            for a in self.checked(self.api.TF_Run(session, None, fed, names, [], self.status, None))
+            for a in self.checked(self.api.TF_Run(session, None, fed, names, nodes, self.status, None))
         ]
         return [array.astype("S") if array.dtype == object else array for array in arrays]
 
@@ -243,6 +248,9 @@ def run_job(api: Any, stem: str, job: Dict[str, Any]) -> Dict[str, Any]:
             return dict(result, shapes=api.shapes(graph))
         session = api.open(bytes.fromhex(job["config"]))
         api.load(session, graph)
+        for step in job["setup"]:
+            paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
+            api.run(session, paths, [], step["targets"])
     except RefusedError as error:
         return dict(result, error=str(error))
     for index in range(job["runs"]):
@@ -250,7 +258,7 @@ def run_job(api: Any, stem: str, job: Dict[str, Any]) -> Dict[str, Any]:
         with np.load("{}.{}.in.npz".format(stem, index)) as arrays:
             feeds = {name: arrays["arr_{}".format(i)] for i, name in enumerate(job["feed"])}
         try:
-            np.savez("{}.{}.out.npz".format(stem, index), *api.run(session, feeds, job["fetch"]))
+            np.savez("{}.{}.out.npz".format(stem, index), *api.run(session, feeds, job["fetch"], []))
             result["runs"].append(None)
         except RefusedError as error:
             result["runs"].append(str(error))

@@ -1,0 +1,78 @@
+"""`export`."""
+
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.check import MODEL_HELP, tensor_names
+from opkiln.commands.support import command, required, workshop
+from opkiln.errors import InputError, suggest
+
+_FORMATS = ("graphdef", "openvino")
+
+
+@command(
+    repeated=["input", "output"],
+    **MODEL_HELP,  # type: ignore[arg-type]
+    to="The file to write; for openvino, the folder.",
+    samples='An .npz file with arrays "in|TENSOR", and "out|TENSOR" where known. Default: seeded inputs.',
+    producer="The TensorFlow that made the model. Default: inferred.",
+    format="graphdef or openvino.",
+    precision="For openvino: fp32 or fp16.",
+)
+def export(
+    _: Context,
+    model: str | None = None,
+    tensorflow: str | None = None,
+    target: str | None = None,
+    input: list[str] | None = None,
+    output: list[str] | None = None,
+    samples: str | None = None,
+    producer: str | None = None,
+    format: str = "graphdef",
+    precision: str | None = None,
+    to: str | None = None,
+    engine: str | None = None,
+    offline: bool = False,
+) -> None:
+    """Write a graph that is proven to give the model's numbers on a TensorFlow, or say why none can."""
+    path, destination = Path(required(model, "--model")), Path(required(to, "--to"))
+    inputs, outputs, arrays = tensor_names(input), tensor_names(output), Path(samples) if samples else None
+    if format.lower() not in _FORMATS:
+        raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))
+    if format.lower() == "openvino":
+        from opkiln.openvino import export_command
+
+        with workshop(engine, offline) as shop:
+            print(
+                export_command(
+                    path,
+                    destination,
+                    workshop=shop,
+                    producer=producer,
+                    inputs=inputs,
+                    outputs=outputs,
+                    samples=arrays,
+                    precision=precision or "fp32",
+                )
+            )
+        return
+    if precision:
+        raise InputError("--precision applies only to --format openvino", mend="leave it out")
+    from opkiln.export.graph import export_file
+    from opkiln.graphs.runtime import Runtime
+
+    with workshop(engine, offline) as shop:
+        release = shop.catalogue.release(required(tensorflow, "--tensorflow"))
+        runtime = Runtime(shop.catalogue, release, shop.catalogue.target(target) if target else None)
+        exported = export_file(
+            shop,
+            path,
+            runtime,
+            destination,
+            producer=producer,
+            inputs=inputs,
+            outputs=outputs,
+            samples=arrays,
+        )
+    print(exported.report(destination))

@@ -1,0 +1,132 @@
+"""Get what only the producer can give: a Keras model's graph, and the contents of variables and tables."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from opkiln.catalogue.release import Release
+from opkiln.containers.jobs import Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.digests import data_digest, path_digest
+from opkiln.errors import BuildError, InputError
+from opkiln.export.runner import Trial, run_trials, run_worker
+from opkiln.graphs import attrs, saved, state
+from opkiln.graphs.cut import Cut
+from opkiln.graphs.messages import Graph, Message, serialize
+from opkiln.graphs.models import Model, read_model
+from opkiln.graphs.order import assemble, needed
+from opkiln.graphs.tensors import from_array, node_of
+from opkiln.resources import PACKAGE
+
+_KERAS_WORKER = "keras_to_saved_model.py"
+
+
+def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
+    """The model itself, or for a Keras model the SavedModel that Keras makes of it, which the store keeps."""
+    if model.graph is not None:
+        return model
+
+    def make(entry: Path) -> None:
+        title = f"load the Keras model in TensorFlow {producer.version}"
+        with workshop.reporter.step(title), workshop.store.workdir() as folder:
+            path = model.path.resolve()
+            (folder / "name").write_bytes(os.fsencode(path.name))
+            run_worker(
+                workshop, producer.worker, _KERAS_WORKER, folder, mounts=[Mount(path.parent, "/model")]
+            )
+            if (folder / "error").exists():
+                raise BuildError(
+                    f"Keras cannot load this model in TensorFlow {producer.version}",
+                    where=str(model.path),
+                    log=[
+                        line[:300] for line in (folder / "error").read_text(errors="replace").splitlines()[:8]
+                    ],
+                    mend="name the release that made it as its producer. If it has custom or Lambda layers, "
+                    "whose code opkiln does not have, export it as a SavedModel and give that",
+                )
+            shutil.move(folder / "saved", entry / "saved")
+
+    parts = [
+        path_digest(model.path),
+        workshop.digest(producer.worker),
+        path_digest(PACKAGE / "workers" / _KERAS_WORKER),
+    ]
+    return read_model(workshop.store.entry("steps", f"keras-{data_digest(parts)[:32]}", make) / "saved")
+
+
+def load_steps(model: Model, cut: Cut) -> list[saved.LoadStep]:
+    """What to run before the model: restoring its variables and filling its tables, if it has any."""
+    if model.meta is None or model.weights is None:
+        return []
+    ops = {node.op for node in cut.needed().values()}
+    steps = []
+    if ops & {*state.VARIABLES}:
+        if not Path(f"{model.weights}.index").is_file() and not model.weights.is_file():
+            mend = "copy the whole folder, with its .index and .data files"
+            raise InputError(f"its weights are missing: there is no {model.weights}.index", mend=mend)
+        steps.append(saved.restore_step(model.meta, str(model.weights.relative_to(model.path))))
+    if any("HashTable" in op for op in ops):
+        steps.append(saved.table_step(model.meta))
+    return [step for step in steps if step]
+
+
+def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> Graph:
+    """The cut graph as its producer runs it: functions, variables and training branches all in place."""
+    roots = [*cut.signature.input_names, *cut.signature.output_names]
+    roots += [name for step in steps for name in (*step.targets, *step.paths)]
+    if missing := [name for name in roots if node_of(name) not in cut.nodes]:
+        raise InputError(
+            f'the model names "{missing[0]}" to load it, which is not in its graph', mend="export it again"
+        )
+    graph = assemble(needed(cut.nodes, roots).values(), cut.graph)
+    if cut.graph.library.function:
+        graph.library.CopyFrom(cut.graph.library)
+    return graph
+
+
+def read_contents(
+    workshop: Workshop, model: Model, producer: Release, cut: Cut, steps: list[saved.LoadStep]
+) -> state.Contents:
+    """Load the model as the producer's C++ loader does, and fetch what each variable and table holds."""
+    if not steps:
+        return {}
+    graph, used = original_graph(cut, steps), cut.needed()
+    filled = {node_of(node.input[0]) for node in used.values() if node.op in state.FILLS}
+    fetches: dict[str, list[str]] = {}
+    for name, node in used.items():
+        if node.op == "VarHandleOp":
+            read = graph.node.add(name=f"{name}/opkiln_read", op="ReadVariableOp", input=[name])
+            attrs.put(read, "dtype", "type", attrs.get(node, "dtype"))
+            fetches[name] = [f"{read.name}:0"]
+        elif node.op in state.VARIABLES:
+            fetches[name] = [f"{name}:0"]
+        elif node.op in state.TABLES and name not in filled:
+            op = node.op.replace("HashTable", "LookupTableExport")
+            read = graph.node.add(name=f"{name}/opkiln_read", op=op, input=[name])
+            attrs.put(read, "Tkeys", "type", attrs.get(node, "key_dtype"))
+            attrs.put(read, "Tvalues", "type", attrs.get(node, "value_dtype"))
+            fetches[name] = [f"{read.name}:0", f"{read.name}:1"]
+    if not fetches:
+        return {}
+    trial = Trial(
+        serialize(graph), [tensor for tensors in fetches.values() for tensor in tensors], [{}], steps
+    )
+    with workshop.reporter.step(f"read the weights in TensorFlow {producer.version}"):
+        (run,) = run_trials(workshop, producer.worker, [trial], model=model.path)[0].runs
+        if run.error:
+            raise InputError(
+                f"TensorFlow {producer.version} cannot load this {model.kind}",
+                where=str(model.path),
+                log=[line[:300] for line in run.error.splitlines()[:5]],
+                mend="check that its files are whole, and name the release that made it as its producer",
+            )
+    return {name: _tensors([run.outputs[tensor] for tensor in tensors]) for name, tensors in fetches.items()}
+
+
+def _tensors(arrays: list[np.ndarray]) -> tuple[Message, ...]:
+    if len(arrays) == 2:  # A table comes out in the order of its hashes, which may differ from run to run.
+        order = np.argsort(arrays[0], kind="stable")
+        arrays = [array[order] for array in arrays]
+    return tuple(map(from_array, arrays))

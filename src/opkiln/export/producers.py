@@ -1,0 +1,37 @@
+"""Choose the release that stands for the TensorFlow which made a model."""
+
+from opkiln.catalogue.project import Catalogue
+from opkiln.catalogue.release import Release
+from opkiln.graphs.models import Model
+from opkiln.graphs.tables import Tables, version_key
+
+#: A frozen graph need not say who made it. 1.14 is the first that runs nearly all graphs of its era.
+_UNSTATED_GRAPH_VERSION = 38
+#: Later wheels come with Keras 3.
+_LAST_WITH_KERAS_2 = (2, 15)
+
+
+def choose_producer(catalogue: Catalogue, model: Model | None, named: str | None = None) -> Release:
+    """The named release, or else the oldest one that is new enough. With no model to go by, the newest."""
+    if named:
+        return catalogue.release(named)
+    tables, releases = Tables(catalogue), catalogue.files("releases")
+    names = [name for name in tables.paths if name in releases]
+    if model is None:
+        return catalogue.release(names[-1])
+    if model.graph is None:
+        is_keras_2 = version_key(model.made_by or "3") < (3,)
+        fitting = [name for name in names if not is_keras_2 or version_key(name)[:2] <= _LAST_WITH_KERAS_2]
+        return catalogue.release((fitting or names)[-1])
+    graph = model.graph
+    ops = {node.op for node in graph.node}.union(
+        *({n.op for n in f.node_def} for f in graph.library.function)
+    )
+    ops = {op for op in ops if op in tables.newest}
+    for name in names:
+        table = tables[name]
+        is_new_enough = table.graph_def_version >= (graph.versions.producer or _UNSTATED_GRAPH_VERSION)
+        is_new_enough &= version_key(table.version)[:2] >= version_key(model.made_by or "0")[:2]
+        if is_new_enough and all(op in table for op in ops):
+            return catalogue.release(name)
+    return catalogue.release(names[-1])

@@ -1,0 +1,147 @@
+"""The producer's answers, on inputs that move them enough to prove something."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opkiln.containers.workshop import Workshop
+from opkiln.errors import BuildError
+from opkiln.export import seeds
+from opkiln.export.runner import Result, Trial, run_trials
+from opkiln.export.seeds import Feeds
+from opkiln.export.source import Source
+from opkiln.graphs.tensors import Shape
+from opkiln.verify.compare import compare, has_nan, magnitude, spread
+from opkiln.verify.samples import Sample
+
+#: Inputs that move every output by this share of its size need no better ones.
+_LIVELY = 0.02
+_GIVE_SAMPLES = 'give real inputs as samples: numpy.savez("samples.npz", **{"in|TENSOR": array})'
+_NEEDS_ONEDNN = ("NHWC", "NDHWC", "dilat")
+
+
+@dataclass(frozen=True)
+class Reference:
+    samples: list[Sample]
+    shapes: dict[str, list[Shape]]
+    """What the producer's shape inference knows of the nodes of the source's graph."""
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    samples: list[Sample]
+    flaw: str | None = None
+
+    @property
+    def liveliness(self) -> tuple[int, float]:
+        """How many outputs move, and how far the stillest of those does."""
+        runs = [[sample.outputs[name] for sample in self.samples] for name in self.samples[0].outputs]
+        shares = [spread(arrays) / (magnitude(arrays) or 1.0) for arrays in runs]
+        moving = [share for share in shares if share > 1e-5]
+        return len(moving), min(moving, default=0.0)
+
+    @property
+    def is_lively(self) -> bool:
+        return not self.flaw and self.liveliness >= (len(self.samples[0].outputs), _LIVELY)
+
+
+def reference_samples(workshop: Workshop, source: Source) -> list[Sample]:
+    return reference(workshop, source).samples
+
+
+def reference(workshop: Workshop, source: Source) -> Reference:
+    """Run the user's samples, or seeded ones, through the model as it was given."""
+    given = [sample.inputs for sample in source.samples]
+    others = seeds.seeded(source.net, source.signature, given[0] if given else None)
+    first = (
+        [*given, *(seeds.shuffled(given[0]) if len(given) < seeds.RUNS else ())]
+        if given
+        else next(others, [])
+    )
+    if not first:
+        raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
+    with workshop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
+        onednn = False
+        result, shapes = _run(workshop, source, [first], onednn, Trial(source.plain))
+        if any(word in (result.error or "") for word in _NEEDS_ONEDNN):  # Some layouts run on a CPU only so.
+            onednn = True
+            (result,) = _run(workshop, source, [first], onednn)
+        best = _attempt(source, first, result, len(given) or len(first))
+        if given:
+            _require_agreement(source, best)
+        if not best.is_lively and (rest := list(itertools.islice(others, 15))):
+            results = _run(workshop, source, rest, onednn)
+            attempts = [
+                _attempt(source, feeds, r, len(feeds)) for feeds, r in zip(rest, results, strict=True)
+            ]
+            # With the user's samples, only runs of the same shapes could be added, and they are.
+            kept = best.samples if given else []
+            usable = [_Attempt([*kept, *a.samples]) for a in attempts if not a.flaw]
+            usable = usable if best.flaw else [best, *usable]
+            lively = (attempt for attempt in usable if attempt.is_lively)
+            best = next(lively, None) or max(usable, key=lambda attempt: attempt.liveliness, default=best)
+        if best.flaw:
+            cause = f"on seeded inputs in TensorFlow {source.producer.version}, the model as given"
+            raise _flawed(
+                cause, best.flaw, f"{_GIVE_SAMPLES}, or name the release that made it as its producer"
+            )
+    return Reference(best.samples, shapes.shapes)
+
+
+def _run(
+    workshop: Workshop, source: Source, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
+) -> list[Result]:
+    """Each set's first run is repeated at its end, to show whether the model is random."""
+    trials = [
+        Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup)
+        for feeds in sets
+    ]
+    folder = source.model.path if source.setup else None
+    return run_trials(workshop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
+
+
+def _attempt(source: Source, feeds: list[Feeds], result: Result, required: int) -> _Attempt:
+    """The first `required` runs must work. Those after them are kept if they do."""
+    samples = []
+    for at, (inputs, run) in enumerate(zip(feeds, result.runs, strict=False)):
+        with_nan = [name for name, array in run.outputs.items() if has_nan(array)]
+        if at < required and (run.error or with_nan):
+            return _Attempt([], f"fails\n{run.error}" if run.error else f"gives NaN in {with_nan[0]}")
+        if not run.error and not with_nan:
+            samples.append(Sample(inputs, run.outputs))
+    first, again = result.runs[0].outputs, result.runs[-1].outputs
+    if not all(np.array_equal(first[name], again.get(name, ())) for name in first):
+        random = [
+            name for name, node in source.net.nodes.items() if "Random" in node.op or "Multinomial" in node.op
+        ]
+        return _Attempt(
+            [], "gives different answers to the same input" + (f', by way of "{random[0]}"' if random else "")
+        )
+    return _Attempt(samples)
+
+
+def _require_agreement(source: Source, attempt: _Attempt) -> None:
+    cause = f"on the samples in TensorFlow {source.producer.version}, the model as given"
+    if attempt.flaw:
+        mend = "check the samples, export the model in inference mode, or name the release that made it as its producer"
+        raise _flawed(cause, attempt.flaw, mend)
+    # The added runs stand on both sides, so that they count towards each output's spread.
+    got = [sample.outputs for sample in attempt.samples]
+    stated = [sample.outputs for sample in source.samples]
+    expected = [{**outputs, **(stated[at] if at < len(stated) else {})} for at, outputs in enumerate(got)]
+    if wrong := [
+        f"{output.name} {output.mismatch}" for output in compare(expected, got).outputs if output.mismatch
+    ]:
+        raise BuildError(
+            f"{cause} does not give the samples' outputs: {wrong[0]}",
+            mend="record the samples again with this model, or leave their out| arrays out",
+        )
+
+
+def _flawed(cause: str, flaw: str, mend: str) -> BuildError:
+    first, *log = flaw.splitlines()
+    return BuildError(
+        f"{cause} {first}, so nothing can be proven", log=[line[:300] for line in log[:5]], mend=mend
+    )

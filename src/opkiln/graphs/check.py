@@ -1,0 +1,186 @@
+"""Every reason why a model will not run on a runtime, and which of them `export` can mend."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opkiln.graphs import state
+from opkiln.graphs.cut import Cut, Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
+from opkiln.graphs.findings import Finding, describe, from_failures
+from opkiln.graphs.functions import inline
+from opkiln.graphs.lower import Lowering
+from opkiln.graphs.messages import Graph, copied
+from opkiln.graphs.models import Model, blaming, read_model
+from opkiln.graphs.net import Net
+from opkiln.graphs.offload import offload_faults
+from opkiln.graphs.order import needed
+from opkiln.graphs.prepare import Rewrites, prepare
+from opkiln.graphs.runtime import Runtime
+from opkiln.graphs.signature import Signature, TensorSpec
+from opkiln.graphs.tensors import node_of
+
+
+@dataclass(frozen=True)
+class Report:
+    runtime: str
+    signature: Signature
+    findings: list[Finding]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def runs(self) -> bool:
+        return not self.findings
+
+    def as_data(self) -> dict[str, object]:
+        return {
+            "runs": self.runs,
+            "findings": [finding.as_data() for finding in self.findings],
+            "inputs": [spec.as_data() for spec in self.signature.inputs],
+            "outputs": [spec.as_data() for spec in self.signature.outputs],
+            "notes": self.notes,
+        }
+
+    def text(self, path: Path) -> str:
+        lines = [f"{path} {'shows no reason not to run' if self.runs else 'will not run'} in {self.runtime}"]
+        lines += [f"  input   {spec}" for spec in self.signature.inputs]
+        lines += [f"  output  {spec}" for spec in self.signature.outputs]
+        lines += [*describe(self.findings), *(f"note: {note}" for note in self.notes)]
+        if self.findings and all(finding.fixable for finding in self.findings):
+            lines.append("`opkiln export` with the same flags and --to FILE can mend all of this")
+        return "\n".join(lines)
+
+
+def check_file(
+    path: Path, runtime: Runtime, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+) -> Report:
+    with blaming(path):
+        return check(read_model(path), runtime, Request([TensorSpec(name) for name in inputs], outputs))
+
+
+def check(model: Model, runtime: Runtime, request: Request) -> Report:
+    """Changes the model's graph. What is fixable is found by trying the rewrites, without their proof."""
+    notes = [runtime.platform.caveat] if runtime.platform and runtime.platform.caveat else []
+    findings = []
+    if model.kind != "frozen graph":
+        findings.append(
+            Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
+        )
+    if model.graph is None:
+        notes.append("a Keras model has no graph until Keras builds it, so only `export` can judge its ops")
+        return Report(runtime.name, Signature(), findings, notes)
+    request = with_serving_tensors(model, request)
+    net = open_net(model, runtime.tables, request)
+    signature = resolve(net, request)
+    if not signature.outputs:
+        notes.append("no output could be inferred, so every node was judged as if it were needed")
+    findings += _version_findings(model.graph, runtime)
+    if model.kind == "frozen graph":
+        found, made_for = _as_it_is(net, model.graph, runtime, signature)
+        if not found and not offload_faults(net, runtime.pinned):
+            return Report(runtime.name, signature, findings, notes)
+    trimmed = (
+        cut(net, model.graph, signature)
+        if signature.outputs
+        else Cut(model.graph, net.nodes, signature, {}, [])
+    )
+    contents = state.blank_contents(trimmed.nodes) if model.kind != "frozen graph" else {}
+    plain = prepare(trimmed, runtime.tables, contents, Rewrites())
+    if model.kind != "frozen graph":
+        found, made_for = _node_findings(plain, runtime, plain.nodes, plain.nodes), {}
+    return Report(
+        runtime.name, signature, findings + _with_verdicts(found, plain, runtime, trimmed, made_for), notes
+    )
+
+
+def lower_or_refuse(
+    net: Net, runtime: Runtime, signature: Signature, rewrites: Rewrites, *, trusting: bool = False
+) -> list[Finding]:
+    """Lower a prepared graph. Returns what stops it; with `trusting`, not what more shapes might mend."""
+    blocking = [*state.state_problems(net, net.nodes), *unfed_problems(net, net.nodes, signature)]
+    refusals = [
+        Finding(node.name, node.op, problem.kind, problem.message, False) for node, problem in blocking
+    ]
+    failures = Lowering(net, runtime, signature.output_names, rewrites).run()
+    kept = needed(net.nodes, [*signature.input_names, *signature.output_names]) or net.nodes
+    refused = {finding.node for finding in refusals}
+    failures = [
+        f
+        for f in failures
+        if f.node in kept and f.node not in refused and not (trusting and f.for_want_of_shapes)
+    ]
+    net.nodes = kept
+    faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
+    return refusals + from_failures(failures, net) + faults
+
+
+def _version_findings(graph: Graph, runtime: Runtime) -> list[Finding]:
+    version = runtime.table.graph_def_version
+    if graph.versions.min_consumer <= version and version not in graph.versions.bad_consumers:
+        return []
+    message = f"the graph asks for graph version {graph.versions.min_consumer} or later, or bars {version}, which is {runtime.release}'s"
+    return [Finding("", "", "version", message, True)]
+
+
+def _as_it_is(
+    net: Net, graph: Graph, runtime: Runtime, signature: Signature
+) -> tuple[list[Finding], dict[str, str]]:
+    """The findings for the file as it stands, and for each node that lowering makes, the call that it is for."""
+    fed = {node_of(name) for name in signature.input_names}
+    found: list[Finding] = []
+    made_for: dict[str, str] = {}
+    if graph.library.function:
+        inlined = inline({name: copied(node) for name, node in net.nodes.items()}, graph, runtime.tables)
+        for call in inlined.calls:
+            problems = (
+                runtime.problems(net, call)
+                if runtime.tables.op(call.op) and call.op not in runtime.table
+                else []
+            )
+            found += [
+                Finding(
+                    call.name,
+                    call.op,
+                    "function",
+                    f"{p.message}; it calls into the graph's function library",
+                    True,
+                )
+                for p in problems
+            ]
+        net, made_for = (
+            Net(needed(inlined.nodes, inlined.nodes), runtime.tables, net.graph_version),
+            inlined.scaffolding,
+        )
+    live = needed(net.nodes, signature.output_names, stop=fed) if signature.outputs else net.nodes
+    found += _node_findings(net, runtime, (n for n in net.nodes if n not in made_for), live.keys() - fed)
+    unfed = [name for name in live if name not in fed]
+    blocking = [*state.state_problems(net, unfed), *unfed_problems(net, unfed, signature)]
+    return found + [Finding(node.name, node.op, p.kind, p.message, True) for node, p in blocking], made_for
+
+
+def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Iterable[str]) -> list[Finding]:
+    needed_names = set(live)
+    return [
+        Finding(name, net.nodes[name].op, problem.kind, problem.message, True)
+        for name in names
+        for problem in runtime.problems(net, net.nodes[name])
+        if problem.certain and (problem.at_load or name in needed_names)
+    ]
+
+
+def _with_verdicts(
+    found: list[Finding], plain: Net, runtime: Runtime, trimmed: Cut, made_for: dict[str, str]
+) -> list[Finding]:
+    refusals = {
+        r.node: r for r in lower_or_refuse(plain, runtime, trimmed.signature, Rewrites(), trusting=True)
+    }
+    for name, refusal in list(refusals.items()):
+        refusals.setdefault(made_for.get(name, name), refusal)
+    judged = [
+        finding.refused(refusals[finding.node]) if finding.node in refusals else finding for finding in found
+    ]
+    named = {(finding.node, finding.kind) for finding in found}
+    return judged + [
+        r
+        for name, r in refusals.items()
+        if (name, r.kind) not in named and name == r.node and name not in made_for
+    ]
