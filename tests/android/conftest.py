@@ -1,5 +1,11 @@
 import pytest
 import stand_in_ndk
+from android_builds import classifier_project, picture_reader, with_tiny_library
+
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import slim
+from opkiln.pipeline.build import build_cells
+from opkiln.pipeline.execute import plan
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +17,31 @@ def _no_ndk_of_this_machine(monkeypatch):
 @pytest.fixture(scope="session")
 def ndk(shop, tmp_path_factory):
     return stand_in_ndk.make(tmp_path_factory.mktemp("my ndk"), shop)
+
+
+@pytest.fixture(scope="session")
+def build(ndk, tmp_path_factory):
+    """Builds the classifier for some targets around a tiny library. Returns dist/<recipe>."""
+
+    def run(*targets):
+        project = classifier_project(tmp_path_factory.mktemp("app"), targets)
+        with pytest.MonkeyPatch.context() as patch, Workshop.open(project.root) as shop:
+            patch.setenv("ANDROID_NDK_HOME", str(ndk))
+            patch.setattr(slim, "android_steps", with_tiny_library)
+            for built in build_cells(shop.catalogue.cells(), shop):
+                if built.error:
+                    raise built.error
+            assert {step.action for cell in shop.catalogue.cells() for step in plan(cell, shop)} == {"cached"}
+        return project.root / "dist/app"
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def dist(build):
+    return build("android-universal", "android-armeabi-v7a", "android-arm64-v8a")
+
+
+@pytest.fixture(scope="session")
+def read_picture(shop, tmp_path_factory):
+    return picture_reader(shop, tmp_path_factory.mktemp("pictures"))

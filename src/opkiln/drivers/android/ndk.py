@@ -24,6 +24,7 @@ TOOLS = (CLANG, "bin/ld.lld", "lib/libxml2.so*", "lib/libc++*.so*", "lib/x86_64-
 HEADERS = ("lib/clang/18/include/**",)
 LIBRARIES = ("lib/clang/18/lib/linux/libclang_rt.builtins-*.a", "lib/clang/18/lib/linux/*/lib*.a")
 SYSROOT_HEADERS = ("usr/include/**",)
+NOTICES_FOLDER = "licenses/own-android-ndk"
 _NOTICES = ("NOTICE", "NOTICE.toolchain")
 
 
@@ -72,7 +73,7 @@ def _record(work: Work) -> Record:
     home = ndk_home()
     ndk = _read(home or work.shop.tree(PINNED).path, work.cell)
     if home:  # Its C++ library is linked in. `package` adds the pinned NDK's notices by itself.
-        notices = work.dist / "licenses/android-ndk"
+        notices = work.dist / NOTICES_FOLDER
         for name in filter(lambda name: (home / name).is_file(), _NOTICES):
             notices.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(home / name, notices / name)

@@ -1,0 +1,108 @@
+"""The steps that follow an Android library: inspect it, wrap it for Java and Gradle, and sign the demo."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from opkiln.catalogue.android import abi_of
+from opkiln.catalogue.project import Cell
+from opkiln.drivers.android import sign
+from opkiln.drivers.android.app import AAR, JAR, LIBRARY, OVERLAY, TOOLS, UNSIGNED, App
+from opkiln.drivers.android.demo import Demo, NoClassifier, demo_inputs, make_demo
+from opkiln.drivers.android.ndk import api_level_of
+from opkiln.drivers.exports import export_name
+from opkiln.drivers.steps import Record, Step, Work
+from opkiln.resources import code
+from opkiln.verify.apk import check_library, check_package, store_warnings
+
+APK, UNIVERSAL = "demo.apk", "universal"
+_NOT_RUN = "nothing has run on Android: install the demo, or build a Linux target to run the same kernels"
+
+
+def single_abi_targets(cell: Cell) -> list[str]:
+    """The recipe's Android targets that compile a library."""
+    targets = [cell.catalogue.target(name) for name in cell.recipe.targets]
+    return [target.name for target in targets if target.os == "android" and target.driver != UNIVERSAL]
+
+
+def inspect_step(cell: Cell) -> Step:
+    abis = sorted({abi_of(cell.catalogue.target(name)).name for name in single_abi_targets(cell)})
+    abi, api_level = abi_of(cell.target), api_level_of(cell.target)
+    notes = [
+        _NOT_RUN,
+        *([] if cell.recipe.library.jni else ["with `jni: false` there is no jar, AAR or demo"]),
+    ]
+
+    def run(work: Work) -> Record:
+        data = (work.results["library"].dist / LIBRARY).read_bytes()
+        checks = check_library(LIBRARY, data, abi, api_level=api_level)
+        return {"evidence": "built", "checks": checks, "warnings": store_warnings(abis), "notes": notes}
+
+    inputs = {"target": [abi.name, api_level], "recipe": [abis, notes], "opkiln": _code("verify/apk.py")}
+    return Step("inspect", run, lambda _: inputs, needs=["library"])
+
+
+def app_steps(cell: Cell, app: App, libraries: Mapping[str, str]) -> list[Step]:
+    """`libraries` names, by ABI, the earlier result that holds its library."""
+    wants_demo = "demo" in cell.recipe.artifacts
+    exports = [export_name(model) for model in cell.recipe.models] if wants_demo else []
+    java = Step(
+        "java",
+        partial(_java, app, libraries, wants_demo),
+        inputs=lambda _: {
+            "app": [vars(app), list(libraries), wants_demo],
+            "demo": demo_inputs(cell) if wants_demo else None,
+            "Bazel files": OVERLAY,
+            "opkiln": _code(
+                "drivers/android/app.py", "drivers/android/demo.py", "verify/apk.py", "verify/jni.py"
+            ),
+        },
+        needs=[*libraries.values(), *exports],
+        containers=app.containers,
+        publish="library" in cell.recipe.artifacts,
+    )
+    signing = Step(
+        "sign",
+        partial(_sign, list(libraries)),
+        inputs=lambda _: {"opkiln": _code("drivers/android/sign.py", "verify/apk.py")},
+        needs=["java"],
+        containers=[sign.JDK, TOOLS],
+    )
+    return [java, signing] if wants_demo else [java]
+
+
+def _code(*names: str) -> list[Path]:
+    return code("drivers/android/steps.py", *names)
+
+
+def _java(app: App, libraries: Mapping[str, str], wants_demo: bool, work: Work) -> Record:
+    demo, notes = _first_classifier(work) if wants_demo else (None, [])
+    files = {abi: work.results[result].dist / LIBRARY for abi, result in libraries.items()}
+    checks = app.build(work.shop, files, demo.assets if demo else {}, work.out)
+    for name in (JAR, AAR):
+        shutil.move(work.out / name, work.dist)
+    return {"evidence": "built", "checks": checks, "notes": notes, "warnings": demo.warnings if demo else []}
+
+
+def _first_classifier(work: Work) -> tuple[Demo | None, list[str]]:
+    reasons = []
+    for model in work.cell.recipe.models:
+        export = work.results[export_name(model)]
+        files = (export.dist / f"{model}.pb", export.path / f"{model}.json", export.path / f"{model}.npz")
+        try:
+            return make_demo(work.cell, model, *files), []
+        except NoClassifier as reason:
+            reasons.append(f"{model} is no image classifier: {reason}")
+    return None, [f"there is no {APK}, since {'; '.join(reasons) or 'the recipe has no model'}"]
+
+
+def _sign(abis: Sequence[str], work: Work) -> Record:
+    unsigned = work.results["java"].path / UNSIGNED
+    if not unsigned.exists():
+        return {}
+    sign.sign(work.shop, unsigned, sign.debug_key(work.shop), work.dist / APK)
+    return {
+        "checks": [*check_package(work.dist / APK, abis, [LIBRARY]), f"apksigner verifies {APK}"],
+        "notes": [f"{APK} is signed with Bazel's public debug key; `opkiln sign` uses your own"],
+    }

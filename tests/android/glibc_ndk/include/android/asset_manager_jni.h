@@ -1,0 +1,1 @@
+#include <android/asset_manager.h>

@@ -1,0 +1,121 @@
+"""The real TensorFlow, compiled by the Android toolchain over glibc, under the real jar on an ARM JVM."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stand_in_ndk
+from android_builds import classifier_project, compile_java
+from support import REPO
+
+from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import bazel, slim
+from opkiln.drivers.android.app import JAR, LIBRARY
+from opkiln.drivers.android.ndk import CLANG, PREBUILT
+from opkiln.drivers.exports import export_steps
+from opkiln.drivers.slim.library import selection_of
+from opkiln.errors import BuildError
+from opkiln.pipeline.execute import execute
+from opkiln.verify.apk import check_library
+from opkiln.verify.jni import check_jni
+from opkiln.verify.samples import load_samples
+
+pytestmark = pytest.mark.full
+
+HERE, TARGET, GLIBC = Path(__file__).parent, "android-armeabi-v7a", "usr/arm-linux-gnueabi"
+
+
+@pytest.fixture(scope="module")
+def glibc_ndk(shop, tmp_path_factory):
+    """Debian's armel glibc and libc++ 18, each file where the NDK keeps its own."""
+    home = stand_in_ndk.outline(tmp_path_factory.mktemp("glibc-ndk"))
+    top, debian = home / PREBUILT, shop.tree("sysroot-armel").path
+    include, lib = top / "sysroot/usr/include", top / "sysroot/usr/lib/arm-linux-androideabi"
+    for source, place in {
+        shop.tree(stand_in_ndk.COMPILERS).path / "opt/env/lib/clang/18/include": top / "lib/clang/18/include",
+        debian / GLIBC / "include": include,
+        debian / "usr/lib/llvm-18/include": include,
+        HERE / "glibc_ndk/include": include,
+    }.items():
+        shutil.copytree(source, place, dirs_exist_ok=True)
+    for path in (*(debian / GLIBC).glob("lib/*.*"), *debian.glob("usr/lib/gcc-cross/*/14/*.*")):
+        if path.is_file():
+            shutil.copy(path, lib / "21")
+    shutil.copy(debian / "usr/lib/llvm-18/lib/libc++.a", lib / "libc++_static.a")
+    shutil.copy(debian / "usr/lib/llvm-18/lib/libc++abi.a", lib)
+    shutil.copy(HERE / "glibc_ndk/clang-18", top / CLANG)
+    stand_in_ndk.write(lib / "21/libc.so", "GROUP(libc.so.6 libc_nonshared.a AS_NEEDED(ld-linux.so.3))")
+    for name in ("liblog.a", "libandroid.a"):
+        stand_in_ndk.write(lib / "21" / name, stand_in_ndk.EMPTY_ARCHIVE)
+    return home
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return classifier_project(tmp_path_factory.mktemp("real"), [TARGET])
+
+
+@pytest.fixture(scope="module")
+def library(glibc_ndk, app, tmp_path_factory):
+    """Taken from Bazel, since the library step would refuse it."""
+    with pytest.MonkeyPatch.context() as patch, Workshop.open(app.root) as shop:
+        patch.setenv("ANDROID_NDK_HOME", str(glibc_ndk))
+        cell, folder = shop.catalogue.cell("app", TARGET), tmp_path_factory.mktemp("workspace")
+        workspace = slim.workspace_of(cell)
+        workspace.write(folder, selection_of(cell, workspace, execute(cell, shop, export_steps(cell))).units)
+        arguments = ["--keep_going", "//:libtensorflow_inference"]
+        with bazel.build(shop, workspace.invocation(shop, folder, arguments)) as built:
+            return Path(shutil.copy(built.bin / LIBRARY, tmp_path_factory.mktemp("library")))
+
+
+def test_the_jar_and_the_demos_classifier_run_on_an_arm_jvm(shop, library, dist, read_picture, tmp_path):
+    for path in (library, dist / TARGET / JAR, dist / TARGET / "demo.apk"):
+        shutil.copy(path, tmp_path)
+    assert "98 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
+    sources = [*HERE.glob("jvm/android/**/*.java"), HERE / "jvm/RunDemo.java"]
+    sources += [
+        REPO / f"demos/android/java/org/opkiln/demo/{name}.java" for name in ("Classifier", "Picture")
+    ]
+    compile_java(shop, tmp_path, [path.relative_to(REPO) for path in sources], JAR)
+    pixels, _ = read_picture(zipfile.ZipFile(tmp_path / "demo.apk").read("assets/picture"), 8, 8, 1)
+    sample = load_samples(REPO / "models/digits/digits.npz")[0]
+    np.savetxt(tmp_path / "inputs.txt", sample.inputs["image:0"].reshape(-1, 64))
+
+    argv = [
+        *(
+            "qemu-arm",
+            "-cpu",
+            "cortex-a9",
+            "-L",
+            f"/sysroot/{GLIBC}",
+            "-E",
+            f"LD_LIBRARY_PATH=/sysroot/{GLIBC}/lib",
+        ),
+        *("/usr/lib/jvm/java-17-openjdk-armel/bin/java", "-Djava.library.path=/work", "-cp", f".:{JAR}"),
+        *("RunDemo", *map(str, pixels)),
+    ]
+    mounts = [shop.mount("sysroot-armel", "/sysroot"), Mount(tmp_path, "/work")]
+    lines = shop.run(Job("jvm-armel", argv, mounts, cwd="/work", timeout=1200)).lines
+
+    said = dict(line.split("=", 1) for line in lines if "=" in line)
+    assert (said["arch"], said["version"], said["best"]) == ("arm", "2.14.1", "seven")
+    assert said["scalars"] == "1.5 -2.25"
+    assert "GraphDef" in said["refusal"]
+    assert "CPU" in said["benchmark"]
+    scores = np.array(
+        [json.loads(line.removeprefix("scores=")) for line in lines if line.startswith("scores=")]
+    )
+    error = np.abs(scores - sample.outputs["probabilities:0"]).max()
+    print(f"{len(scores)} pictures, max abs error {error:.1e}, {library.stat().st_size:,} bytes")
+    assert error < 1e-5
+
+
+def test_a_glibc_library_is_never_published_as_an_android_one(library, glibc_ndk, app):
+    with pytest.raises(BuildError, match="linked against glibc"):
+        check_library(LIBRARY, library.read_bytes(), "armeabi-v7a")
+    assert "libc.so.6" in app.run("build", status=1, env={"ANDROID_NDK_HOME": glibc_ndk}).stderr
+    assert not (app.root / "dist/app" / TARGET).exists()
