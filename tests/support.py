@@ -18,6 +18,7 @@ class Project:
 
     def __init__(self, root):
         self.root = root
+        self.program = [sys.executable, "-m", "opkiln"]
         root.mkdir(parents=True, exist_ok=True)
 
     def write(self, name, content):
@@ -30,7 +31,7 @@ class Project:
 
     def start(self, *arguments, env=None, **options):
         return subprocess.Popen(
-            [sys.executable, "-m", "opkiln", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             cwd=self.root,
             env=os.environ | {name: str(value) for name, value in (env or {}).items()},
             text=True,

@@ -68,7 +68,7 @@ def _flags(remote: Remote, jobs: int | None) -> list[str]:
         "--remote_retries=2",
     ]
     if remote.executes:
-        flags += ["--spawn_strategy=remote,sandboxed,local", f"--jobs={jobs or EXECUTOR_JOBS}"]
+        flags.append(f"--jobs={jobs or EXECUTOR_JOBS}")  # Local fallbacks keep to --local_cpu_resources.
     return flags + [f"--remote_default_exec_properties={k}={v}" for k, v in remote.properties.items()]
 
 

@@ -8,16 +8,24 @@ from pathlib import Path
 from opkiln import __version__
 from opkiln.catalogue.base import SCHEMA
 from opkiln.catalogue.project import Cell
+from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, file_digest, json_text, path_digest, walk
 from opkiln.drivers import EVIDENCE
 from opkiln.drivers.steps import Record, Step, Work
 from opkiln.errors import BuildError
+from opkiln.pipeline.components import components_of
+from opkiln.pipeline.licences import write_licences
+from opkiln.pipeline.provenance import PROVENANCE, provenance
+from opkiln.pipeline.sbom import SBOM, sbom
 from opkiln.resources import code
 
 MANIFEST = "manifest.json"
+DESCRIPTIONS = (MANIFEST, "report.html", SBOM, PROVENANCE)
+"""The files that hold the digests of the others."""
 
 
 def package_step(cell: Cell, steps: Sequence[Step]) -> Step:
+    containers = sorted({name for step in steps for name in step.containers})
     return Step(
         "package",
         partial(_package, steps),
@@ -27,10 +35,30 @@ def package_step(cell: Cell, steps: Sequence[Step]) -> Step:
             "catalogue": [cell.recipe, cell.target, cell.release],
             "model files": _model_digests(cell),
             "published steps": [step.name for step in steps if step.publish],
+            "shipped packages": [cell.catalogue.container(name).ships for name in containers],
         },
         needs=[step.name for step in steps],
-        containers=sorted({name for step in steps for name in step.containers}),
+        containers=containers,
     )
+
+
+def identity(cell: Cell, shop: Workshop, containers: Sequence[str]) -> Record:
+    """The part of the manifest that says what a build was made from."""
+    return {
+        "schema": SCHEMA,
+        "opkiln": __version__,
+        "recipe": cell.recipe.name,
+        "target": cell.target.name,
+        "tensorflow": cell.release.name,
+        "driver": cell.driver,
+        "inputs": {
+            "recipe": data_digest(cell.recipe.content()),
+            "target": data_digest(cell.target.content()),
+            "release": data_digest(cell.release.content()),
+            "models": _model_digests(cell),
+            "containers": {name: shop.digest(name) for name in containers},
+        },
+    }
 
 
 def describe_files(folder: Path) -> dict[str, dict[str, object]]:
@@ -68,27 +96,19 @@ def _package(steps: Sequence[Step], work: Work) -> Record:
         if step.publish:
             _gather(work.results[step.name].dist, work.dist)
     containers = sorted({name for step in steps for name in step.containers})
-    identity = {
-        "schema": SCHEMA,
-        "opkiln": __version__,
-        "recipe": cell.recipe.name,
-        "target": cell.target.name,
-        "tensorflow": cell.release.name,
-        "driver": cell.driver,
-        "inputs": {
-            "recipe": data_digest(cell.recipe.content()),
-            "target": data_digest(cell.target.content()),
-            "release": data_digest(cell.release.content()),
-            "models": _model_digests(cell),
-            "containers": {name: work.shop.digest(name) for name in containers},
-        },
-    }
-    manifest = merge_records([*(work.results[step.name].record for step in steps), identity])
+    manifest = merge_records(
+        [*(work.results[step.name].record for step in steps), identity(cell, work.shop, containers)]
+    )
     if "evidence" not in manifest:
         raise BuildError(f"no step of {cell.id} verified its outputs, so nothing is published")
+    components = components_of(steps, work.shop)
+    write_licences(components, work.shop, work.dist)
     locks = {name: work.shop.lock(name) for name in containers}
     page = report_page({**manifest, "outputs": describe_files(work.dist)}, locks)
     (work.dist / REPORT).write_text(page, encoding="utf-8")
+    for name, describe in ((SBOM, sbom), (PROVENANCE, provenance)):
+        document = describe({**manifest, "outputs": describe_files(work.dist)}, components)
+        (work.dist / name).write_text(json_text(document), encoding="utf-8")
     manifest["outputs"] = describe_files(work.dist)
     (work.dist / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
     return manifest

@@ -1,0 +1,46 @@
+"""`vendor`."""
+
+import shlex
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln import progress
+from opkiln.commands.support import command, required, workshop
+
+
+@command(
+    repeated=["target"],
+    to="The bundle's folder. An existing bundle is added to.",
+    with_opkiln="Also keep this opkiln and its dependencies, as wheels.",
+)
+def vendor(
+    _: Context,
+    to: str | None = None,
+    recipe: str | None = None,
+    target: list[str] | None = None,
+    with_opkiln: bool = False,
+    offline: bool = False,
+) -> None:
+    """Gather every download of some builds into a bundle, for `build --offline`."""
+    from opkiln.pipeline import vendor as pipeline
+
+    bundle = Path(required(to, "--to"))
+    with workshop(offline=offline) as shop:
+        files = pipeline.vendor(shop.catalogue.cells(recipe, target or ()), shop, bundle)
+        print(f"{bundle}: {len(files)} files, {progress.size(sum(file.stat().st_size for file in files))}")
+        if with_opkiln:
+            from opkiln.pipeline.wheelhouse import PYTHON, write_wheelhouse
+
+            write_wheelhouse(shop.store, wheels := bundle / "opkiln-wheels")
+            pip = [
+                f"python{PYTHON}",
+                "-m",
+                "pip",
+                "install",
+                "--no-index",
+                f"--find-links={wheels}",
+                "opkiln",
+            ]
+            print(f"to install: {shlex.join(pip)}")
+    print(f"to build: OPKILN_BUNDLE={shlex.quote(str(bundle))} opkiln build --offline")

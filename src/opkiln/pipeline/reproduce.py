@@ -1,0 +1,117 @@
+"""Build a cell again from nothing but its downloads, as if on another machine, and compare with dist/."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opkiln.catalogue.project import Catalogue, Cell
+from opkiln.containers.tree import UID
+from opkiln.containers.workshop import Workshop
+from opkiln.digests import walk
+from opkiln.drivers.capacity import BYTES_PER_COMPILE, Capacity
+from opkiln.errors import InputError
+from opkiln.pipeline.build import publish
+from opkiln.pipeline.execute import execute, steps_of
+from opkiln.pipeline.package import DESCRIPTIONS, MANIFEST, identity
+from opkiln.settings import Settings
+from opkiln.store.cache import Store, remove
+from opkiln.verify.reproduce import Difference, differences
+
+KEPT = ".reproduced"
+"""The folder in dist/ that keeps a second build that differs."""
+
+
+@dataclass(frozen=True)
+class Reproduced:
+    id: str
+    files: int
+    differences: list[Difference]
+    """The causes first, then the files that only describe them."""
+
+
+def reproduce(cell: Cell, shop: Workshop) -> Reproduced:
+    """An existing dist/ is the first build, and is never changed: it may be a release from elsewhere."""
+    dist = shop.catalogue.root / "dist"
+    first, kept = dist / cell.id, dist / KEPT / cell.id
+    if first.exists():
+        _require_same_inputs(cell, shop, first)
+    else:
+        with shop.reporter.section(f"{cell.id}, first build"):
+            publish(_build(cell, shop), first)
+    with (
+        shop.reporter.section(f"{cell.id}, second build"),
+        elsewhere(shop, replace(shop.settings, remote=None)) as other,
+    ):
+        second = _build(other.catalogue.cell(cell.recipe.name, cell.target.name), other)
+        found = sorted(differences(first, second), key=lambda difference: difference.file in DESCRIPTIONS)
+        if found:
+            publish(second, kept)
+        else:
+            remove(kept)
+        return Reproduced(cell.id, sum(entry.is_file() for _, entry in walk(second)), found)
+
+
+@contextmanager
+def elsewhere(shop: Workshop, settings: Settings) -> Iterator[Workshop]:
+    """The same project with an empty store, and another path, user, umask, time zone and job count.
+
+    Only downloads are shared, and their hashes are checked on each use.
+    """
+    jobs = Capacity.measure().jobs(settings.jobs, BYTES_PER_COMPILE)
+    shop.store.lease("blobs")
+    with shop.store.workdir() as work, _another_environment():
+        cache, project = work / "another cache", work / "another project"
+        cache.mkdir()
+        (cache / "blobs").symlink_to(shop.store.folder("blobs"))
+        project.symlink_to(shop.catalogue.root)
+        catalogue = Catalogue(project)
+        catalogue.root = project
+        varied = replace(settings, cache=cache, uid=UID + 234, jobs=jobs - 1 if jobs > 2 else jobs + 1)
+        with Store(varied, shop.reporter) as store:
+            yield Workshop(catalogue, store)
+
+
+@contextmanager
+def _another_environment() -> Iterator[None]:
+    zone = "OPK-13:45" if time.localtime().tm_gmtoff <= 0 else "OPK+11:30"
+    changes = {"TZ": zone, "USER": "reproducer", "LOGNAME": "reproducer"}
+    before = {name: os.environ.get(name) for name in changes}
+    umask = os.umask(0o077)
+    try:
+        os.umask(0o022 if umask == 0o077 else 0o077)
+        os.environ.update(changes)
+        time.tzset()
+        yield
+    finally:
+        os.umask(umask)
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+        time.tzset()
+
+
+def _build(cell: Cell, shop: Workshop) -> Path:
+    return execute(cell, shop, steps_of(cell, shop))["package"].dist
+
+
+def _require_same_inputs(cell: Cell, shop: Workshop, first: Path) -> None:
+    """A build from other inputs would differ for no interesting reason, after a long wait."""
+    now = identity(cell, shop, steps_of(cell, shop)[-1].containers)
+    try:
+        then = json.loads((first / MANIFEST).read_bytes())
+        changed = [name for name, value in now["inputs"].items() if then["inputs"][name] != value]
+        changed += ["version of opkiln"] if then["opkiln"] != now["opkiln"] else []
+    except (OSError, ValueError, LookupError, TypeError):
+        changed = ["unknown, since its manifest cannot be read"]
+    if changed:
+        raise InputError(
+            f"it was built from other inputs than the project has now (changed: {', '.join(changed)})",
+            where=f"dist/{cell.id}",
+            mend="run `opkiln build` first, or check out the revision that it was built from",
+        )

@@ -1,0 +1,73 @@
+"""An offline bundle: every file that some builds may download, named by its sha256."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from opkiln import __version__
+from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.project import Cell
+from opkiln.containers.engines import bubblewrap
+from opkiln.containers.terms import require_acceptance
+from opkiln.containers.workshop import Workshop
+from opkiln.digests import file_digest, json_text
+from opkiln.errors import InputError
+from opkiln.pipeline.execute import steps_of
+from opkiln.store import blobs
+from opkiln.store.files import settled, write_whole, writing
+from opkiln.store.sources import Download
+
+INDEX = "bundle.json"
+
+
+def vendor(cells: Sequence[Cell], shop: Workshop, bundle: Path) -> list[Path]:
+    """Add what `cells` need to the bundle, mending damaged files, and return the files that they need."""
+    _read_index(bundle)  # Refuses a wrong folder before the downloads.
+    downloads = needed_downloads(cells, shop)
+    files = blobs.fetch(shop.store, downloads)
+    kept = []
+    with settled(bundle / "blobs"):
+        builds, names = _read_index(bundle)
+        for part in bundle.glob("blobs/.*.part"):  # Left by a kill.
+            part.unlink()
+        for download, file in zip(downloads, files, strict=True):
+            kept.append(copy_verified(file, bundle / "blobs" / file.name))
+            names[file.name] = download.name
+        builds |= {cell.id for cell in cells}
+        index = {"schema": SCHEMA, "opkiln": __version__, "builds": sorted(builds), "files": names}
+        write_whole(bundle / INDEX, json_text(index).encode())
+    return sorted(set(kept))
+
+
+def needed_downloads(cells: Sequence[Cell], shop: Workshop) -> list[Download]:
+    steps = [step for cell in cells for step in steps_of(cell, shop)]
+    downloads = [download for step in steps for download in step.downloads]
+    for name in sorted({bubblewrap.CONTAINER, *(name for step in steps for name in step.containers)}):
+        require_acceptance(shop.catalogue.container(name), shop.settings)
+        downloads += shop.lock(name).downloads()
+    return downloads
+
+
+def copy_verified(blob: Path, to: Path) -> Path:
+    """A real copy, not a link, so that the bundle and the cache cannot damage each other."""
+    if not to.is_file() or file_digest(to) != blob.name:
+        with blob.open("rb") as source, writing(to) as file:
+            shutil.copyfileobj(source, file, 2**20)
+    return to
+
+
+def _read_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
+    if bundle.exists() and not bundle.is_dir():
+        raise InputError(f"{bundle} is not a folder", mend="give --to a folder")
+    try:
+        index = json.loads((bundle / INDEX).read_bytes())
+        return set(index["builds"]), dict(index["files"])
+    except FileNotFoundError:
+        return set(), {}
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            "this is not a bundle's index",
+            where=str(bundle / INDEX),
+            mend="delete it, or choose another folder",
+        ) from None

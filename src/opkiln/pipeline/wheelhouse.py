@@ -1,0 +1,76 @@
+"""This very opkiln and its dependencies as wheels, so that a bundle needs only Python, years later."""
+
+import shutil
+import sys
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from opkiln import __version__
+from opkiln.catalogue.container import PyPI
+from opkiln.containers.ecosystems import pypi
+from opkiln.errors import MachineError
+from opkiln.pipeline.vendor import copy_verified
+from opkiln.resources import DATA, PACKAGE
+from opkiln.store import blobs
+from opkiln.store.cache import Store
+from opkiln.store.files import replacing
+from opkiln.store.sources import Download, run_uv
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_ADDED_BY_INSTALLERS = ("INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
+
+
+def write_wheelhouse(store: Store, folder: Path) -> None:
+    """The versions are those installed here; the files are for this Python on Linux x86_64."""
+    if store.settings.offline:
+        raise MachineError("--with-opkiln needs the network", mend="leave out --offline, or --with-opkiln")
+    pins = tuple(f"{name}=={version}" for name, version in sorted(_installed_dependencies().items()))
+    packages = pypi.resolve(PyPI(packages=pins, python=PYTHON), "", store)
+    downloads = [Download("pypi", package.path, package.sha256, package.size) for package in packages]
+    with replacing(folder) as staged:
+        for download, file in zip(downloads, blobs.fetch(store, downloads), strict=True):
+            copy_verified(file, staged / download.name)
+        if DATA.is_relative_to(PACKAGE):
+            _pack_installed(staged / f"opkiln-{__version__}-py3-none-any.whl")
+        else:
+            _build_checkout(store, staged)
+
+
+def _installed_dependencies() -> dict[str, str]:
+    versions: dict[str, str] = {}
+    pending = [Requirement("opkiln")]
+    while pending:
+        parent = pending.pop()
+        for child in map(Requirement, metadata.requires(parent.name) or ()):
+            name = canonicalize_name(child.name)
+            wanted = not child.marker or any(
+                child.marker.evaluate({"extra": e}) for e in ("", *parent.extras)
+            )
+            if wanted and name not in versions:
+                versions[name] = metadata.version(name)
+                pending.append(child)
+    return versions
+
+
+def _pack_installed(wheel: Path) -> None:
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for file in metadata.files("opkiln") or ():
+            if file.parts[0] != ".." and file.suffix != ".pyc" and file.name not in _ADDED_BY_INSTALLERS:
+                archive.write(str(file.locate()), str(file))
+
+
+def _build_checkout(store: Store, folder: Path) -> None:
+    with store.workdir() as work:
+        done = run_uv("build", "--wheel", f"--python={sys.executable}", f"--out-dir={work}", str(DATA))
+        if done.returncode:
+            raise MachineError(
+                "cannot build opkiln's own wheel",
+                log=done.stderr.splitlines()[-10:],
+                mend="check the network",
+            )
+        for wheel in work.glob("*.whl"):
+            shutil.copyfile(wheel, folder / wheel.name)
