@@ -1,0 +1,89 @@
+"""Convert a graph with OpenVINO, then run the files that will be published, as a user's program would.
+
+usage: openvino_convert.py FOLDER
+
+FOLDER holds job.json and model.pb; model.xml and model.bin go to FOLDER/out. The inputs come from rows.jsonl
+through out/preprocess.py if there is one, else from feeds.npy. The outputs go to openvino.npy, and a refusal
+to failure.json.
+"""
+
+import itertools
+import json
+import os
+import runpy
+import sys
+from typing import Any, Dict, Iterator
+
+import numpy as np
+
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing OpenVINO would report usage.
+import openvino as ov  # noqa: E402
+
+
+def feeds_from_rows(job: Any) -> Iterator[Dict[str, Any]]:
+    """The rows that TensorFlow answered. Half of the made-up ones go in as text, as a CSV file gives them."""
+    features = runpy.run_path("out/preprocess.py")["features"]
+    with open("rows.jsonl") as source, open("tensorflow.npy", "rb") as answers:
+        for text in source:
+            entry, kept = json.loads(text), np.load(answers).tolist()
+            if not kept:
+                continue
+            for _ in job["outputs"]:
+                np.load(answers)
+            rows = [{name: cells[row] for name, cells in entry["cells"].items()} for row in kept]
+            for row in [] if entry["lines"] else rows[::2]:
+                row.update({name: None if cell == [] else str(cell) for name, cell in row.items()})
+            yield features(rows)
+
+
+def feeds_from_arrays(job: Any) -> Iterator[Dict[str, Any]]:
+    with open("feeds.npy", "rb") as file:
+        for _ in range(job["runs"]):
+            yield {entry["name"]: np.load(file) for entry in job["inputs"]}
+
+
+def convert(job: Any, first: Dict[str, Any]) -> None:
+    shapes = {}
+    for entry in job["inputs"]:
+        sizes = [None] * first[entry["name"]].ndim if entry["shape"] is None else entry["shape"]
+        shapes[entry["tensor"]] = ov.PartialShape([-1 if size is None else size for size in sizes])
+    model = ov.convert_model("model.pb", input=shapes, output=[entry["tensor"] for entry in job["outputs"]])
+    for port in model.inputs:
+        entry = next(entry for entry in job["inputs"] if entry["tensor"] in port.get_names())
+        port.get_node().set_friendly_name(entry["name"])
+        port.get_tensor().set_names({entry["name"], *entry["aliases"]})
+    for port, entry in zip(model.outputs, job["outputs"]):
+        port.get_tensor().set_names({entry["name"], *entry["aliases"]})
+    ov.save_model(model, "out/model.xml", compress_to_fp16=job["precision"] == "fp16")
+
+
+def run(job: Any) -> None:
+    feeds = feeds_from_arrays(job) if "runs" in job else feeds_from_rows(job)
+    first = next(feeds)
+    convert(job, first)
+    # On a CPU with bfloat16, OpenVINO would otherwise compute in that.
+    compiled = ov.Core().compile_model("out/model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    with open("openvino.npy", "wb") as file:
+        for feed in itertools.chain([first], feeds):
+            results = compiled(feed)
+            for index in range(len(job["outputs"])):
+                np.save(file, results[index])
+    with open("version.txt", "w") as text:
+        text.write(ov.get_version().partition("-")[0])
+
+
+def main() -> None:
+    os.chdir(sys.argv[1])
+    with open("job.json") as file:
+        job = json.load(file)
+    try:
+        run(job)
+    except MemoryError:
+        raise
+    except Exception as error:  # OpenVINO's failures have no common class.
+        with open("failure.json", "w") as file:
+            json.dump({"message": f"{type(error).__name__}: {error}"}, file)
+
+
+if __name__ == "__main__":
+    main()
