@@ -1,0 +1,104 @@
+"""The containers of a build: checked against what the release claims of them, and put together for Bazel."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from opkiln.catalogue.android import NDK_VARIABLE, Ndk, own_ndk, read_ndk
+from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import bazel
+from opkiln.drivers.upstream import pairs
+from opkiln.drivers.upstream.plan import NDK, SDK, Plan
+from opkiln.errors import InputError
+from opkiln.graphs.tables import version_key
+
+_DOWNLOADS = "/downloads"
+_ASK_VERSIONS = 'echo "python: $(python -V 2>&1)"; echo "jdk: $(javac -version 2>&1)"'
+
+
+def containers(plan: Plan) -> list[str]:
+    pinned_ndk = {} if os.environ.get(NDK_VARIABLE, "").strip() else {plan.ndk_container: "ndk"}
+    keys = {plan.container: "container", plan.sdk_container: "build_tools", **pinned_ndk}
+    for name, key in keys.items():
+        if name not in plan.cell.catalogue.files("containers"):
+            raise InputError(
+                f'there is no container "{name}"',
+                where=plan.where("bazel" if key == "container" and not plan.tools.container else key),
+                mend=f"write containers/{name}.yaml, starting from the built-in one of another version",
+            )
+    return list(keys)
+
+
+def users_ndk(plan: Plan) -> Ndk | None:
+    oldest, newest, purpose = _ndk_need(plan)
+    return own_ndk(oldest=oldest, newest=newest, purpose=purpose)
+
+
+def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
+    """The versions that are really there. Each mismatch would otherwise show up an hour into compiling."""
+    ndk = _ndk(plan, shop)
+    if not (ndk.home / f"platforms/android-{plan.ndk_api_level}").is_dir():
+        levels = sorted((path.name for path in ndk.home.glob("platforms/android-*")), key=version_key)
+        raise InputError(
+            f"NDK {ndk.name} has no API level {plan.ndk_api_level}",
+            where=plan.where("ndk_api_level"),
+            mend=f"use one that it has: {', '.join(levels) or 'none'}",
+        )
+    said = "\n".join(shop.run(Job(plan.container, ["sh", "-c", _ASK_VERSIONS]), check=False).lines)
+    locked = {package.name: package.version for package in shop.lock(plan.container).packages}
+    found = {
+        "bazel": locked.get("bazel"),
+        "jdk": _first(r"javac (?:1\.)?(\d+)", said),
+        "python": _first(r"python: Python (\d+\.\d+)", said),
+    }
+    for key, title in (("python", "`python`"), ("jdk", "JDK"), ("bazel", "Bazel")):
+        wanted = getattr(plan.tools, key)
+        if wanted and found[key] != str(wanted):
+            has = f"{title} {found[key]}" if found[key] else f"no {title}"
+            raise InputError(
+                f"the container {plan.container} has {has}, and this build needs {title} {wanted}",
+                where=plan.cell.catalogue.container(plan.container).where(),
+                mend=f"put that version in the container, or change `{key}` at {plan.where(key)}",
+            )
+    versions = {key: version for key, version in found.items() if version}
+    return versions | {"ndk": ndk.revision, "build_tools": plan.tools.build_tools}
+
+
+def invocation(
+    plan: Plan, shop: Workshop, workspace: Path, downloads: Path, arguments: Sequence[str]
+) -> bazel.Invocation:
+    """`downloads` is the repository cache: Bazel looks there for a file, by its sha256, before the network."""
+    from_conda = any(p.name == "bazel" and p.ecosystem == "conda" for p in shop.lock(plan.container).packages)
+    return bazel.Invocation(
+        plan.container,
+        workspace,
+        # The flag's first name, which Bazel has known since 0.4.1.
+        [*arguments, f"--experimental_repository_cache={_DOWNLOADS}"],
+        mounts=[
+            shop.mount(plan.sdk_container, SDK),
+            Mount(_ndk(plan, shop).home, NDK),
+            Mount(downloads, _DOWNLOADS, writable=True),
+        ],
+        program=None if from_conda else ["bazel", "--batch", f"--output_user_root={bazel.OUTPUT}/user"],
+        # Bazel's caches do not see the container's own compiler, which these rules use for their tools.
+        cached=False,
+    )
+
+
+def _ndk(plan: Plan, shop: Workshop) -> Ndk:
+    oldest, newest, purpose = _ndk_need(plan)
+    return users_ndk(plan) or read_ndk(
+        shop.tree(plan.ndk_container).path, oldest=oldest, newest=newest, purpose=purpose
+    )
+
+
+def _ndk_need(plan: Plan) -> tuple[int, int, str]:
+    tensorflow, version = plan.cell.release.version, plan.tools.bazel
+    return (*pairs.ndk_range(tensorflow, version), f"TensorFlow {tensorflow} with Bazel {version}")
+
+
+def _first(pattern: str, text: str) -> str | None:
+    match = re.search(pattern, text)
+    return match[1] if match else None
