@@ -21,7 +21,7 @@ def tensor_names(flags: list[str] | None) -> list[str]:
     return [name.strip() for flag in flags or () for name in flag.split(",") if name.strip()]
 
 
-@command(repeated=["input", "output"], **MODEL_HELP)  # type: ignore[arg-type]
+@command(repeated=["input", "output"], **MODEL_HELP)
 def check(
     _: Context,
     model: str | None = None,

@@ -13,7 +13,7 @@ _FORMATS = ("graphdef", "openvino")
 
 @command(
     repeated=["input", "output"],
-    **MODEL_HELP,  # type: ignore[arg-type]
+    **MODEL_HELP,
     to="The file to write; for openvino, the folder.",
     samples='An .npz file with arrays "in|TENSOR", and "out|TENSOR" where known. Default: seeded inputs.',
     producer="The TensorFlow that made the model. Default: inferred.",

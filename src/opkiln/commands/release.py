@@ -6,7 +6,7 @@ from opkiln.commands.support import command, required, workshop
 
 
 @command(
-    name="add-release",
+    "add-release",
     tensorflow="A published version, such as 1.12.0.",
     descriptors="For opkiln's own checkout: also take the protobuf messages that it reads from this version.",
 )

@@ -26,7 +26,7 @@ COMMON_HELP = {
 
 
 def command(
-    *, name: str | None = None, repeated: Sequence[str] = (), **help: str
+    called: str | None = None, /, *, repeated: Sequence[str] = (), **help: str
 ) -> Callable[[Callable[..., None]], Task[Any]]:
     """Make a task with flags only, whose failures are printed and turned into exit statuses."""
 
@@ -45,7 +45,7 @@ def command(
 
         flags = body.__code__.co_varnames[1 : body.__code__.co_argcount]
         texts = {flag: text for flag, text in (COMMON_HELP | help).items() if flag in flags}
-        return Task(guarded, name=name, positional=[], iterable=repeated, auto_shortflags=False, help=texts)
+        return Task(guarded, name=called, positional=[], iterable=repeated, auto_shortflags=False, help=texts)
 
     return decorate
 

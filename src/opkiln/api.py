@@ -1,0 +1,120 @@
+"""opkiln from Python. These names are kept stable; the other modules are not a public interface."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from os import PathLike
+from pathlib import Path
+
+from opkiln.containers.workshop import Workshop
+from opkiln.errors import BuildError, InputError, MachineError, OpkilnError
+from opkiln.export.graph import Export, export_file
+from opkiln.graphs.check import Report, check_file
+from opkiln.graphs.runtime import Runtime
+from opkiln.pipeline import execute
+from opkiln.pipeline.build import Built, build_cells
+from opkiln.pipeline.execute import Planned
+from opkiln.pipeline.lock import lock_cells
+from opkiln.progress import Reporter
+from opkiln.settings import Settings
+
+__all__ = [
+    "BuildError",
+    "Built",
+    "Export",
+    "InputError",
+    "MachineError",
+    "OpkilnError",
+    "Planned",
+    "Project",
+    "Report",
+    "Reporter",
+]
+
+_Path = str | PathLike[str]
+
+
+class Project:
+    """A folder with recipes, or any folder for `check` and `export`. Relative model paths start there.
+
+    Settings come from the OPKILN_* variables, with `engine` and `offline` on top. Nothing is printed unless
+    a `reporter` does so.
+    """
+
+    def __init__(
+        self,
+        root: _Path = ".",
+        *,
+        engine: str | None = None,
+        offline: bool = False,
+        reporter: Reporter | None = None,
+    ) -> None:
+        self.root = Path(root).resolve()
+        self._settings = Settings.load(engine=engine, offline=offline)
+        self._reporter = reporter
+
+    def lock(self, recipe: str | None = None, *, update: bool = False) -> list[str]:
+        """Resolve what is not yet pinned. Returns the files written."""
+        with self._open() as shop:
+            return lock_cells(shop.catalogue.cells(recipe), shop, update=update)
+
+    def plan(self, recipe: str | None = None, targets: Sequence[str] = ()) -> dict[str, list[Planned]]:
+        """The steps of each build, by its id, "recipe/target"."""
+        with self._open() as shop:
+            return {cell.id: execute.plan(cell, shop) for cell in shop.catalogue.cells(recipe, targets)}
+
+    def build(
+        self, recipe: str | None = None, targets: Sequence[str] = (), *, check: bool = True
+    ) -> list[Built]:
+        """Build and publish every chosen target. Then raise the first failure, unless `check` is off."""
+        with self._open() as shop:
+            outcomes = build_cells(shop.catalogue.cells(recipe, targets), shop)
+        for built in outcomes:
+            if check and built.error:
+                raise built.error
+        return outcomes
+
+    def check(
+        self,
+        model: _Path,
+        tensorflow: str,
+        *,
+        target: str | None = None,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+    ) -> Report:
+        """Every reason why the model will not run there, as `runs` and `findings`."""
+        with self._open() as shop:
+            return check_file(self.root / model, _runtime(shop, tensorflow, target), inputs, outputs)
+
+    def export(
+        self,
+        model: _Path,
+        tensorflow: str,
+        to: _Path,
+        *,
+        target: str | None = None,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        samples: _Path | None = None,
+        producer: str | None = None,
+    ) -> Export:
+        """Write a graph that is proven on that TensorFlow, or raise BuildError."""
+        with self._open() as shop:
+            return export_file(
+                shop,
+                self.root / model,
+                _runtime(shop, tensorflow, target),
+                self.root / to,
+                producer=producer,
+                inputs=inputs,
+                outputs=outputs,
+                samples=self.root / samples if samples else None,
+            )
+
+    def _open(self) -> AbstractContextManager[Workshop]:
+        return Workshop.open(self.root, self._settings, self._reporter)
+
+
+def _runtime(shop: Workshop, tensorflow: str, target: str | None) -> Runtime:
+    catalogue = shop.catalogue
+    return Runtime(catalogue, catalogue.release(tensorflow), catalogue.target(target) if target else None)

@@ -1,0 +1,148 @@
+"""Start a project around a model. Nothing that exists is overwritten."""
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from opkiln.assist.schemas import json_schema
+from opkiln.containers.workshop import Workshop
+from opkiln.digests import json_text
+from opkiln.errors import InputError, suggest
+from opkiln.export.source import model_signature
+from opkiln.graphs.models import read_model
+from opkiln.resources import DATA
+
+DEFAULT_TENSORFLOW = "2.14.1"
+WORKFLOWS = {
+    "github": {".github/workflows/opkiln.yml": "github.yml"},
+    "gitlab": {".gitlab-ci.yml": "gitlab.yml", ".gitlab/opkiln-build.yml": "gitlab-build.yml"},
+}
+
+_RECIPE = """\
+# yaml-language-server: $schema=../schemas/recipe.json
+schema: 1
+# The app's runtime. `opkiln list` shows the other releases and targets.
+tensorflow: {{ tensorflow | quoted }}
+targets: [linux-x86_64, linux-armv7]
+models:
+  {{ name | quoted }}:
+    path: {{ path | quoted }}
+    # Inferred from the model. The graph is cut at these; null is a size that varies.
+{% if inputs %}
+    inputs:
+{% endif %}
+{% for input in inputs %}
+      {{ input.pop("name") | quoted }}: {{ input | flow }}
+{% endfor %}
+    outputs: [{{ outputs | map("quoted") | join(", ") }}]
+    # samples: samples.npz  # real inputs as arrays "in|TENSOR"; without it, the proof uses seeded ones
+    # labels: labels.txt    # one class name a line, for the demo
+{% if library %}
+artifacts: [library, graphs, demo]
+{% else %}
+# opkiln does not build this version's library for Linux; it proves the graphs for the one that you have.
+artifacts: [graphs]
+{% endif %}
+"""
+
+
+@dataclass(frozen=True)
+class Started:
+    recipe: str
+    written: list[str]
+    kept: list[str]
+    """Files that were already there."""
+    notes: list[str]
+
+
+def start_project(
+    shop: Workshop,
+    model: Path,
+    *,
+    tensorflow: str | None = None,
+    name: str | None = None,
+    ci: str | None = None,
+) -> Started:
+    root = shop.catalogue.root
+    release = shop.catalogue.release(tensorflow or DEFAULT_TENSORFLOW)
+    if ci and ci.lower() not in WORKFLOWS:
+        raise InputError(f'--ci cannot be "{ci}"', mend=suggest(ci, WORKFLOWS))
+    read_model(model)  # A bad model is the first thing to hear about.
+    relative = _relative(model, root)
+    name = slug(name or (Path(os.path.abspath(model)).name if model.is_dir() else model.stem))
+    if existing := shop.catalogue.files("recipes", own=True).get(name):
+        raise InputError(
+            "this recipe already exists, and init overwrites nothing",
+            where=shop.catalogue.label(existing),
+            mend="edit it, or give another --name",
+        )
+    signature = model_signature(shop, model)
+    if not signature.outputs:
+        raise InputError(
+            "no output can be inferred from this graph",
+            where=str(model),
+            mend="cut it first with `opkiln export --output TENSOR`, and start from the result",
+        )
+    environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"quoted": lambda text: _yaml(text, '"'), "flow": _yaml}
+    recipe = environment.from_string(_RECIPE).render(
+        tensorflow=release.name,
+        name=name,
+        path=relative,
+        inputs=[{k: v for k, v in spec.as_data().items() if v is not None} for spec in signature.inputs],
+        outputs=signature.output_names,
+        library="linux" in release.drivers,
+    )
+    files = {
+        f"recipes/{name}.yaml": recipe,
+        "schemas/recipe.json": json_text(json_schema("recipe")),
+        ".gitignore": "/dist/\n",
+    }
+    for path, template in WORKFLOWS[ci.lower()].items() if ci else ():
+        files[path] = (DATA / "ci" / template).read_text(encoding="utf-8")
+    written = [path for path, text in files.items() if _create(root / path, text)]
+    notes = []
+    if relative.startswith("../"):
+        notes.append("the model lies outside this folder; move it in for others and CI to build it")
+    if b"dist" not in (root / ".gitignore").read_bytes():
+        notes.append("add /dist/ to your .gitignore")
+    return Started(name, written, [path for path in files if path not in written], notes)
+
+
+def slug(text: str) -> str:
+    """A name that is safe in paths, labels and CI: "Modèle final" gives "modele-final"."""
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c)
+    )
+    return "-".join(re.findall(r"[a-z0-9_]+", letters))[:60].rstrip("-") or "model"
+
+
+def _relative(model: Path, root: Path) -> str:
+    path = os.path.relpath(model.parent.resolve() / model.name, root)
+    if re.search(r"[\\\ud800-\udfff]", path):
+        raise InputError(
+            "the model's path holds a backslash or is not UTF-8", where=ascii(path), mend="rename it"
+        )
+    return path
+
+
+def _yaml(value: object, style: str | None = None) -> str:
+    text = yaml.safe_dump(
+        value, default_style=style, default_flow_style=True, allow_unicode=True, width=10**6
+    )
+    return text.strip()
+
+
+def _create(path: Path, text: str) -> bool:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,35 @@
+"""`init`."""
+
+from pathlib import Path
+
+from invoke.context import Context
+
+from opkiln.commands.check import MODEL_HELP
+from opkiln.commands.support import command, required, workshop
+
+
+@command(
+    model=MODEL_HELP["model"],
+    tensorflow="The app's TensorFlow. Default: 2.14.1.",
+    name="The recipe's name. Default: the model's.",
+    ci="Also write a workflow: github or gitlab.",
+)
+def init(
+    _: Context,
+    model: str | None = None,
+    tensorflow: str | None = None,
+    name: str | None = None,
+    ci: str | None = None,
+    engine: str | None = None,
+    offline: bool = False,
+) -> None:
+    """Start a project around a model, in the current folder. Overwrites nothing."""
+    from opkiln.assist.init import start_project
+
+    path = Path(required(model, "--model"))
+    with workshop(engine, offline) as shop:
+        started = start_project(shop, path, tensorflow=tensorflow, name=name, ci=ci)
+    for verb, lines in (("wrote", started.written), ("kept your", started.kept), ("note:", started.notes)):
+        for line in lines:
+            print(verb, line)
+    print("next: opkiln lock && opkiln build")
