@@ -46,9 +46,19 @@ constexpr Name Printable(Name key) {
   return key;
 }
 
-template <bool kRunsOnCpu, class Kernel>
+// One dtype shows what an op's kernel calls, and the rest would take several times as long. So only kernels
+// for float (1) and int32 (3) are instantiated, and any in OPKILN_WANTED.
+constexpr bool Examined(const Name& key) {
+  bool plain = true;
+  for (const char* at = key.text; *at; ++at) {
+    if (*at == '=') plain = plain && (at[1] == '1' || at[1] == '3') && (!at[2] || at[2] == ' ');
+  }
+  return key.runs_on_cpu && (plain || std::string_view(OPKILN_WANTED).find(key.text) != std::string_view::npos);
+}
+
+template <bool kExamined, class Kernel>
 constexpr decltype(Record::create) Creator() {
-  if constexpr (kRunsOnCpu) return Create<Kernel>;
+  if constexpr (kExamined) return Create<Kernel>;
   return nullptr;
 }
 
@@ -57,7 +67,7 @@ constexpr decltype(Record::create) Creator() {
 #define OPKILN_RECORD(id, builder, ...)                                  \
   [[gnu::used]] static constexpr ::opkiln::Record opkiln_kernel_##id = { \
       ::opkiln::Printable(OPKILN_KEY(builder)),                          \
-      ::opkiln::Creator<OPKILN_KEY(builder).runs_on_cpu, OPKILN_CLASS(__VA_ARGS__)>()};
+      ::opkiln::Creator<::opkiln::Examined(OPKILN_KEY(builder)), OPKILN_CLASS(__VA_ARGS__)>()};
 #undef REGISTER_KERNEL_BUILDER_IMPL
 #define REGISTER_KERNEL_BUILDER_IMPL(builder, is_system, ...) \
   TF_NEW_ID_FOR_INIT(OPKILN_RECORD, builder, __VA_ARGS__)

@@ -4,3 +4,8 @@ load("@//rules:toolchain.bzl", "clang_toolchain")
 package(default_visibility = ["//visibility:public"])
 
 clang_toolchain(TOOLCHAIN)
+
+filegroup(
+    name = "objcopy",
+    srcs = glob(["bin/llvm-objcopy-18"]),
+)

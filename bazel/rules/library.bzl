@@ -1,5 +1,6 @@
 """libtensorflow_inference.so: the runtime, and the kernels that selection.bzl names."""
 
+load("//:toolchain.bzl", "TOOLCHAIN")
 load("//runtime:defs.bzl", "source")
 load("//runtime:sources.bzl", "LIBRARIES", "RUNTIME")
 load(":cc.bzl", "link", "unit")
@@ -39,6 +40,20 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
         deps = ["//runtime:headers"] + headers,
     )
 
+def _mended_archives():
+    """Stripping leaves an archive with stale address-significance tables, on which lld crashes."""
+    labels = []
+    for path in TOOLCHAIN["stripped_archives"]:
+        labels.append("mended/" + path.rpartition("/")[2])
+        native.genrule(
+            name = labels[-1] + ".rule",
+            srcs = ["@sysroot//:" + path],
+            outs = [labels[-1]],
+            cmd = "$(location @compiler//:objcopy) --remove-section=.llvm_addrsig $< $@",
+            tools = ["@compiler//:objcopy", "@compiler//:linking"],
+        )
+    return labels
+
 def inference_library(name, units, tuned, exports, jni, objects, sources, linkopts):
     """Declares the library, and the demo that runs graphs on it.
 
@@ -66,9 +81,10 @@ def inference_library(name, units, tuned, exports, jni, objects, sources, linkop
         name = name,
         suffix = ".so",
         objects = [":units"] + ([":platform"] if sources else []) + objects +
-                  ["//runtime:" + group for group in RUNTIME | LIBRARIES if jni or group != "jni"],
+                  ["//runtime:" + group for group in RUNTIME | LIBRARIES if jni or group != "jni"] +
+                  _mended_archives(),
         linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name] +
-                   (["-Wl,-O2,--icf=all"] if tuned else []) + linkopts,
+                   (["-Wl,-O2,--icf=safe"] if tuned else []) + linkopts,
         version_script = ":exports",
     )
     unit(

@@ -59,7 +59,7 @@ class SlimRelease(Section):
     implies: dict[Name, tuple[Name, ...]] = Field(default_factory=dict)
     """Ops that the runtime replaces an op with."""
     brings: dict[Name, tuple[InnerPath, ...]] = Field(default_factory=dict)
-    """Files that an op needs though no symbol shows it: graph passes, and kernels written against the C API."""
+    """Files that an op needs though no symbol shows it: graph passes, and kernels that use the C API."""
     hot: tuple[str, ...] = ()
     """Patterns of the files to compile for speed. The rest are compiled for size."""
     split: tuple[InnerPath, ...] = ()

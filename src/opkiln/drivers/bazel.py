@@ -1,4 +1,4 @@
-"""Run Bazel in a container: jobs sized to the machine, its action count as progress, its failures explained."""
+"""Run Bazel in a container: jobs sized to the machine, actions as progress, failures explained."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from opkiln.progress import Reporter, size
 
 WORKSPACE, OUTPUT, DISK_CACHE = "/workspace", "/output", "/disk-cache"
 
-_PROGRESS = re.compile(r"(?:____)?\[([\d,]+) / ([\d,]+)\] (.*)")
+_PROGRESS = re.compile(r"(?:____)?\[([\d,]+) / ([\d,]+)\] ([^;]*)")
 _KILLED = re.compile(
     r"internal compiler error: Killed|Killed signal terminated program|unable to execute command: Killed"
     r"|failed: \((?:Killed|Exit 137)\)|virtual memory exhausted|LLVM ERROR: out of memory"
@@ -91,8 +91,9 @@ def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -
         f"--output_base={OUTPUT}/base",
         "build",
         *("--curses=no", "--color=no", "--progress_report_interval=5", f"--symlink_prefix={OUTPUT}/"),
-        # Bazel 6 starts more than --jobs actions while some wait on a cache; the second flag holds.
-        *(f"--jobs={jobs}", f"--local_cpu_resources={jobs}"),
+        f"--jobs={jobs}",
+        # Another `program` may be as old as Bazel 0.4.2, which must know every flag above.
+        *([] if invocation.program else [f"--local_cpu_resources={jobs}"]),
         *cache_flags,
         *invocation.arguments,
     ]
@@ -146,7 +147,7 @@ def _errors(lines: Sequence[str]) -> tuple[str, ...]:
 def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, each: int) -> MachineError:
     fewer = f"set OPKILN_JOBS={jobs // 2}, or " if jobs > 1 else ""
     return MachineError(
-        f"a compiler ran out of memory ({jobs} at a time in {size(capacity.memory)}); this is not a compiler bug",
+        f"a compiler ran out of memory ({jobs} at a time in {size(capacity.memory)}); it is no compiler bug",
         log=log[:5],
         mend=f"{fewer}give the machine or container more memory: up to {size(each)} a job. "
         "What was compiled so far is kept",

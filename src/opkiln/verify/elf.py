@@ -64,7 +64,7 @@ def read_facts(library: Path) -> Facts:
 
 
 def verify_elf(library: Path, abi: Abi, required: Collection[str], allowed: Sequence[str]) -> list[str]:
-    """Returns the checks passed. It must export all of `required`, and only what a pattern in `allowed` fits."""
+    """It must export all of `required`, and only what a pattern in `allowed` fits. Returns the checks."""
     facts = read_facts(library)
     strays = {name for name in facts.exports if not any(fnmatchcase(name, pattern) for pattern in allowed)}
     floats = {True: "hard", False: "soft"}

@@ -37,16 +37,24 @@ def listed_files(shop: Workshop, release: Release) -> list[str]:
 
 
 def make_index(shop: Workshop, release: Release, files: Sequence[str]) -> dict[str, Any]:
-    modules, runtime = compile_modules(shop, release, files, ["//:units", "//runtime:objects"])
+    modules, runtime = compile_modules(
+        shop, release, dict.fromkeys(files, ()), ["//:units", "//runtime:objects"]
+    )
+    # Some ops have no kernel for float or int32, which is all that the first pass instantiates.
+    if again := {path: keys for path, module in modules.items() if (keys := module.unexamined())}:
+        modules |= compile_modules(shop, release, again, ["//:units"])[0]
     return assemble(shop, release, modules, runtime)
 
 
 def compile_modules(
-    shop: Workshop, release: Release, files: Sequence[str], targets: Sequence[str]
+    shop: Workshop, release: Release, files: Mapping[str, Sequence[str]], targets: Sequence[str]
 ) -> tuple[dict[str, Module], list[Module]]:
-    """Those of `files`, and those of the runtime."""
+    """Those of `files`, each with the further kernels to instantiate, and those of the runtime."""
     workspace = _workspace(shop, release)
-    units = [Unit(unit_name(path), (path,), "-O0", headers=("//kernels:index",)) for path in files]
+    units = [
+        Unit(unit_name(path), (path,), "-O0", tuple(keys), headers=("//kernels:index",))
+        for path, keys in files.items()
+    ]
     with shop.store.workdir() as folder:
         workspace.write(folder, units)
         # Gigabytes of IR that is read once would only crowd the cache.

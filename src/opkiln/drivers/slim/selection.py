@@ -125,7 +125,7 @@ class _File:
 def select(
     uses: Uses, index: Index, release: SlimRelease, *, narrow: bool = True, tuned: bool = True
 ) -> Selection:
-    """With `narrow` off, helper files keep every dtype. With `tuned` off, this is the benchmark's baseline."""
+    """With `narrow` off, helper files keep every dtype. `tuned` is off for the benchmark's baseline."""
     nodes = list(_nodes(uses, release))
     if refusals := sorted({why for op, attrs in nodes if (why := index.refusal(op, attrs or {}))}):
         raise BuildError(
@@ -147,7 +147,7 @@ def select(
                 file.node_dtypes = None
             else:
                 constrained = [dtype_name(d) for kernel in kernels for d in kernel.constraints.values()]
-                file.node_dtypes.update(_MACRO_NAMES.get(d, d) for d in (*attrs.values(), *constrained))
+                file.node_dtypes.update(map(macro_name, (*attrs.values(), *constrained)))
     units, users = [], {}
     for name, paths in _groups(files, release).items():
         unit = _unit(name, paths, files[paths[0]], index, release, narrow)
@@ -209,6 +209,11 @@ def _split(unit: Unit, release: SlimRelease) -> list[Unit]:
 
 def _untuned(unit: Unit) -> Unit:
     return replace(unit, level="-O2", headers=tuple(label for label in unit.headers if label != _VIEWS))
+
+
+def macro_name(dtype: str) -> str:
+    """A dtype as TensorFlow's TF_CALL_ macros spell it."""
+    return _MACRO_NAMES.get(dtype, dtype)
 
 
 def unit_name(path: str) -> str:

@@ -21,7 +21,7 @@ _RUNTIME = {
 
 
 def apportion(link_map: str, total: int, users: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
-    """Bytes by component, which add up to `total`, and by op. Ops that share a file share its bytes evenly."""
+    """Bytes by component, which add up to `total`, and by op. Ops that share a file share its bytes."""
     components: Counter[str] = Counter()
     units: Counter[str] = Counter()
     section = ""

@@ -9,12 +9,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from opkiln.drivers.slim.selection import macro_name
+from opkiln.graphs.tensors import dtype_name
+
 _NAME = re.compile(r'@("[^"]+"|[\w.$]+)')
 _DEFINITION = re.compile(
     r'^(?:define ([^@]*)@("[^"]+"|[\w.$]+)|@("[^"]+"|[\w.$]+) = ((?:\w+ )*))', re.MULTILINE
 )
 _RECORD = re.compile(r"opkiln_(kernel|op)_\d+E?$")
 _KEY = re.compile(r'c"([^\\"]*)\\00')
+_RUNS_ON_CPU = ", i8 1 }"
 _NOT_DEFINED = ("external", "extern_weak", "available_externally")
 _NOT_SHARED = ("internal", "private", "linkonce_odr", "appending")
 _STANDARD = re.compile(
@@ -59,9 +63,22 @@ class Module:
     """One source file. Each set holds the shared symbols that something reaches without leaving the file."""
 
     ops: list[str] = field(default_factory=list)
+    keys: set[str] = field(default_factory=set)
+    """Of every CPU kernel; `kernels` has those that were instantiated."""
     kernels: dict[str, set[str]] = field(default_factory=dict)
     startup: set[str] = field(default_factory=set)
     shared: dict[str, set[str]] = field(default_factory=dict)
+
+    def unexamined(self) -> list[str]:
+        """A key for each op that has no instantiated kernel."""
+        examined = {_kind(key) for key in self.kernels}
+        firsts = {_kind(key): key for key in sorted(self.keys, reverse=True)}
+        return sorted(key for kind, key in firsts.items() if kind not in examined)
+
+    def nearest(self, key: str) -> str:
+        """The instantiated kernel of the same op that agrees with `key` on most dtypes, float first."""
+        kin = sorted(other for other in self.kernels if _kind(other) == _kind(key))
+        return max(kin, key=lambda other: len(set(other.split()) & set(key.split())))
 
 
 def read_module(ir: str) -> Module:
@@ -78,8 +95,9 @@ def read_module(ir: str) -> Module:
             key = _KEY.findall(body)[0]
             if record[1] == "op":
                 module.ops.append(key)
-            elif "ptr null" not in body:
-                kernels.append((key, name))
+            elif _RUNS_ON_CPU in body:
+                module.keys.add(key)
+                kernels += [] if "ptr null" in body else [(key, name)]
         uses[name] = set(_NAME.findall(body if ' c"' not in body else re.sub(r' c"[^"]*"', "", body)))
         if not set(linkage) & set(_NOT_SHARED):
             shared.add(name)
@@ -158,13 +176,30 @@ def link_modules(
     for path, module in sorted(files.items()):
         index["ops"] |= dict.fromkeys(module.ops, path)
         index["startup"][path] = number(needs(module.startup)[0])
-        for key, roots in sorted(module.kernels.items()):
-            op, (helpers, missing) = key.split()[0], needs(roots | module.startup)
+        examined = {key: needs(roots | module.startup) for key, roots in module.kernels.items()}
+        for key in sorted(module.keys):
+            op, like = key.split()[0], module.nearest(key)
+            helpers, missing = examined[like]
+            helpers = {helper: _retyped(used, like, key) for helper, used in helpers.items()}
             if missing:
                 index["unavailable"][op] = missing[0]
             else:
                 index["kernels"].setdefault(op, []).append([path, key, number(helpers)])
     return index | {"needs": [helpers for _, helpers in numbers.values()]}
+
+
+def _kind(key: str) -> str:
+    """A key without its dtypes."""
+    return re.sub(r"=\d+", "", key)
+
+
+def _retyped(dtypes: list[str], like: str, key: str) -> list[str]:
+    """What the kernel `key` calls a helper with, given that the kernel `like` calls it with `dtypes`."""
+    numbers = zip(re.findall(r"=(\d+)", like), re.findall(r"=(\d+)", key), strict=True)
+    pairs = [(macro_name(dtype_name(int(old))), macro_name(dtype_name(int(new)))) for old, new in numbers]
+    # An int32 may as well be an index, so it stays.
+    replaced = {old for old, _ in pairs} - {"int32"}
+    return sorted((set(dtypes) - replaced) | {new for old, new in pairs if old in dtypes})
 
 
 def _closure(roots: Iterable[str], successors: Callable[[str], Iterable[str]]) -> set[str]:

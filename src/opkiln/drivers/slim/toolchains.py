@@ -49,6 +49,8 @@ class Toolchain:
     link_flags: tuple[str, ...]
     abi: Abi
     runner: Runner | None
+    stripped_archives: tuple[str, ...] = ()
+    """Static libraries in `sysroot` that were stripped after compiling, and so need mending for lld."""
     sources: tuple[str, ...] = ()
     """Files of TensorFlow's that only this platform needs."""
     folders: Mapping[Path, str] = field(default_factory=dict, repr=False)
@@ -128,6 +130,7 @@ def debian_toolchain(
             *(f"{flag}{top}/{folder}" for folder in (gcc, f"{libc}/lib") for flag in ("-B", "-L")),
             *(f"-L{top}/{libcxx}/lib", "-l:libc++.a", "-l:libc++abi.a", "-l:libatomic.a", "-lm"),
         ),
+        stripped_archives=(f"{libcxx}/lib/libc++.a", f"{libcxx}/lib/libc++abi.a"),
         abi=abi,
         runner=Runner(_RUNNER, emulator, f"under {qemu[0]}", mounts)
         if qemu

@@ -21,7 +21,7 @@ SOURCES, _PROTOC = "/sources", "/protoc"
 _OVERLAY = ("BUILD", "kernels", "repositories", "rules", "runtime", "shims", "stubs")
 _TOOLCHAIN_FIELDS = (
     *("cpu", "clang", "flags", "c_flags", "cxx_flags", "link_flags"),
-    *("tools", "headers", "libraries", "sysroot_headers", "sysroot_libraries"),
+    *("tools", "headers", "libraries", "sysroot_headers", "sysroot_libraries", "stripped_archives"),
 )
 
 

@@ -1,0 +1,206 @@
+"""The main job, for real: Bazel, TensorFlow's source, ARMv7 and qemu. A cold run compiles for minutes."""
+
+import json
+import shutil
+import time
+
+import numpy as np
+import pytest
+from support import REPO, Project
+
+from opkiln.catalogue.project import Catalogue
+from opkiln.containers.jobs import JobError
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import bazel
+from opkiln.drivers.exports import export_name
+from opkiln.drivers.slim import workspace_of
+from opkiln.drivers.slim.running import prove, run_demo
+from opkiln.drivers.slim.selection import Index
+from opkiln.drivers.slim.workspace import LIBRARY
+from opkiln.drivers.steps import Result
+from opkiln.errors import BuildError
+from opkiln.graphs.messages import GraphDef, serialize
+from opkiln.graphs.tensors import from_array, to_array
+from opkiln.pipeline.build import build_cells
+from opkiln.pipeline.execute import execute, steps_of
+from opkiln.verify.elf import read_facts, verify_elf
+
+TARGET = "linux-armv7"
+CELL = Catalogue(REPO).cell("classifier", TARGET)
+WORKSPACE = workspace_of(CELL)
+ENTRY_POINTS = Index.load(REPO / WORKSPACE.release.index).exports
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    """An empty folder in which the built-in classifier has been built."""
+    project = Project(tmp_path_factory.mktemp("app"))
+    project.run("build", "--recipe", "classifier", "--target", TARGET)
+    return project
+
+
+@pytest.fixture(scope="module")
+def dist(app):
+    return app.root / "dist/classifier" / TARGET
+
+
+@pytest.fixture
+def steps(app, shop, tmp_path):
+    """Copies of the library's and the export's results, to tamper with."""
+    results = execute(CELL, shop, steps_of(CELL, shop))
+    names = ("library", export_name("digits"))
+    return [Result(shutil.copytree(results[name].path, tmp_path / name)) for name in names]
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The containers of the jobs that are started."""
+    containers, run = [], Workshop.run
+
+    def record(shop, job, **options):
+        containers.append(job.container)
+        return run(shop, job, **options)
+
+    monkeypatch.setattr(Workshop, "run", record)
+    return containers
+
+
+def retrained(change):
+    """The classifier with `change` applied to each matrix of weights."""
+    graph = GraphDef.FromString((REPO / "models/digits/digits.pb").read_bytes())
+    for node in graph.node:
+        if node.op == "Const" and (weights := to_array(node.attr["value"].tensor)).ndim == 2:
+            node.attr["value"].tensor.CopyFrom(from_array(change(weights).astype(weights.dtype)))
+    return serialize(graph)
+
+
+def own_recipe(project, graph, more=""):
+    project.write("digits.pb", graph)
+    project.write(
+        "recipes/mine.yaml",
+        f"schema: 1\ntensorflow: 2.14.1\ntargets: [{TARGET}]\nmodels:\n  digits: {{path: digits.pb}}\n{more}",
+    )
+
+
+def test_the_manifest_tells_of_a_small_library_that_ran(dist):
+    manifest = json.loads((dist / "manifest.json").read_text())
+    total = (dist / LIBRARY).stat().st_size
+    assert manifest["evidence"] == "ran"
+    assert manifest["models"]["digits"]["parity"]["library, run under qemu-arm"]["max_abs_error"] < 1e-5
+    assert sum(manifest["sizes"]["components"].values()) == total <= 2_500_000
+    assert manifest["sizes"]["ops"]["Conv2D"] > manifest["sizes"]["ops"]["Reshape"] > 0
+    assert "Conv2D" in manifest["ops"]
+    assert "Tanh" not in manifest["ops"]
+    assert (dist / "include/tensorflow/c/tf_tensor.h").is_file()
+
+
+def test_it_exports_the_c_api_and_all_of_jni(dist):
+    facts = read_facts(dist / LIBRARY)
+    assert (facts.machine, facts.hard_float) == ("EM_ARM", True)
+    assert len([name for name in facts.exports if name.startswith("Java_")]) == 98
+    assert {"TF_SessionRun", "TF_GraphImportGraphDef", "Java_org_tensorflow_Session_run"} <= facts.exports
+
+
+def test_the_published_demo_prints_the_label(dist, shop, tmp_path):
+    folder, runner = shutil.copytree(dist, tmp_path / "copy"), WORKSPACE.toolchain.runner
+    assert run_demo(shop, runner, folder, []).lines[0].startswith("seven (")
+    np.save(folder / "wide.npy", np.zeros((1, 8, 8, 1)))
+    with pytest.raises(JobError) as failure:
+        run_demo(shop, runner, folder, ["wide.npy"])
+    assert failure.value.outcome.status == 2
+    assert "has dtype <f8, but the model takes f4" in failure.value.log[0]
+
+
+def test_a_second_build_starts_nothing_and_beats_bazels_own_no_op(app, shop, started, tmp_path):
+    def rebuild():
+        start = time.process_time()
+        with Workshop.open(app.root) as fresh:
+            (built,) = build_cells([fresh.catalogue.cell("classifier", TARGET)], fresh)
+        assert built.error is None
+        return time.process_time() - start
+
+    ours = rebuild()
+    assert started == []
+    # Bazel has even less to do here than in a rebuild of the library: one small target, found in its cache.
+    WORKSPACE.write(tmp_path, [])
+    with bazel.build(shop, WORKSPACE.invocation(shop, tmp_path, ["//runtime:nsync"])) as built:
+        assert ours < built.outcome.cpu_seconds / 5
+
+
+def test_new_weights_with_the_same_ops_compile_nothing(app, dist, project, started):
+    own_recipe(project, retrained(lambda weights: weights[:, ::-1]))
+    with Workshop.open(project.root) as shop:
+        (built,) = build_cells(shop.catalogue.cells(), shop)
+    assert built.error is None
+    assert WORKSPACE.release.bazel not in started
+    assert (built.folder / LIBRARY).read_bytes() == (dist / LIBRARY).read_bytes()
+    assert (built.folder / "digits.pb").read_bytes() != (dist / "digits.pb").read_bytes()
+
+
+def test_a_library_over_its_budget_is_not_published(app, project):
+    own_recipe(project, retrained(lambda weights: weights), "library:\n  size_budget: 1.5 MB\n")
+    error = project.run("build", status=1).stderr
+    assert "recipes/mine.yaml:7" in error
+    assert "over the size budget of 1,500,000" in error
+    assert not (project.root / "dist/mine" / TARGET).exists()
+
+
+def test_a_tampered_graph_fails_parity(steps, shop):
+    library, export = steps
+    prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+    (export.dist / "digits.pb").write_bytes(retrained(lambda weights: weights * 1.02))
+    with pytest.raises(BuildError, match="does not match TensorFlow's wheel"):
+        prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+
+
+def test_a_tampered_library_fails_parity(steps, shop):
+    library, export = steps
+    data = (library.dist / LIBRARY).read_bytes()
+    # A constant in Eigen's exp, which Softmax calls: log2(e).
+    constant = np.float32(1.44269504).tobytes()
+    assert constant in data
+    (library.dist / LIBRARY).write_bytes(data.replace(constant, np.float32(0.1).tobytes()))
+    with pytest.raises(BuildError, match="does not match TensorFlow's wheel"):
+        prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+
+
+@pytest.mark.parametrize(
+    ("tamper", "cause"),
+    [
+        (lambda data: data[:18] + b"\x03" + data[19:], "its machine is EM_386"),
+        (lambda data: data[:37] + b"\x02" + data[38:], "its float ABI is soft"),
+        (lambda data: data.replace(b"libm.so.6\0", b"libq.so.6\0"), "it needs libq.so.6"),
+        (lambda data: data.replace(b"TF_SessionRun\0", b"TF_SessionRum\0"), "does not export TF_SessionRun"),
+        (lambda data: data.replace(b"TF_Version\0", b"XX_Version\0"), "also exports XX_Version"),
+        (lambda data: data[: len(data) // 2], "not a whole ELF"),
+    ],
+)
+def test_a_tampered_library_fails_inspection(dist, tmp_path, tamper, cause):
+    (tmp_path / LIBRARY).write_bytes(tamper((dist / LIBRARY).read_bytes()))
+    with pytest.raises(BuildError, match=cause):
+        verify_elf(tmp_path / LIBRARY, WORKSPACE.toolchain.abi, ENTRY_POINTS, WORKSPACE.exports)
+
+
+@pytest.mark.parametrize(
+    ("ops", "status", "message"),
+    [
+        ("[Tanh, Conv2d]", 2, 'did you mean "Conv2D"?'),
+        ("[Svd]", 1, "Svd has no portable CPU kernel"),
+    ],
+)
+def test_an_impossible_op_is_refused_before_anything_compiles(project, ops, status, message):
+    project.write("recipes/mine.yaml", f"schema: 1\ntensorflow: 2.14.1\ntargets: [{TARGET}]\nops: {ops}\n")
+    error = project.run("build", status=status).stderr
+    assert message in error
+    assert "Bazel" not in error
+
+
+def test_render_needs_no_cache_or_download(project, tmp_path):
+    env = {"OPKILN_CACHE": tmp_path / "cache", "OPKILN_OFFLINE": 1}
+    project.run("render", "--recipe", "classifier", "--target", TARGET, "--to", "out", env=env)
+    files = {path.name: path.read_text() for path in (project.root / "out").iterdir()}
+    assert 'name = "sources"' in files["WORKSPACE"]
+    assert "--cpu=armv7" in files[".bazelrc"]
+    assert "-mfpu=neon" in files["toolchain.bzl"]
+    assert files["commands.txt"] == "bazel build //:libtensorflow_inference //:demo\n"
+    assert not (tmp_path / "cache").exists()
