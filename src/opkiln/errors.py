@@ -46,16 +46,15 @@ class MachineError(OpkilnError):
 
 def from_os_error(error: OSError) -> MachineError:
     """A full disk, a read-only folder and their kind, in the same form as every other failure."""
-    mends = {
-        "No space left on device": "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE",
-        "Disk quota exceeded": "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE",
-    }
-    cause = error.strerror or str(error)
-    return MachineError(
-        cause,
-        where=str(error.filename) if error.filename else None,
-        mend=mends.get(cause, "check that path and its permissions; OPKILN_CACHE moves the cache"),
-    )
+    # A failed copy names its source first, and shutil.copytree gives only a list of messages.
+    path = error.filename2 or error.filename
+    where = str(path) if path else None
+    for cause in ("No space left on device", "Disk quota exceeded"):
+        if cause in str(error):
+            mend = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
+            return MachineError(cause, where=where, mend=mend)
+    mend = "check that path and its permissions; OPKILN_CACHE moves the cache"
+    return MachineError(error.strerror or str(error), where=where, mend=mend)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

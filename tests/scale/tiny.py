@@ -1,7 +1,7 @@
 """`opkiln` with a small driver in place of the one that compiles TensorFlow. All else is the real program.
 
 The project's file `build.sh` stands for the compiler: it runs in tests' `shell` container with the container
-`source` at /source. A project with a folder `workspace` is built by real Bazel and clang instead.
+`source` at /source.
 
 With TINY_PAUSE_AT set, the program says "paused" and stops just before it opens or renames a matching path.
 """
@@ -19,10 +19,6 @@ from opkiln.drivers.steps import Step
 
 def steps(cell):
     root = cell.catalogue.root
-    if (root / "workspace").exists():
-        from tiny_bazel import library_step
-
-        return [library_step(cell)]
     inputs = {"script": root / "build.sh", "target": cell.target}
     return [Step("library", _library, lambda _: inputs, containers=["shell", "source"])]
 

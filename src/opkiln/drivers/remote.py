@@ -7,6 +7,7 @@ line, and in none of its logs. Nothing here is part of a step's key.
 
 import json
 import os
+import re
 import socket
 import socketserver
 import threading
@@ -23,6 +24,7 @@ from opkiln.settings import Remote
 CONNECT_SECONDS = 5
 EXECUTOR_JOBS = 64
 _INSIDE = "/remote"
+_TROUBLE = re.compile(r"WARNING: .*\bremote\b", re.IGNORECASE)
 _PORTS = {"http": 80, "grpc": 80, "https": 443, "grpcs": 443}
 
 
@@ -44,6 +46,12 @@ def connect(shop: Workshop) -> Iterator[Link]:
     with shop.store.workdir() as folder, _relay(folder, remote.url):
         flags = _flags(remote, shop.settings.jobs) + _write_credentials(remote, folder)
         yield Link(flags, [Mount(folder, _INSIDE)])
+
+
+def warnings(lines: Sequence[str]) -> list[str]:
+    """What Bazel said of a server that failed it, such as a refused password. It went on without it."""
+    said = (line.removeprefix("WARNING: ")[:200] for line in lines if _TROUBLE.match(line))
+    return [f"Bazel did some work locally: {text}" for text in dict.fromkeys(said)][:3]
 
 
 def _reachable(remote: Remote, shop: Workshop) -> bool:

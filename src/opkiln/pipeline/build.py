@@ -12,7 +12,7 @@ from opkiln.digests import folder_digests, walk
 from opkiln.drivers.steps import Record
 from opkiln.errors import OpkilnError, from_os_error
 from opkiln.pipeline.execute import execute, steps_of
-from opkiln.store.files import replacing
+from opkiln.store.files import replacing, settled
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Built:
 
 
 def build_cells(cells: Sequence[Cell], shop: Workshop, dist: Path | None = None) -> list[Built]:
+    shop.store.sweep()
     outcomes = []
     for cell in cells:
         folder = (dist or shop.catalogue.root / "dist") / cell.id
@@ -47,8 +48,9 @@ def build_cells(cells: Sequence[Cell], shop: Workshop, dist: Path | None = None)
 
 def publish(source: Path, folder: Path) -> None:
     """Make `folder` a copy of `source` in one step. One that already is a copy is not touched."""
-    if folder.is_dir() and folder_digests(folder) == folder_digests(source):
-        return
+    with settled(folder):
+        if folder.is_dir() and _contents(folder) == _contents(source):
+            return
     with replacing(folder) as staged:
         for name, entry in walk(source):
             if entry.is_dir():
@@ -56,3 +58,10 @@ def publish(source: Path, folder: Path) -> None:
             else:
                 shutil.copyfile(entry.path, staged / name)
             (staged / name).chmod(0o755 if entry.is_dir() or entry.stat().st_mode & 0o100 else 0o644)
+
+
+def _contents(folder: Path) -> dict[str, tuple[str, int]]:
+    return {
+        name: (digest, (folder / name).stat().st_mode & 0o100)
+        for name, digest in folder_digests(folder).items()
+    }

@@ -2,8 +2,12 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 from opkiln import progress
 from opkiln.digests import file_digest
@@ -43,12 +47,13 @@ def _at_hand(store: Store, download: Download) -> Path | None:
     if not download.sha256:
         return None
     path = store.folder("blobs") / download.sha256
-    if path.is_file():
-        if file_digest(path) == download.sha256:
+    if path.exists():
+        if path.is_file() and file_digest(path) == download.sha256:
             path.touch()
             return path
         store.reporter.warn(f"the cached {download.name} is damaged; fetching it again")
-        path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # Another build may have seen it too.
+            store.discard(path)
     bundled = store.settings.bundle / "blobs" / download.sha256 if store.settings.bundle else None
     if bundled and bundled.is_file():
         if file_digest(bundled) == download.sha256:
@@ -58,8 +63,6 @@ def _at_hand(store: Store, download: Download) -> Path | None:
 
 
 def _download(store: Store, downloads: list[Download]) -> list[Path]:
-    from concurrent.futures import ThreadPoolExecutor, as_completed
-
     from opkiln.store.fetch import Fetcher
 
     total = sum(download.size or 0 for download in downloads)
@@ -80,14 +83,36 @@ def _download(store: Store, downloads: list[Download]) -> list[Path]:
     fetcher = Fetcher(store.settings, advance)
     title = f"download {downloads[0].name if len(downloads) == 1 else f'{len(downloads)} files'}"
     with store.reporter.step(title):
-        pool = ThreadPoolExecutor(PARALLEL)
         try:
-            largest_first = sorted(downloads, key=lambda download: -(download.size or 0))
-            futures = {download: pool.submit(one, download) for download in largest_first}
-            for future in as_completed(futures.values()):
-                future.result()
-            return [futures[download].result() for download in downloads]
+            paths = _in_threads(one, sorted(downloads, key=lambda download: -(download.size or 0)))
+            return [paths[download] for download in downloads]
         finally:
             fetcher.stop()
-            pool.shutdown(wait=False, cancel_futures=True)
             fetcher.close()
+
+
+def _in_threads(work: Callable[[Download], Path], downloads: list[Download]) -> dict[Download, Path]:
+    """Not an executor, whose threads Python awaits at exit: a stalled server would then hold up Ctrl-C."""
+    pending = deque(downloads)
+    ended: SimpleQueue[tuple[Download, Path | Exception]] = SimpleQueue()
+
+    def drain() -> None:
+        with suppress(IndexError):
+            while download := pending.popleft():
+                try:
+                    ended.put((download, work(download)))
+                except Exception as error:
+                    ended.put((download, error))
+
+    paths = {}
+    try:
+        for _ in downloads[:PARALLEL]:
+            threading.Thread(target=drain, daemon=True).start()
+        for _ in downloads:
+            download, result = ended.get()
+            if isinstance(result, Exception):
+                raise result
+            paths[download] = result
+    finally:
+        pending.clear()
+    return paths

@@ -42,10 +42,10 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `folder`, in one step, if the block succeeds."""
+def settled(folder: Path) -> Iterator[None]:
+    """Keep other processes from replacing `folder`, and clear up after one that was killed doing so."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    staged, aside = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("new", "old"))
+    staged, aside = _companions(folder)
     parent = os.open(folder.parent, os.O_RDONLY)
     try:
         fcntl.flock(parent, fcntl.LOCK_EX)
@@ -53,6 +53,16 @@ def replacing(folder: Path) -> Iterator[Path]:
             aside.rename(folder)
         remove(staged)
         remove(aside)
+        yield
+    finally:
+        os.close(parent)
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `folder`, in one step, if the block succeeds."""
+    staged, aside = _companions(folder)
+    with settled(folder):
         staged.mkdir()
         try:
             yield staged
@@ -60,14 +70,16 @@ def replacing(folder: Path) -> Iterator[Path]:
             if not folder.exists():
                 staged.rename(folder)
             elif not _exchange(staged, folder):
-                # This file system cannot swap. A kill between these two renames is undone above.
+                # This file system cannot swap. `settled` undoes a kill between these two renames.
                 folder.rename(aside)
                 staged.rename(folder)
                 remove(aside)
         finally:
             remove(staged)
-    finally:
-        os.close(parent)
+
+
+def _companions(folder: Path) -> tuple[Path, Path]:
+    return folder.with_name(f".{folder.name}.new"), folder.with_name(f".{folder.name}.old")
 
 
 def _flush(folder: Path) -> None:
