@@ -16,7 +16,8 @@ class Driver(Protocol):
 
     A driver may also have `lock(cell, shop, update) -> list[str]`, for pins other than containers (it
     returns what it wrote), and `shell(cell, shop, results) -> ContextManager[Job]`, for `opkiln shell`.
-    Its `host_steps(cell)` take the place of `steps` under `--engine host`.
+    Its `host_steps(cell)` take the place of `steps` under `--engine host`, and its `require_lock(cell)`
+    refuses pins of its own that are missing or stale.
     """
 
     def steps(self, cell: Cell) -> list[Step]:

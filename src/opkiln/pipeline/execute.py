@@ -32,6 +32,8 @@ def steps_of(cell: Cell, shop: Workshop) -> list[Step]:
     for step in steps:
         for container in step.containers:
             shop.lock(container)
+    if require_lock := getattr(driver, "require_lock", None):
+        require_lock(cell)
     return [*steps, package_step(cell, steps)]
 
 

@@ -9,11 +9,11 @@ from opkiln.catalogue.project import Cell
 from opkiln.drivers import Evidence, templates
 from opkiln.drivers.android.demo import NoClassifier, demo_inputs, make_demo
 from opkiln.drivers.exports import export_name, export_steps
+from opkiln.drivers.extra_ops import check_extra_ops
 from opkiln.drivers.ios import core, mac, make, xcode
 from opkiln.drivers.sources import archive_of
 from opkiln.drivers.steps import Record, Results, Step, Work
-from opkiln.errors import BuildError, InputError, suggest
-from opkiln.graphs.runtime import Runtime
+from opkiln.errors import BuildError, InputError
 from opkiln.graphs.tables import version_key
 from opkiln.resources import code
 from opkiln.store.files import write_whole
@@ -116,7 +116,8 @@ def _project(container: str, record: Record, work: Work) -> Record:
         checks = [_prove(container, work, model) for model in cell.recipe.models]
         warnings += _bundle_model(work)
     versions = {"pod": _release(cell).pod_version} if cell.recipe.ios.runtime == "pod" else {}
-    return record | {"checks": checks, "warnings": warnings, "versions": versions}
+    ops = _used_ops(cell, work.results)
+    return record | {"checks": checks, "warnings": warnings, "versions": versions, "ops": ops}
 
 
 def _prove(container: str, work: Work, model: str) -> str:
@@ -160,8 +161,11 @@ def _header(cell: Cell, results: Results) -> str | None:
     recipe = cell.recipe
     if recipe.ios.runtime == "pod" or recipe.ops == "all":
         return None
-    used = [op for model in recipe.models for op in _exported(results, model).names("ops")]
-    return make.header([*used, *(() if isinstance(recipe.ops, str) else recipe.ops)])
+    return make.header([*_used_ops(cell, results), *(() if isinstance(recipe.ops, str) else recipe.ops)])
+
+
+def _used_ops(cell: Cell, results: Results) -> list[str]:
+    return sorted({op for model in cell.recipe.models for op in _exported(results, model).names("ops")})
 
 
 def _has_app(cell: Cell) -> bool:
@@ -177,8 +181,7 @@ def _release(cell: Cell) -> IosRelease:
             where=cell.release.where("drivers"),
             mend="add it, as in the built-in release 1.1.0",
         )
-    if not isinstance(recipe.ops, str):
-        _check_extra_ops(cell)
+    check_extra_ops(cell)
     if recipe.ios.runtime == "source":
         _source(cell)
         if not (7, 3) <= version_key(recipe.ios.pinned_xcode) < (14,):
@@ -194,18 +197,6 @@ def _release(cell: Cell) -> IosRelease:
                 mend="add a model, or set `ops` to `all` or a list",
             )
     return cell.release.ios
-
-
-def _check_extra_ops(cell: Cell) -> None:
-    runtime = Runtime(cell.catalogue, cell.release, cell.target)
-    for index, op in enumerate(cell.recipe.ops):
-        if not runtime.kernels(op):
-            known = [name for name in runtime.table.kernels if runtime.kernels(name)]
-            raise InputError(
-                f'{runtime.name} has no kernel for "{op}"',
-                where=cell.recipe.where("ops", index),
-                mend="remove it" if op in runtime.table else suggest(op, known),
-            )
 
 
 def _source(cell: Cell) -> Download:

@@ -39,11 +39,12 @@ def check_xcode(cell: Cell, shop: Workshop) -> str:
     said = shop.run(Job(HOST, ["xcodebuild", "-version"]), check=False).lines
     found = next((match[1] for line in said if (match := re.fullmatch(r"Xcode ([\d.]+)", line))), None)
     if found is None or not f"{found}.0.".startswith(f"{pinned}."):
+        selected = f"Xcode {found}" if found else "none"
         raise MachineError(
-            f"the recipe pins Xcode {pinned}, and this Mac has {f'Xcode {found}' if found else 'none'} selected",
+            f"the recipe pins Xcode {pinned}, and this Mac has {selected} selected",
             where=cell.recipe.where("ios", "xcode"),
             log=() if found else said,
-            mend="select it with `sudo xcode-select --switch` or DEVELOPER_DIR, or change `ios: {xcode: ...}`",
+            mend="select it with `sudo xcode-select --switch` or DEVELOPER_DIR, or change `ios.xcode`",
         )
     return found
 

@@ -54,7 +54,7 @@ def steps(cell: Cell) -> list[Step]:
     plan = plan_of(cell)
     containers = tools.containers(plan)
     downloads = list(filter(None, [archive_of(plan.source)]))
-    with suppress(InputError):  # `lock` asks for the steps too. For a build, `_inputs` raises it again.
+    with suppress(InputError):  # `lock` asks for the steps too. Anything else calls `require_lock`.
         downloads = pins.pinned_downloads(plan)
     step = partial(Step, inputs=partial(_inputs, plan), containers=containers, downloads=downloads)
     demo = step("demo", partial(_demo, plan), needs=["library"])
@@ -70,12 +70,16 @@ def lock(cell: Cell, shop: Workshop, update: bool) -> list[str]:
     return pins.write_pins(plan_of(cell), shop, update=update)
 
 
+def require_lock(cell: Cell) -> None:
+    pins.pinned_downloads(plan_of(cell))
+
+
 def preflight(cell: Cell, shop: Workshop) -> None:
     plan = plan_of(cell)
     tools.users_ndk(plan)
     for name in tools.containers(plan):
         require_acceptance(cell.catalogue.container(name), shop.settings)
-    pins.pinned_downloads(plan)
+    require_lock(cell)
 
 
 @contextmanager

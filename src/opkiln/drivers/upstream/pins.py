@@ -1,4 +1,4 @@
-"""releases/<name>.lock: the commit of a release's branch, and the files that Bazel downloads for each build."""
+"""releases/<name>.lock: the commit of a release's branch, and what Bazel downloads for each build."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -113,7 +113,7 @@ def _source(plan: Plan, pins: Pins) -> Download | None:
 
 def _request(plan: Plan, source: Download) -> str:
     commands = [command.line for command in plan.commands]
-    return data_digest([source.sha256, plan.tools.bazel, commands, plan.workspace(""), plan.tools.flags])
+    return data_digest([source.sha256, plan.tools.bazel, commands, plan.tools.flags, plan.cell.target.flags])
 
 
 def _resolve(plan: Plan, shop: Workshop, pins: Pins) -> Commit:

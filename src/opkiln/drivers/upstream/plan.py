@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from opkiln.catalogue.android import Abi, abi_of
 from opkiln.catalogue.project import Cell
 from opkiln.catalogue.upstream import Source, UpstreamRelease
+from opkiln.drivers.extra_ops import check_extra_ops
 from opkiln.drivers.templates import Repository, render, render_workspace
 from opkiln.drivers.upstream import pairs
 from opkiln.errors import InputError
@@ -138,6 +139,7 @@ def plan_of(cell: Cell) -> Plan:
             where=plan.where("ndk_api_level"),
             mend="lower ndk_api_level, or raise the target's api_level",
         )
+    check_extra_ops(cell)
     return plan
 
 

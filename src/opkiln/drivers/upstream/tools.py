@@ -69,7 +69,7 @@ def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
 def invocation(
     plan: Plan, shop: Workshop, workspace: Path, downloads: Path, arguments: Sequence[str]
 ) -> bazel.Invocation:
-    """`downloads` is the repository cache: Bazel looks there for a file, by its sha256, before the network."""
+    """`downloads` is the repository cache: Bazel looks there, by sha256, before it tries the network."""
     from_conda = any(p.name == "bazel" and p.ecosystem == "conda" for p in shop.lock(plan.container).packages)
     return bazel.Invocation(
         plan.container,
