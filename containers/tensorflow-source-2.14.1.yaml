@@ -112,6 +112,25 @@ archives:
     size: 1239825
     unpack:
       - {to: zlib, strip: "*", only: ["LICENSE", "z*.[ch]", "adler32.c", "crc32.[ch]", "deflate.[ch]", "inf*.[ch]", "trees.[ch]", "gzguts.h"]}
+  - name: highwayhash
+    version: "9490b14"
+    license: Apache-2.0
+    debian: pool/main/h/highwayhash/highwayhash_0~git20200803.9490b14.orig.tar.xz
+    sha256: 00e76b3387fdb2941301fb1883b8f3d9f0f6cd74be2e3a3776f8dcfbb4564615
+    size: 133600
+    unpack:
+      - {to: highwayhash, strip: "*/highwayhash", only: ["*.h"]}
+      - {to: highwayhash, strip: "*", only: [LICENSE]}
+  - name: icu
+    version: "72.1"
+    license: ICU
+    debian: pool/main/i/icu/icu_72.1.orig.tar.gz
+    sha256: a2d2d38217092a7ed56635e34467f92f976b370e20182ad325edea6681a71d68
+    size: 26303933
+    unpack:
+      - {to: icu, strip: icu/source/common, only: ["*.h", "*.cpp"]}
+      - {to: icu, strip: icu/source/stubdata, only: [stubdata.h, stubdata.cpp]}
+      - {to: icu, strip: icu, only: [LICENSE]}
   - name: jni-header
     version: "29.0.6"
     license: Apache-2.0
@@ -123,6 +142,8 @@ archives:
 ships:
   tensorflow: {texts: [LICENSE]}
   eigen-and-ml_dtypes: {texts: [eigen/THIRD_PARTY_NOTICES.txt, ml_dtypes/LICENSE]}
+  highwayhash: {texts: [highwayhash/LICENSE]}
+  icu: {texts: [icu/LICENSE]}
   abseil: {texts: [absl/LICENSE]}
   protobuf: {texts: [protobuf/LICENSE]}
   nsync: {texts: [nsync/LICENSE]}
