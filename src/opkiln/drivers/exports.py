@@ -135,6 +135,7 @@ def _inputs(cell: Cell, name: str, _: Results) -> dict[str, object]:
         "model": [name, cell.recipe.models[name], model_files(path) if path else None],
         "samples": cell.model_file(name, "samples"),
         "runtime": [release.tables, release.provides, cell.target.os, cell.target.driver, release.drivers],
+        "offload": release.upstream and release.upstream.renderscript,
         "tables": [*Tables(cell.catalogue).paths.values(), *map(cell.catalogue.find, lists)],
         "code": code(*_CODE, *_WORKERS),
     }

@@ -14,6 +14,7 @@ from opkiln.errors import BuildError, InputError
 from opkiln.export.runner import Trial, run_trials, run_worker
 from opkiln.graphs import attrs, saved, state
 from opkiln.graphs.cut import Cut
+from opkiln.graphs.limits import FILLS
 from opkiln.graphs.messages import Graph, Message, serialize
 from opkiln.graphs.models import Model, read_model
 from opkiln.graphs.order import assemble, needed
@@ -43,7 +44,7 @@ def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
                     log=[
                         line[:300] for line in (folder / "error").read_text(errors="replace").splitlines()[:8]
                     ],
-                    mend="name the release that made it as its producer. If it has custom or Lambda layers, "
+                    mend="name the release that made it as its producer. If it has custom layers, "
                     "whose code opkiln does not have, export it as a SavedModel and give that",
                 )
             shutil.move(folder / "saved", entry / "saved")
@@ -58,9 +59,12 @@ def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
 
 def load_steps(model: Model, cut: Cut) -> list[saved.LoadStep]:
     """What to run before the model: restoring its variables and filling its tables, if it has any."""
+    used = cut.needed()
+    fills = [name for name, node in used.items() if node.op in FILLS]
+    by_hand = saved.LoadStep(fills, {}) if fills else None
     if model.meta is None or model.weights is None:
-        return []
-    ops = {node.op for node in cut.needed().values()}
+        return [by_hand] if by_hand else []
+    ops = {node.op for node in used.values()}
     steps = []
     if ops & {*state.VARIABLES}:
         if not Path(f"{model.weights}.index").is_file() and not model.weights.is_file():
@@ -68,7 +72,7 @@ def load_steps(model: Model, cut: Cut) -> list[saved.LoadStep]:
             raise InputError(f"its weights are missing: there is no {model.weights}.index", mend=mend)
         steps.append(saved.restore_step(model.meta, str(model.weights.relative_to(model.path))))
     if any("HashTable" in op for op in ops):
-        steps.append(saved.table_step(model.meta))
+        steps.append(saved.table_step(model.meta) or by_hand)
     return [step for step in steps if step]
 
 
@@ -81,6 +85,11 @@ def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> Graph:
             f'the model names "{missing[0]}" to load it, which is not in its graph', mend="export it again"
         )
     graph = assemble(needed(cut.nodes, roots).values(), cut.graph)
+    # Old releases fill a table only once, so that is left to the steps.
+    fills = {f"^{node.name}" for node in graph.node if node.op in FILLS}
+    for node in graph.node if fills else ():
+        if node.op.startswith("LookupTable"):
+            node.input[:] = [tensor for tensor in node.input if tensor not in fills]
     if cut.graph.library.function:
         graph.library.CopyFrom(cut.graph.library)
     return graph
@@ -90,10 +99,10 @@ def read_contents(
     workshop: Workshop, model: Model, producer: Release, cut: Cut, steps: list[saved.LoadStep]
 ) -> state.Contents:
     """Load the model as the producer's C++ loader does, and fetch what each variable and table holds."""
-    if not steps:
+    if not steps or model.meta is None:
         return {}
     graph, used = original_graph(cut, steps), cut.needed()
-    filled = {node_of(node.input[0]) for node in used.values() if node.op in state.FILLS}
+    filled = {node_of(node.input[0]) for node in used.values() if node.op in FILLS}
     fetches: dict[str, list[str]] = {}
     for name, node in used.items():
         if node.op == "VarHandleOp":

@@ -98,7 +98,7 @@ def _run(
         Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup)
         for feeds in sets
     ]
-    folder = source.model.path if source.setup else None
+    folder = source.model.path if any(step.paths for step in source.setup) else None
     return run_trials(workshop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
 
 
@@ -125,7 +125,7 @@ def _attempt(source: Source, feeds: list[Feeds], result: Result, required: int) 
 def _require_agreement(source: Source, attempt: _Attempt) -> None:
     cause = f"on the samples in TensorFlow {source.producer.version}, the model as given"
     if attempt.flaw:
-        mend = "check the samples, export the model in inference mode, or name the release that made it as its producer"
+        mend = "check the samples, export the model in inference mode, or name its producer"
         raise _flawed(cause, attempt.flaw, mend)
     # The added runs stand on both sides, so that they count towards each output's spread.
     got = [sample.outputs for sample in attempt.samples]

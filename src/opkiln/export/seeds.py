@@ -10,6 +10,7 @@ from opkiln.errors import InputError
 from opkiln.graphs import attrs
 from opkiln.graphs.net import Net
 from opkiln.graphs.order import data_inputs
+from opkiln.graphs.shapes import merge
 from opkiln.graphs.signature import Signature, TensorSpec
 from opkiln.graphs.tensors import STRING, Array, Shape, node_of, numpy_dtype
 
@@ -100,9 +101,11 @@ def _field(random: np.random.RandomState, shape: tuple[int, ...]) -> Array:
 
 
 def _shape(net: Net, spec: TensorSpec) -> tuple[int | None, ...]:
-    """The declared shape, or else what the first node that reads the input expects."""
-    if spec.shape is not None:
-        return spec.shape
+    return merge(spec.shape, _expected_shape(net, spec)) or ()
+
+
+def _expected_shape(net: Net, spec: TensorSpec) -> Shape:
+    """What the first layer that reads an input expects of it."""
     carriers = {node_of(spec.name)}
     for name, node in net.nodes.items():
         inputs = data_inputs(node)
@@ -113,13 +116,13 @@ def _shape(net: Net, spec: TensorSpec) -> tuple[int | None, ...]:
             return (None, other[-1 if net.attr(node, "transpose_b") else 0])
         if node.op in ("Conv2D", "DepthwiseConv2dNative") and other:
             return (None, None, None, other[-2])
-        if node.op == "Reshape" and (shape := net.shape(name)):
+        if node.op == "Reshape" and spec.shape is None and (shape := net.shape(name)):
             return shape
         if node.op in ("Add", "AddV2", "Cast", "Identity", "Mul", "RealDiv", "Sub") and not re.search(
             "keep|drop|rate", spec.name
         ):
             carriers.add(name)
-    return ()
+    return None
 
 
 def _table_rows(net: Net) -> int:

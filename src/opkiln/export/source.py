@@ -155,7 +155,7 @@ def _piece(array: Array, piece: int, pieces: int) -> Array:
 
 
 def _as_dtype(array: Array, spec: TensorSpec) -> Array:
-    """NumPy makes float64 and int64 unless told otherwise, so those are converted where nothing else is lost."""
+    """NumPy makes float64 and int64 unless told otherwise, so convert where only precision is lost."""
     wanted = numpy_dtype(spec.dtype)
     if wanted is None or dtype_of(array) == spec.dtype:
         return array

@@ -162,7 +162,7 @@ class Site:
         self.lowering, self.node, self.scope = lowering, node, scope
         self.net, self.runtime = lowering.net, lowering.runtime
         self.inputs = [Tensor(self, name) for name in data_inputs(node)]
-        self._controls = control_inputs(node)
+        self.controls = control_inputs(node)
         self._anchor: list[str] | None = None
 
     def attr(self, name: str, default: Any = None) -> Any:
@@ -245,7 +245,7 @@ class Site:
     def anchor(self) -> list[str]:
         """Control inputs that hold a node without data inputs in the same loop or branch as this one."""
         if self._anchor is None:
-            self._anchor = list(self._controls)
+            self._anchor = list(self.controls)
             deepest = self.net.deepest(self.node.input)
             if deepest and not deepest.startswith("^"):
                 # A Switch is live when either side is, so only a copy of one side will do.
@@ -258,7 +258,7 @@ class Site:
         definition = self.net.tables.op(node.op)
         assert definition
         node.name = self.lowering.names.new(f"{self.scope}/{node.op}")
-        set_inputs(node, [*inputs, *self._controls])
+        set_inputs(node, [*inputs, *self.controls])
         for name, value in attributes.items():
             attrs.put(node, name, definition.attrs[name].type, value)
         self.net.add(node)

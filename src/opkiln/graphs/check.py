@@ -76,6 +76,9 @@ def check(model: Model, runtime: Runtime, request: Request) -> Report:
     findings += _version_findings(model.graph, runtime)
     if model.kind == "frozen graph":
         found, made_for = _as_it_is(net, model.graph, runtime, signature)
+        if not request.inputs and (flags := [f for f in found if f.kind == "unfed-input"]):
+            found = [finding for finding in found if finding not in flags]
+            notes.append(f"the app must also feed the training flag {flags[0].node}, which export removes")
         if not found and not offload_faults(net, runtime.pinned):
             return Report(runtime.name, signature, findings, notes)
     trimmed = (
@@ -117,14 +120,14 @@ def _version_findings(graph: Graph, runtime: Runtime) -> list[Finding]:
     version = runtime.table.graph_def_version
     if graph.versions.min_consumer <= version and version not in graph.versions.bad_consumers:
         return []
-    message = f"the graph asks for graph version {graph.versions.min_consumer} or later, or bars {version}, which is {runtime.release}'s"
+    message = f"{runtime.release} reads graph version {version}, which this graph's `versions` rule out"
     return [Finding("", "", "version", message, True)]
 
 
 def _as_it_is(
     net: Net, graph: Graph, runtime: Runtime, signature: Signature
 ) -> tuple[list[Finding], dict[str, str]]:
-    """The findings for the file as it stands, and for each node that lowering makes, the call that it is for."""
+    """The findings for the file as it stands, and the call that each node made by inlining is for."""
     fed = {node_of(name) for name in signature.input_names}
     found: list[Finding] = []
     made_for: dict[str, str] = {}

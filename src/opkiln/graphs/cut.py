@@ -22,7 +22,7 @@ from opkiln.graphs.signature import (
     is_training_flag,
 )
 from opkiln.graphs.simplify import become, become_constant
-from opkiln.graphs.state import wait_for_fills
+from opkiln.graphs.state import mend_references, wait_for_fills
 from opkiln.graphs.tables import Tables
 from opkiln.graphs.tensors import RESOURCE, dtype_name, full_name, node_of, numpy_dtype, split
 
@@ -56,7 +56,7 @@ class Cut:
 
 
 def open_net(model: Model, tables: Tables, request: Request) -> Net:
-    """The whole graph of a model that has one. Its functions are inlined only to reach a tensor inside one."""
+    """The model's whole graph. Its functions are inlined only to reach a tensor inside one."""
     assert model.graph is not None
     nodes = by_name(model.graph)
     asked = [*(spec.name for spec in request.inputs), *request.outputs]
@@ -124,6 +124,7 @@ def cut(net: Net, graph: Graph, signature: Signature) -> Cut:
                 raise InputError(
                     f"the outputs also need {tensor}, which the cut removes", mend="make it an input too"
                 )
+    mend_references(nodes)
     wait_for_fills(nodes)
     inputs = tuple(replace(spec, name=renamed.get(spec.name, spec.name)) for spec in signature.inputs)
     return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags)

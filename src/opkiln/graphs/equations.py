@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def parse(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
-    """The labels of each operand's axes and of the result's, with "..." spelt out as "0", "1" from the right."""
+    """The labels of each operand and of the result, with "..." spelt out in digits from the right."""
     left, result = equation.replace(" ", "").split("->")
     terms = left.split(",")
     hidden = [rank - len(term) + 3 if "..." in term else 0 for term, rank in zip(terms, ranks, strict=True)]

@@ -68,12 +68,13 @@ def describe(findings: Iterable[Finding]) -> list[str]:
 
 def _advice(failure: Failure, net: Net, readers: dict[str, list[str]]) -> str:
     if failure.op.startswith("Decode"):
-        return f"Decode in the app, and cut the graph after this node: --input {_cut_point(failure.node, net, readers)}"
+        point = _cut_point(failure.node, net, readers)
+        return f"Decode in the app, and cut the graph after this node: --input {point}"
     if failure.problem.kind == "dtype" and " has no dtype " in failure.problem.message:
-        return "Nothing else can hold such a tensor: cast it to another dtype in the model, or pin a newer TensorFlow"
+        return "Use another dtype in the model, or pin a newer TensorFlow"
     if failure.reason:
         return f"No rewrite fits, because {failure.reason}"
-    return "There is no rewrite for this: replace it in the model, cut the graph before or after it, or pin another TensorFlow"
+    return "There is no rewrite: replace it in the model, cut the graph around it, or pin another TensorFlow"
 
 
 def _cut_point(name: str, net: Net, readers: dict[str, list[str]]) -> str:

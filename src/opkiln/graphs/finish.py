@@ -1,4 +1,4 @@
-"""The last pass over a graph: nothing that an old reader trips on, and nothing that differs from run to run."""
+"""The last pass: nothing that an old reader trips on, and nothing that differs from run to run."""
 
 from opkiln.graphs.messages import GraphDef, serialize
 from opkiln.graphs.net import Net

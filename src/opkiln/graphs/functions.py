@@ -1,20 +1,22 @@
-"""Take the function library out of a graph: inline calls, and lower While and If to Switch and Merge."""
+"""Take the function library out of a graph: inline calls, and lower loops and branches to Switch and Merge."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from opkiln.errors import InputError
 from opkiln.graphs import attrs
 from opkiln.graphs.messages import Graph, Message, Node, NodeDef, copied
 from opkiln.graphs.order import ENTER, SWITCH, Names, Nodes, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.tables import Op, Tables
-from opkiln.graphs.tensors import BOOL, full_name, node_of
+from opkiln.graphs.tensors import BOOL, INT32, full_name, node_of
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS = ("While", "StatelessWhile")
-BRANCHES = ("If", "StatelessIf")
+BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 #: Deeper than this, a function is taken to call itself.
 _DEEPEST = 50
 _MOST_NODES = 1_000_000
@@ -73,6 +75,14 @@ class _Inliner:
 
     def _replace(self, call: Node, anchors: list[str]) -> None:
         inputs = data_inputs(call)
+        if self._has_frames and not self._level and inputs:  # The call may sit in a loop of Switch and Merge.
+            op = (
+                Op(self._functions[call.op].signature)
+                if call.op in self._functions
+                else self._tables.op(call.op)
+            )
+            assert op
+            anchors = [*anchors, "^" + self._make("Identity", inputs[:1], T=op.input_types(call)[0])]
         if call.op in LOOPS:
             types = attrs.get(call, "T", [])
             outputs, effects = self._loop(inputs, types, anchors), []
@@ -83,9 +93,6 @@ class _Inliner:
             function = self._function("f") if call.op in CALLS else self._functions[call.op]
             signature = Op(function.signature)
             types = attrs.get(call, "Tout", []) if call.op in CALLS else signature.output_types(call)
-            if self._has_frames and not self._level and inputs:
-                first = (attrs.get(call, "Tin") or signature.input_types(call))[0]
-                anchors = [*anchors, "^" + self._make("Identity", [inputs[0]], T=first)]
             outputs, effects = self._body(function, inputs, anchors)
         for port, (tensor, dtype) in enumerate(zip(outputs, types, strict=True)):
             name = self._make("Identity", [tensor, *anchors, *effects], None if port else call.name, T=dtype)
@@ -155,25 +162,37 @@ class _Inliner:
         return 0
 
     def _branch(self, inputs: list[str], types: list[int], anchors: list[str]) -> tuple[list[str], list[str]]:
-        condition, kind = inputs[0], attrs.get(self._call, "Tcond")
-        if kind != BOOL:
-            condition = self._make("Cast", [condition], SrcT=kind, DstT=BOOL)
-        pivot = self._make("Switch", [condition, condition, *anchors], T=BOOL)
-        given = zip(inputs[1:], attrs.get(self._call, "Tin", []), strict=True)
-        switches = [self._make("Switch", [tensor, condition, *anchors], T=dtype) for tensor, dtype in given]
+        given = list(zip(inputs[1:], attrs.get(self._call, "Tin", []), strict=True))
         sides = []
-        for port, attr in enumerate(("else_branch", "then_branch")):
-            taken = self._make("Identity", [f"{pivot}:{port}"], T=BOOL)
-            results, effects = self._body(
-                self._function(attr), [f"{s}:{port}" for s in switches], [f"^{taken}"]
+        for function, condition, port in self._choices(inputs[0], anchors):
+            pivot, *arguments = (
+                f"{self._make('Switch', [tensor, condition, *anchors], T=dtype)}:{port}"
+                for tensor, dtype in [(condition, BOOL), *given]
             )
+            taken = self._make("Identity", [pivot], T=BOOL)
+            results, effects = self._body(function, arguments, [f"^{taken}"])
             ends = zip([*results, taken], [*types, BOOL], strict=True)
             sides.append([self._make("Identity", [tensor, *effects], T=dtype) for tensor, dtype in ends])
         merges = [
-            self._make("Merge", pair, T=dtype, N=2)
-            for *pair, dtype in zip(*sides, [*types, BOOL], strict=True)
+            self._make("Merge", tensors, T=dtype, N=len(sides))
+            for *tensors, dtype in zip(*sides, [*types, BOOL], strict=True)
         ]
         return merges[:-1], [] if types else [f"^{merges[-1]}"]
+
+    def _choices(self, chooser: str, anchors: list[str]) -> list[tuple[Message, str, int]]:
+        """Each branch's function, with a predicate and the side of a Switch on it that means "taken"."""
+        if self._call.op.endswith("If"):
+            if (kind := attrs.get(self._call, "Tcond")) != BOOL:
+                chooser = self._make("Cast", [chooser], SrcT=kind, DstT=BOOL)
+            return [(self._function("else_branch"), chooser, 0), (self._function("then_branch"), chooser, 1)]
+        *numbered, default = (self._functions[branch.name] for branch in attrs.get(self._call, "branches"))
+        choices = []
+        any_taken = self._make("Const", anchors, dtype=BOOL, value=np.array(False))
+        for index, function in enumerate(numbered):
+            number = self._make("Const", anchors, dtype=INT32, value=np.array(index, np.int32))
+            choices.append((function, self._make("Equal", [chooser, number], T=INT32), 1))
+            any_taken = self._make("LogicalOr", [any_taken, choices[-1][1]])
+        return [*choices, (default, any_taken, 0)]
 
     def _loop(self, inputs: list[str], types: list[int], anchors: list[str]) -> list[str]:
         body = self._function("body")

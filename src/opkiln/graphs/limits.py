@@ -10,6 +10,8 @@ from opkiln.graphs.tensors import INT8, INT64, UINT16
 BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
 POOLS = ("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D")
+#: Ops that fill a table from two tensors.
+FILLS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
 #: The position of each op's axis among its data inputs.
 AXIS_INPUT = {"ArgMax": 1, "ArgMin": 1, "ConcatV2": -1, "Cumprod": 1, "Cumsum": 1, "ReverseV2": 1}
 AXIS_INPUT |= {"Split": 0, "SplitV": 2}
@@ -18,7 +20,8 @@ _LAST_TO_ROUND_DOWN = 21
 
 @dataclass(frozen=True)
 class Limit:
-    probe: str
+    probe: str | None
+    """None for a limit of every release."""
     ops: tuple[str, ...]
     says: str
     """Completes "its <op> kernel ..."."""
@@ -66,26 +69,45 @@ def _axis_limit(probe_op: str, *others: str) -> Limit:
     return Limit(f"negative-axis:{probe_op}", (probe_op, *others), "takes no negative axis", concerns)
 
 
-_NHWC = "takes only channels-last data on a CPU"
+def _layout_limit(probe_op: str, *ops: str) -> Limit:
+    return Limit(
+        f"channels-first:{probe_op}", ops, "takes only channels-last data on a CPU", is_channels_first
+    )
+
+
+def _is_grouped(net: Net, node: Node, inputs: list[str]) -> bool:
+    return (channel_groups(net, node, inputs) or 1) > 1
+
+
+def _waits_for_a_fill(net: Net, node: Node, _: object) -> bool | None:
+    return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
+
+
 LIMITS = (
     Limit("softmax-rank", ("Softmax", "LogSoftmax"), "takes only tensors of rank 2", _not_a_matrix),
     Limit("negative-perm", ("Transpose",), "takes no negative axis", lambda net, _, i: _negative(net, i[1])),
     Limit("tile-int8", ("Tile",), "refuses int8 when it runs", _has("T", INT8)),
     Limit("tile-uint16", ("Tile",), "refuses uint16 when it runs", _has("T", UINT16)),
-    Limit("int64-indices:Pad", ("Pad", "PadV2", "MirrorPad"), "takes no int64 paddings", _has("Tpaddings", INT64)),
+    Limit(
+        "int64-indices:Pad",
+        ("Pad", "PadV2", "MirrorPad"),
+        "takes no int64 paddings",
+        _has("Tpaddings", INT64),
+    ),
     Limit("int64-indices:ArgMax", ("ArgMax", "ArgMin"), "takes no int64 axis", _has("Tidx", INT64)),
     _axis_limit("ArgMax", "ArgMin"),
     _axis_limit("Cumsum", "Cumprod"),
     *map(_axis_limit, ("ConcatV2", "ReverseV2", "Split", "SplitV")),
-    Limit("batch-gather", ("GatherV2",), "ignores batch_dims", lambda net, n, _: bool(net.attr(n, "batch_dims"))),
-    Limit("nearest-corners", ("ResizeNearestNeighbor",), "rounds down, not to the nearest, with align_corners",
-          _rounds_corners),
-    Limit("grouped-conv", ("Conv2D",), "has no grouped convolution",
-          lambda net, node, inputs: (channel_groups(net, node, inputs) or 1) > 1),
+    Limit(
+        "batch-gather", ("GatherV2",), "ignores batch_dims", lambda net, n, _: bool(net.attr(n, "batch_dims"))
+    ),
+    Limit("nearest-corners", ("ResizeNearestNeighbor",), "rounds down with align_corners", _rounds_corners),
+    Limit("grouped-conv", ("Conv2D",), "has no grouped convolution", _is_grouped),
     *(Limit(f"dilation:{op}", (op,), "does not dilate on a CPU", is_dilated) for op in CONVOLUTIONS),
-    Limit("channels-first:Conv2D", CONVOLUTIONS, _NHWC, is_channels_first),
-    Limit("channels-first:MaxPool", (*POOLS, "MaxPoolV2", "DepthToSpace", "SpaceToDepth"), _NHWC, is_channels_first),
-    Limit("channels-first:BiasAdd", ("BiasAdd",), _NHWC, is_channels_first),
-    Limit("channels-first:FusedBatchNorm", BATCH_NORMS, _NHWC, is_channels_first),
+    _layout_limit("Conv2D", *CONVOLUTIONS),
+    _layout_limit("MaxPool", *POOLS, "MaxPoolV2", "DepthToSpace", "SpaceToDepth"),
+    _layout_limit("BiasAdd", "BiasAdd"),
+    _layout_limit("FusedBatchNorm", *BATCH_NORMS),
     Limit("explicit-padding:MaxPool", ("MaxPool",), "has no explicit padding", _has("padding", "EXPLICIT")),
-)  # fmt: skip
+    Limit(None, ("LookupTableFind", "LookupTableFindV2"), "needs its table filled once", _waits_for_a_fill),
+)

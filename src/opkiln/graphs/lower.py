@@ -90,7 +90,7 @@ class Lowering:
         return None
 
     def _fit(self, node: Node) -> list[str]:
-        """Drop the attributes that the runtime lacks and that have their defaults; add those that it needs."""
+        """Drop unknown attributes that have their defaults, and add those that the runtime needs."""
         op, source = self.runtime.table.op(node.op), self.net.tables.op(node.op)
         if op is None or source is None:
             return []

@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from opkiln.catalogue.reader import decode
 from opkiln.errors import InputError, OpkilnError
 from opkiln.graphs.messages import Graph, GraphDef, Message, MetaGraphDef, SavedModel
+from opkiln.graphs.net import MALFORMED
 
 Kind = Literal["frozen graph", "SavedModel", "checkpoint", "Keras model"]
 
@@ -30,9 +31,9 @@ _TEXT_KINDS = dict.fromkeys(("node", "library", "versions"), GraphDef)
 _TEXT_KINDS |= dict.fromkeys(("meta_info_def", "graph_def"), MetaGraphDef)
 _TEXT_KINDS |= dict.fromkeys(("saved_model_schema_version", "meta_graphs"), SavedModel)
 _FOREIGN = (
-    (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer, not the file that it stands for", "run `git lfs pull`"),
+    (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer", "fetch the model: git lfs pull"),
     (rb"....TFL3", "a TensorFlow Lite model", "give the model that it was converted from"),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", "a web page", "download the model again, by its raw link"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", "a web page", "download the raw file"),
     (rb"\s*<(\?xml|net )", "an XML file", None),
     (rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar", "an archive", "unpack it first"),
     (rb"\x08[\x02-\x10][\x12\x3a]|\x08\x01\x12.(pytorch|onnx|tf2onnx)", "an ONNX or Core ML model", None),
@@ -62,12 +63,15 @@ class Model:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Have errors that name no file name this one."""
+    """Have errors that name no file name this one. A graph may be malformed in any of its fields."""
     try:
         yield
     except OpkilnError as error:
         error.where = error.where or (str(path) if error.exit_code < 3 else None)
         raise
+    except MALFORMED as error:
+        cause = f"a node of this graph is malformed ({type(error).__name__}: {error})"
+        raise InputError(cause, where=str(path), mend="export it again") from error
 
 
 def read_model(path: Path) -> Model:
@@ -112,13 +116,12 @@ def _refusal(path: Path, cause: str, mend: str | None = None) -> InputError:
 def _parse(path: Path, head: bytes) -> Message:
     data = path.read_bytes()
     wide = head[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = head.decode("utf-16" if wide else "utf-8-sig", errors="ignore")
-    if not re.search(r"[\0-\x08\x0e-\x1f]", text):
+    text = head.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    if not re.search(r"[\0-\x08\x0e-\x1f]|\ufffd{4}", text):
         start = _TEXT_START.match(text)
         if start and start[1] in _TEXT_KINDS:
             return _parse_text(path, decode(data, str(path)), _TEXT_KINDS[start[1]]())
-        if not head.startswith(b"\n"):
-            raise _refusal(path, "this is text, but not a GraphDef in text form")
+        raise _refusal(path, "this is text, but not a GraphDef in text form")
     for kind in (SavedModel,) if head.startswith(b"\x08") else (GraphDef, MetaGraphDef):
         try:
             message = kind.FromString(data)

@@ -14,7 +14,7 @@ from opkiln.graphs.tensors import VARIANT, Array, Shape, element_count, node_of,
 #: A constant that lists one value may claim any shape; larger ones than this are never expanded.
 _MOST_ELEMENTS = 2**29
 #: What inference raises on a node that TensorFlow itself would refuse.
-MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Net:
@@ -88,7 +88,7 @@ class Net:
         return None if found is None or found.dtype == object else found
 
     def partial(self, tensor: str) -> Array | None:
-        """A small tensor's value, in which None may stand for an integer that varies, such as a batch size."""
+        """A small tensor's value, with None for each integer that varies, such as a batch size."""
         name, port = split(tensor)
         return self._values.get(name) if port == 0 else None
 

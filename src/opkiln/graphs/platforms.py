@@ -72,7 +72,7 @@ class UpstreamMobile:
         self.caveat = None
         if not self._listed:
             self.caveat = (
-                f"opkiln has no list of the kernel files in TensorFlow {table.version}'s {target.os} build, so it "
+                f"there is no list of the kernels in {table.version}'s {target.os} build, so this was "
                 "judged by the wheel's kernels, less the image codecs and the dtypes that mobile builds drop"
             )
         self._dtypes = {dtype_number(name) for name in (lists.dtypes if self._listed else lists.later_dtypes)}
@@ -85,7 +85,8 @@ class UpstreamMobile:
             return "mobile builds have no image codecs"
         if not self._listed or (op in self._files and self._files[op] not in self._build.lacks):
             return None
-        return f"{self._files.get(op) or self._left_out.get(op, 'its source file')} is not in {self._build.listed_in}"
+        file = self._files.get(op) or self._left_out.get(op, "its source file")
+        return f"{file} is not in {self._build.listed_in}"
 
     def narrow(self, op: str, kernels: Sequence[Kernel]) -> Sequence[Kernel]:
         if op in self._elementwise and self._build.slim_types and self._listed:

@@ -35,7 +35,7 @@ class Runtime:
         self.name = f"{self.release} on {platform.name}" if platform else self.release
         self._limits: dict[str, list[Limit]] = {}
         for limit in LIMITS:
-            for op in limit.ops if limit.probe in table.lacks else ():
+            for op in limit.ops if limit.probe in (None, *table.lacks) else ():
                 self._limits.setdefault(op, []).append(limit)
         self._kernels: dict[str, Sequence[Kernel]] = {}
         self._unknown: dict[str, Problem] = {}
@@ -169,7 +169,7 @@ class Runtime:
             found += [Problem("kernel-limit", f"AddN takes at most {most} inputs in {self.name}")] * too_many
         for limit in self._limits.get(node.op, ()):
             # An old release fails the dilation probe for want of the attr, which is reported as such.
-            if has_others and limit.probe.startswith(("dilation", "explicit")):
+            if has_others and str(limit.probe).startswith(("dilation", "explicit")):
                 continue
             if (concerned := limit.concerns(net, node, data_inputs(node))) is not False:
                 message = f"the {node.op} kernel of {self.release} {limit.says}"

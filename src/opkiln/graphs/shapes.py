@@ -167,7 +167,7 @@ def _array(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> Shape
             perm = net.value(inputs[1])
             return (None,) * len(first) if perm is None else tuple(first[axis] for axis in perm.tolist())
         case "Pack":
-            part = [shape for shape in given if shape is not None][0]  # noqa: RUF015 - IndexError means unknown
+            part = [shape for shape in given if shape is not None].pop()
             at = net.attr(node, "axis") % (len(part) + 1)
             return (*part[:at], len(given), *part[at:])
         case "ConcatV2":

@@ -1,7 +1,7 @@
 """A model's inputs and outputs."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from opkiln.graphs.messages import Node
@@ -10,12 +10,13 @@ from opkiln.graphs.order import EXIT, MERGE, data_inputs
 from opkiln.graphs.tensors import BOOL, FLOAT, INT32, RESOURCE, VARIANT, Shape, dtype_name, full_name, node_of
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_LABELS = re.compile("label|target|y_true|ground_?truth", re.IGNORECASE)
 _TRAINING = re.compile(
     r"(^|[/_])(phase|(is_?)?train(ing|able)?(_?(mode|phase|flag|pl|ph|placeholder))?)(_[0-9]+)?$", re.I
 )
 _NOT_FOR_INFERENCE = re.compile(
-    r"(Resource)?(Sparse)?Apply|Assign|Save|Restore|.*Summary|.*Grad$|.*BackpropFilter|.*CrossEntropy|Is.*Initialized|"
-    r"VarIsInitializedOp|Assert|Print|Switch|NextIteration|LoopCond|Placeholder"
+    r"(Resource)?(Sparse)?Apply|Assign|Save|Restore|.*Summary|.*Grad$|.*BackpropFilter|.*CrossEntropy|"
+    r"Is.*Initialized|VarIsInitializedOp|Assert|Print|Switch|NextIteration|LoopCond|Placeholder"
 )
 
 
@@ -74,32 +75,48 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
 
     With `fed`, the names of the input nodes, only outputs that need no other placeholder count.
     """
-    live: dict[str, bool] = {}
-    unfed: dict[str, bool] = {}
-    training: dict[str, bool] = {}
+    readers: dict[str, list[str]] = {}
     for name, node in net.nodes.items():
-        sources = [node_of(tensor) for tensor in data_inputs(node)] if name not in fed else []
-        is_input = node.op in PLACEHOLDERS and not is_training_flag(net, node)
-        is_source = (
-            is_input
-            or node.op in ("PlaceholderWithDefault", "IteratorGetNext")
-            or node.op.startswith("Decode")
-        )
-        live[name] = name in fed or (is_source and not fed) or any(live.get(source) for source in sources)
-        unfed[name] = (is_input and bool(fed) and name not in fed) or any(
-            unfed.get(source) for source in sources
-        )
-        training[name] = node.op.endswith(("CrossEntropyWithLogits", "Grad")) or any(
-            map(training.get, sources)
-        )
+        for tensor in data_inputs(node) if name not in fed else ():
+            readers.setdefault(node_of(tensor), []).append(name)
+
+    def downstream(names: Iterable[str], stop: Collection[str] = ()) -> set[str]:
+        waiting = list(names)
+        reached = set(waiting)
+        while waiting:
+            following = [name for name in readers.get(waiting.pop(), ()) if name not in reached]
+            following = [name for name in following if net.op_of(name) not in stop]
+            reached.update(following)
+            waiting += following
+        return reached
+
+    def named(*ops: str) -> list[str]:
+        return [
+            n for n, node in net.nodes.items() if node.op.startswith(ops) and not is_training_flag(net, node)
+        ]
+
+    inputs = [name for name in named("Placeholder") if net.op_of(name) in PLACEHOLDERS]
+    sources = fed or [*inputs, *named("Decode", "IteratorGetNext")] or named("PlaceholderWithDefault")
+    is_trainable = bool(named("Variable", "VarHandleOp"))
+    live = downstream(sources, stop=("Shape", "Size", "Rank")) or downstream(sources)
+    live -= downstream(
+        name for name in inputs if (name not in fed if fed else is_trainable and _LABELS.search(name))
+    )
+    live -= downstream(
+        n for n, node in net.nodes.items() if node.op.endswith(("CrossEntropyWithLogits", "Grad"))
+    )
     read = {node_of(tensor) for node in net.nodes.values() for tensor in node.input}
     ends = [
         node
         for name, node in net.nodes.items()
-        if name not in read and name not in fed and live[name] and not unfed[name] and not training[name]
+        if name in live and name not in read and name not in fed
         if not _NOT_FOR_INFERENCE.match(node.op) and not net.depth(name)
     ]
     ends = [node for node in ends if not _is_leftover(net, node)] or ends
+    if (
+        is_trainable
+    ):  # Nothing has pruned it yet, so it has loose ends. Its author named the ones that matter.
+        ends = [node for node in ends if not _has_default_name(node)] or ends
     # A frozen tf.function marks its results with these names.
     results = [
         node for node in ends if node.op == "Identity" and re.fullmatch("Identity(_[0-9]+)?", node.name)
@@ -116,3 +133,8 @@ def _is_leftover(net: Net, node: Node) -> bool:
     """A loop's counter, or a shape that was asked for and never used."""
     source = net.op_of(node.input[0]) if node.op == "Identity" and "/" in node.name else node.op
     return source in (*EXIT, "Shape", "Size", "Rank", "TensorArraySizeV3") or net.is_constant(node.name)
+
+
+def _has_default_name(node: Node) -> bool:
+    last = re.sub("_[0-9]+$", "", node.name.rpartition("/")[2]).replace("_", "").casefold()
+    return "/" in node.name and node.op.casefold().startswith(last) and node.op not in ("Softmax", "Sigmoid")

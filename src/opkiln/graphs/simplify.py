@@ -55,7 +55,7 @@ def become_constant(node: Node, value: Array) -> None:
 def fold_switches(net: Net, outputs: list[str]) -> list[str]:
     """Take only the live side of each Switch whose predicate is constant. Returns the Switches folded.
 
-    Dead nodes are left for pruning. A predicate that passes through a folded Switch is folded in the same pass.
+    Dead nodes are left for pruning. Nested branches fold in the same pass.
     """
     dead: set[str] = set()
     moved: dict[str, str] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from opkiln.graphs import attrs
+from opkiln.graphs.limits import FILLS
 from opkiln.graphs.messages import Message, Node, NodeDef, TensorProto
 from opkiln.graphs.net import Net
 from opkiln.graphs.order import Nodes, data_inputs, set_inputs
@@ -13,8 +14,6 @@ from opkiln.graphs.tensors import RESOURCE, node_of
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 TABLES = ("HashTable", "HashTableV2")
-#: Ops that fill a table from two tensors.
-FILLS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
 _PASSING = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
 
 #: What a variable holds, or a table's keys and values, as TensorProtos by node name.
@@ -58,11 +57,24 @@ def freeze(nodes: Nodes, contents: Contents) -> None:
                 _read_value(node, inputs, dtype)
 
 
-def wait_for_fills(nodes: Nodes) -> None:
-    """Have whatever reads a table first fill it, so that an app need not run an initialiser.
+def mend_references(nodes: Nodes) -> None:
+    """TensorFlow 1's freezer leaves batch normalisation's updates in, writing to what are now constants.
 
-    Filling a table again with the same contents does nothing.
+    No TensorFlow loads such a graph. With no variable left to write to, each becomes its plain twin.
     """
+    if any(node.op in (*VARIABLES, "TemporaryVariable") for node in nodes.values()):
+        return
+    for node in nodes.values():
+        if node.op.startswith("Ref") and node.op[3:] in _PASSING:
+            node.op = node.op[3:]
+        elif node.op in ("AssignAdd", "AssignSub"):
+            become(node, node.op.removeprefix("Assign"), data_inputs(node), T=attrs.get(node, "T"))
+        elif node.op == "Assign":
+            become(node, "Identity", data_inputs(node)[1:], T=attrs.get(node, "T"))
+
+
+def wait_for_fills(nodes: Nodes) -> None:
+    """Tie each reader of a table to the node that fills it, so that pruning keeps the vocabulary."""
     fills = {node_of(node.input[0]): name for name, node in nodes.items() if node.op in FILLS and node.input}
     for node in nodes.values() if fills else ():
         tables = [node_of(tensor) for tensor in data_inputs(node) if node_of(tensor) in fills]
@@ -78,7 +90,7 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[Node, Probl
     for name in names:
         node = net.nodes[name]
         if node.op in VARIABLES:
-            cause = "this graph is not frozen: the weights are not in it. Give the checkpoint or SavedModel instead"
+            cause = "this graph is not frozen, so it has no weights. Give the checkpoint or SavedModel"
         elif node.op.startswith(("Assign", "ResourceScatter", "ResourceApply", "Apply")):
             cause = "the model changes its variables when it runs. Pass that state in and out as tensors"
         elif (node.op in PLACEHOLDERS and net.dtype(name) == RESOURCE) or (
@@ -88,6 +100,10 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[Node, Probl
                 "a lookup table's vocabulary, or a variable, was lost when this graph was frozen. "
                 "Give the Keras model or SavedModel instead"
             )
+        elif node.op != "Const" and any(
+            node.attr[key].HasField("func") for key in node.attr if key[:1] != "_"
+        ):
+            cause = "it runs a function that cannot be inlined, as tf.data's ops do. Cut the graph after it"
         elif "PyFunc" in node.op:
             cause = "it calls Python code, which is not in the graph. Write that step with TensorFlow ops"
         else:
@@ -119,5 +135,3 @@ def _fill_table(nodes: Nodes, table: Node, keys: Message, values: Message) -> No
         fill.input.append(constant.name)
         nodes[constant.name] = constant
     nodes[fill.name] = fill
-    # The saved name may be random, and two models must not share a table by it.
-    attrs.put(table, "shared_name", "string", table.name)

@@ -6,6 +6,7 @@ Reads /model/<the name in FOLDER/name>, and writes FOLDER/saved, or else FOLDER/
 Only the one traced function is saved: saving the model itself would trace every layer again.
 """
 
+import inspect
 import os
 import shutil
 import sys
@@ -20,7 +21,13 @@ def load(path: str, folder: str) -> Any:
     if not os.path.isdir(path):
         named = os.path.join(folder, "model.keras" if zipfile.is_zipfile(path) else "model.h5")
         path = shutil.copy(path, named)
-    return tf.keras.models.load_model(path, compile=False)
+    # A Lambda layer is code. The container has no network, and can write only to the job's own folder.
+    lambdas = (
+        {"safe_mode": False}
+        if "safe_mode" in inspect.signature(tf.keras.models.load_model).parameters
+        else {}
+    )
+    return tf.keras.models.load_model(path, compile=False, **lambdas)
 
 
 def name_of(tensor: Any) -> str:

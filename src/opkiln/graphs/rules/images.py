@@ -14,7 +14,7 @@ _BICUBIC_STEPS = 1024
 
 
 def _axes(site: Site) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """For the width and then the height: the axis, where each new pixel's centre lies, and the last old pixel."""
+    """For width, then height: the axis, where each new pixel's centre lies, and the last old pixel."""
     image, size = site.inputs
     for axis in (2, 1):
         old, new = image.dims[axis].cast(FLOAT), size[axis - 1].cast(FLOAT)

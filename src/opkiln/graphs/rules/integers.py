@@ -1,4 +1,4 @@
-"""Exact integer arithmetic from the few integer kernels that a phone has: on iOS only Mul, AddN and Select."""
+"""Exact integer arithmetic from a phone's few integer kernels: on iOS only Mul, AddN and Select."""
 
 from opkiln.graphs.builder import Site, Tensor
 from opkiln.graphs.rules.attributes import may_grow

@@ -42,6 +42,22 @@ def batch_norm(site: Site) -> Results:
     return (x * (scale * site.op("Rsqrt", variance + site.attr("epsilon"))) + offset).cast(given.dtype)
 
 
+@rule(
+    *(f"FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")),
+    does="replaced by arithmetic",
+)
+def fake_quantise(site: Site) -> Results:
+    """The range is nudged so that zero is one of the levels."""
+    x, *bounds = site.inputs
+    low, high = bounds or (site.constant(site.attr(name), x.dtype) for name in ("min", "max"))
+    first, last = int(site.attr("narrow_range")), 2 ** site.attr("num_bits") - 1
+    step = (high - low) / (last - first)
+    zero = site.op("ClipByValue", site.op("Floor", first - low / step + 0.5), first, last)
+    least, most = (first - zero) * step, (last - zero) * step
+    levels = (site.op("ClipByValue", x, least, most) - least) * ((last - first) / (high - low))
+    return site.op("Floor", levels + 0.5) * step + least
+
+
 @rule("BiasAdd", does="replaced by Add")
 def bias_first(site: Site) -> Results:
     x, bias = site.inputs

@@ -1,20 +1,32 @@
-"""Lookup tables, whose handles were references before they were resources."""
+"""Lookups in a constant table, without the table: an app then has no initialiser to run."""
 
-from opkiln.graphs.builder import Site
+import numpy as np
+
+from opkiln.graphs.builder import RefusalError, Site, Tensor
+from opkiln.graphs.limits import FILLS
+from opkiln.graphs.order import data_inputs
 from opkiln.graphs.rules.registry import Results, rule
-from opkiln.graphs.tensors import STRING
+from opkiln.graphs.tensors import FLOAT, INT32, node_of
 
 
-@rule("HashTableV2", does="renamed to its older twin")
-def table(site: Site) -> Results:
-    return site.like(op="HashTable")
-
-
-@rule("LookupTableFindV2", "LookupTableSizeV2", does="renamed to its older twin")
-def read(site: Site) -> Results:
-    return site.like(op=site.node.op.removesuffix("V2")) if site.inputs[0].dtype == STRING else None
-
-
-@rule("InitializeTableV2", "LookupTableImportV2", does="replaced by InitializeTable")
-def fill(site: Site) -> Results:
-    return site.ops("InitializeTable", *site.inputs) if site.inputs[0].dtype == STRING else None
+@rule("LookupTableFind", "LookupTableFindV2", does="replaced by a search of the constant keys")
+def search(site: Site) -> Results:
+    """Every key is compared with the whole vocabulary."""
+    table, wanted, default = site.inputs
+    fills = [
+        site.net.nodes[node_of(control)] for control in site.controls if site.net.op_of(control) in FILLS
+    ]
+    fill = next((node for node in fills if node_of(node.input[0]) == node_of(table.name)), None)
+    if fill is None or "Mutable" in site.net.op_of(table.name):
+        raise RefusalError("its table is not filled from constants in the graph")
+    site.controls.remove(f"^{fill.name}")
+    keys, values = (Tensor(site, name).constant("table") for name in data_inputs(fill)[1:])
+    matches = site.op("Equal", site.op("ExpandDims", wanted, -1), keys).cast(FLOAT)
+    # Row 0 is for a key that matches none.
+    rows = site.op("Max", matches * np.arange(1, len(keys) + 1), -1).cast(INT32)
+    return site.op(
+        "Gather",
+        np.concatenate([default.constant("default").reshape(1), values]),
+        rows,
+        Tparams=default.dtype,
+    )

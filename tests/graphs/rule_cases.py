@@ -1,0 +1,381 @@
+"""Random graphs for the rules' property test. Each function draws one and returns its outputs."""
+
+import numpy as np
+
+from opkiln.graphs.tensors import BOOL, FLOAT, HALF, INT32, INT64
+
+CASES = {}
+SPECIAL = np.array(
+    [0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1, -1, 1e-9, -1e-9, 3e9, -3e9, np.inf, -np.inf], np.float32
+)
+EXTREME = np.array([0, 1, -1, 2**24, 2**24 + 1, 2**31 - 1, 2**31 - 2, -(2**31), 7], np.int32)
+
+
+def case(*variants, phones=True, onednn=False):
+    """`phones` is false for ops that a phone's 1.1 has nothing to stand in for."""
+
+    def register(draw):
+        for variant in variants or [None]:
+            name = f"{draw.__name__}-{variant}" if variants else draw.__name__
+            CASES[name] = (lambda g, r, v=variant: draw(g, r, v) if variants else draw(g, r), phones, onednn)
+        return draw
+
+    return register
+
+
+def sizes(r, low, high=None):
+    return [int(size) for size in r.randint(1, 5, r.randint(low, (high or low) + 1))]
+
+
+def floats(r, shape, special=False):
+    values = np.asarray(r.standard_normal(shape), np.float32)
+    return np.where(r.random_sample(shape) < 0.4, r.choice(SPECIAL, shape), values) if special else values
+
+
+def smaller(r, shape):
+    """A shape that broadcasts to `shape`."""
+    return [size if r.rand() < 0.6 else 1 for size in shape[r.randint(len(shape) + 1) :]]
+
+
+def pick(r, *options):
+    return options[r.randint(len(options))]
+
+
+def flip(r):
+    return bool(r.randint(2))
+
+
+@case(
+    "Abs", "Floor", "Ceil", "Round", "Rint", "IsNan", "IsInf", "Selu", "Erf", "Erfc", "Expm1", "Sinh", "Cosh"
+)
+def unary(g, r, op):
+    return g.op(op, g.input(floats(r, [6, 7], special=True)))
+
+
+@case(
+    "Log1p", "Asinh", "Acosh", "Atanh", "Inv", "Snapshot", "OnesLike", "DeepCopy", "GuaranteeConst", "L2Loss"
+)
+def unary_in_range(g, r, op):
+    x = np.tanh(floats(r, [5, 6]) * pick(r, 1e-6, 1)) * 0.99
+    return g.op(op, g.input(1 + np.abs(x) * 9 if op == "Acosh" else x * 50 if op == "Asinh" else x))
+
+
+@case("AddV2", "LessEqual", "NotEqual", "DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py")
+def binary(g, r, op):
+    shape = sizes(r, 1, 4)
+    x, y = floats(r, shape, special=True), floats(r, smaller(r, shape), special=True)
+    return g.op(op, g.input(x), g.input(np.abs(y) if "log" in op else y))
+
+
+@case(phones=False)
+def atan2(g, r):
+    return g.op("Atan2", *(g.input(np.clip(floats(r, [8, 8], special=True), -9, 9)) for _ in "yx"))
+
+
+@case("Add", "Sub", "Less", "Greater", "GreaterEqual", "LessEqual", "Equal", "NotEqual", "Maximum", "Minimum")
+def int32_pair(g, r, op):
+    return g.op(op, g.input(r.choice(EXTREME, [9, 1])), g.input(r.choice(EXTREME, [9])))
+
+
+@case("Neg", "Square", "Abs")
+def int32_single(g, r, op):
+    return g.op(op, g.input(r.randint(-40000, 40000, [9]).astype(np.int32)))
+
+
+@case("FloorDiv", "FloorMod", "Mod", "TruncateMod")
+def sizes_divided(g, r, op):
+    size = g.op("Size", g.input(floats(r, sizes(r, 2, 3))))
+    return g.op(op, g.op("Mul", size, [1, -1, 5, -5, 0]), pick(r, 3, -3, 7))
+
+
+@case("FloorDiv", "FloorMod")
+def floats_divided(g, r, op):
+    return g.op(op, g.input(floats(r, [4, 5]) * 5), pick(r, 0.75, -1.5))
+
+
+@case(
+    "LogicalOr", "All", "Where", "LeakyRelu", "ClipByValue", "AddN", "IdentityN", "EnsureShape", "Bucketize"
+)
+def assorted(g, r, op):
+    x, y = (g.input(floats(r, [3, 4], special=True)) for _ in "xy")
+    masks = [g.op("Greater", tensor, 0.0) for tensor in (x, y)]
+    return {
+        "LogicalOr": lambda: g.op(op, *masks),
+        "All": lambda: g.op(op, masks[0], pick(r, 0, -1), keep_dims=flip(r)),
+        "Where": lambda: g.op(op, x),
+        "LeakyRelu": lambda: g.op(op, x, alpha=pick(r, 0.1, 0.3, 2.0)),
+        "ClipByValue": lambda: g.op(op, x, -0.5, 1.0),
+        "AddN": lambda: g.op(op, [g.op("Tanh", x), g.op("Tanh", y), g.op("Sigmoid", x)]),
+        "IdentityN": lambda: g.ops(op, [x, masks[1], y]),
+        "EnsureShape": lambda: g.op(op, x, shape=(None, 4)),
+        "Bucketize": lambda: g.op(op, x, boundaries=[-1.0, 0.0, 0.5]),
+    }[op]()
+
+
+@case()
+def lenient_equal(g, r):
+    return g.op(
+        pick(r, "Equal", "NotEqual"), g.input(floats(r, [9], True)), 0.0, incompatible_shape_error=False
+    )
+
+
+@case()
+def select(g, r):
+    shape = pick(r, [3, 3], sizes(r, 1, 4))
+    condition = g.input(np.asarray(r.random_sample(smaller(r, shape)) < 0.5))
+    return g.op("SelectV2", condition, *(g.input(floats(r, smaller(r, shape), special=True)) for _ in "ab"))
+
+
+@case("plain", "batched")
+def gather(g, r, kind):
+    shape = sizes(r, 2, 4)
+    axis = r.randint(kind == "batched", len(shape))
+    batch = r.randint(1, axis + 1) if kind == "batched" else 0
+    indices = r.randint(0, shape[axis], shape[:batch] + sizes(r, 0, 2)).astype(pick(r, np.int32, np.int64))
+    given = pick(r, axis, axis - len(shape))
+    return g.op("GatherV2", g.input(floats(r, shape)), g.input(indices), given, batch_dims=batch)
+
+
+@case()
+def gather_nd(g, r):
+    shape = sizes(r, 2, 4)
+    depth = r.randint(1, len(shape) + 1)
+    indices = r.randint(0, shape[:depth], [*sizes(r, 1, 2), depth])
+    return g.op("GatherNd", g.input(floats(r, shape)), g.input(indices, shape=indices.shape))
+
+
+@case("float32", "int32", "bool", "uint8")
+def broadcast(g, r, dtype):
+    shape = sizes(r, 1, 4)
+    x = floats(r, smaller(r, shape), special=dtype == "float32")
+    return g.op("BroadcastTo", g.input(x if dtype == "float32" else (x > 0).astype(dtype)), shape)
+
+
+@case(phones=False)
+def broadcast_strings(g, r):
+    return g.op("BroadcastTo", g.input(np.array([[b"a"], [b"bc"]])), [r.randint(1, 3), 2, 3])
+
+
+@case()
+def pad(g, r):
+    shape = sizes(r, 1, 4)
+    paddings = r.randint(0, 3, [len(shape), 2]).astype(pick(r, np.int32, np.int64))
+    return g.op("PadV2", g.input(floats(r, shape, True)), paddings, pick(r, 0.0, 2.5, -np.inf))
+
+
+@case("Roll", "Cumsum", "EuclideanNorm", "Split", "SplitV", "Transpose", "ArgMax", "TopKV2", "Empty")
+def along_an_axis(g, r, op):
+    shape = [2 * size for size in sizes(r, 2, 3)]
+    x, axis = g.input(floats(r, shape)), r.randint(-len(shape), len(shape))
+    return {
+        "Roll": lambda: g.op(op, x, [r.randint(-9, 9), 1], [axis, 0]),
+        "Cumsum": lambda: g.op(op, x, axis, exclusive=flip(r), reverse=flip(r)),
+        "EuclideanNorm": lambda: g.op(op, x, axis, keep_dims=flip(r)),
+        "Split": lambda: g.ops(op, -1, x, num_split=2),
+        "SplitV": lambda: g.ops(op, x, [1, -1], -1, num_split=2),
+        "Transpose": lambda: g.op(op, x, [-1, *range(len(shape) - 1)]),
+        "ArgMax": lambda: g.op(op, x, axis, output_type=INT32),
+        "TopKV2": lambda: g.ops(op, x, 2, index_type=INT64),
+        "Empty": lambda: g.op(op, g.op("Shape", x), dtype=FLOAT, init=True),
+    }[op]()
+
+
+@case("Reshape", "Fill", "Tile", "Sum", "ExpandDims")
+def int64_indices(g, r, op):
+    x = g.input(floats(r, sizes(r, 2)))
+    dims = g.op("Shape", x, out_type=INT64)
+    second = {"Reshape": dims, "Tile": dims, "Sum": np.int64(1), "ExpandDims": np.int64(-1)}
+    return g.op(op, dims, g.op("Sum", x, [0, 1])) if op == "Fill" else g.op(op, x, second[op])
+
+
+@case("int8", "uint8", "bool", "float16")
+def narrow_dtypes(g, r, dtype):
+    x = g.input(r.randint(0, 256, sizes(r, 2)).astype(dtype))
+    return g.op(
+        "ConcatV2", [g.op("Tile", x, [1, 2]), g.op("Transpose", g.op("Transpose", x, [1, 0]), [1, 0])], 1
+    )
+
+
+@case()
+def int64_positions(g, r):
+    positions = g.op("Where", g.op("Greater", g.input(floats(r, [4, 5])), 0.0))
+    return g.op("AddV2", g.op("Transpose", positions, [1, 0]), np.int64(3))
+
+
+@case()
+def constant_without_kernel(g, r):
+    return g.op("Mul", g.input(floats(r, [3])), g.op("Cos", floats(r, [3])))
+
+
+@case()
+def band(g, r):
+    x = floats(r, sizes(r, 2, 3), special=True)
+    bounds = np.minimum(r.randint(-1, 3, 2), x.shape[-2:]).astype(pick(r, np.int32, np.int64))
+    return g.op("MatrixBandPart", g.input(pick(r, x, x > 0)), *bounds)
+
+
+@case("MatrixDiagV3", "MatrixDiagPartV3", "MatrixSetDiagV3", phones=False)
+def diagonal(g, r, op):
+    x = g.input(floats(r, [r.randint(1, 3), 3, 3]))
+    rest = {"MatrixDiagV3": [0, -1, -1, 0.0], "MatrixDiagPartV3": [0, 0.0]}
+    return g.op(op, x, *(rest.get(op) or [g.op("Sum", x, 1), 0]))
+
+
+@case("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate", phones=False)
+def scatter(g, r, op):
+    rows = r.permutation(5)[:3, None].astype(np.int32)
+    return g.op(op, g.input(floats(r, [5, 2])), rows, g.input(floats(r, [3, 2])))
+
+
+@case("BatchMatMulV2", "BatchMatMulV3", "shared", "hinted")
+def product(g, r, kind):
+    batch, (m, k, n), adj_x, adj_y = sizes(r, 0, 2), sizes(r, 3), flip(r) and kind != "shared", flip(r)
+    if kind == "hinted":
+        return g.op("MatMul", g.input(floats(r, [m, k])), floats(r, [k, n]), grad_a=True)
+    x = g.input(floats(r, smaller(r, batch) + ([k, m] if adj_x else [m, k])))
+    y = g.input(floats(r, (smaller(r, batch) if kind != "shared" else []) + ([n, k] if adj_y else [k, n])))
+    types = {"Tout": FLOAT} if kind.endswith("V3") else {}
+    return g.op(kind if types else "BatchMatMulV2", x, y, adj_x=adj_x, adj_y=adj_y, **types)
+
+
+@case("one", "two", "ellipsis")
+def einsum(g, r, kind):
+    size = dict(zip("abcde", sizes(r, 5), strict=True))
+    terms = ["".join(r.permutation(list(size))[: r.randint(1, 5)]) for _ in range(1 if kind == "one" else 2)]
+    result = "".join(label for label in r.permutation(sorted(set("".join(terms)))) if r.rand() < 0.6)
+    dots, batch = ("...", sizes(r, 1, 2)) if kind == "ellipsis" else ("", [])
+    operands = [g.input(floats(r, smaller(r, batch) + [size[label] for label in term])) for term in terms]
+    return g.op("Einsum", operands, equation=",".join(dots + term for term in terms) + f"->{dots}{result}")
+
+
+@case("Softmax", "LogSoftmax")
+def softmax(g, r, op):
+    return g.op(op, g.input(floats(r, pick(r, sizes(r, 1), sizes(r, 3, 4)))))
+
+
+@case("FusedBatchNormV2", "FusedBatchNormV3", "half")
+def batch_norm(g, r, op):
+    layout = pick(r, "NHWC", "NCHW", *(["NDHWC"] if op.endswith("3") else []))
+    shape, training = [size + 1 for size in sizes(r, len(layout))], flip(r)
+    x, vectors = g.input(floats(r, shape)), np.abs(floats(r, [4, shape[layout.index("C")]]))
+    x, op = (g.op("Cast", x, DstT=HALF), "FusedBatchNormV3") if op == "half" else (x, op)
+    return g.op(op, x, *vectors, data_format=layout, is_training=training, epsilon=0.01)
+
+
+@case("Args", "Vars", "VarsPerChannel")
+def fake_quantise(g, r, kind):
+    x, levels = g.input(floats(r, [5, 3])), {"num_bits": r.randint(3, 8), "narrow_range": flip(r)}
+    low, high = (sign * (0.5 + r.random_sample([3] * ("Channel" in kind))) for sign in (-1, 1))
+    if kind == "Args":
+        return g.op("FakeQuantWithMinMaxArgs", x, min=float(low), max=float(high), **levels)
+    return g.op(f"FakeQuantWithMinMax{kind}", x, low, high, **levels)
+
+
+def window(r, rank=2, rates=1, strides=1):
+    return {
+        "strides": [1, *[strides] * rank, 1],
+        "padding": pick(r, "SAME", "VALID"),
+        "dilations": [1, *r.randint(2 if rates > 1 else 1, rates + 1, rank).tolist(), 1],
+    }
+
+
+@case("dilated", "dilated-strided", "explicit", "grouped", "depthwise-groups", "grouped-dilated")
+def convolution(g, r, kind):
+    groups = r.randint(2, 4) if "group" in kind else 1
+    depth = 1 if "depthwise" in kind else 2
+    attributes = window(r, rates=3 if "dilated" in kind else 1, strides=2 if "strided" in kind else 1)
+    if kind == "explicit":
+        attributes |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *r.randint(0, 3, 4).tolist(), 0, 0]}
+    x = floats(r, [2, *r.randint(8, 12, 2), depth * groups])
+    kernel = floats(r, [*r.randint(1, 4, 2), depth, 2 * groups])
+    return g.op("Conv2D", g.input(x, shape=(*g.hide(x.shape)[:3], x.shape[3])), kernel, **attributes)
+
+
+@case("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "MaxPool", "AvgPool", "BiasAdd", onednn=True)
+def channels_first(g, r, op):
+    x, layout = g.input(floats(r, [2, 3, 5, 6])), {"data_format": "NCHW"}
+    if op == "BiasAdd":
+        return g.op(op, x, floats(r, [3]), **layout)
+    layout |= {"strides": [1, 1, 2, 2], "padding": "SAME"}
+    if "Pool" in op:
+        return g.op(op, x, ksize=[1, 1, 2, 3], **layout)
+    if op == "Conv2DBackpropInput":
+        return g.op(op, [2, 3, 10, 12], floats(r, [3, 2, 3, 3]), x, **layout)
+    return g.op(op, x, floats(r, [3, 2, 3, 2]), **layout)
+
+
+@case(phones=False, onednn=True)
+def dilated_volume(g, r):
+    return g.op(
+        "Conv3D", g.input(floats(r, [1, 5, 6, 7, 2])), floats(r, [2, 2, 2, 2, 3]), **window(r, 3, rates=2)
+    )
+
+
+@case("MaxPool", "MaxPoolV2", "Conv2DBackpropInput")
+def other_windows(g, r, op):
+    x, strides = g.input(floats(r, [2, 4, 5, 2]) - 3), [1, 1, 1, 1]
+    if op == "MaxPoolV2":
+        return g.op(op, x, [1, 2, r.randint(1, 4), 1], strides, padding="SAME")
+    explicit = {"strides": strides, "padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 0, 1, 1, 0, 0]}
+    if op == "MaxPool":
+        return g.op(op, x, ksize=[1, 2, 3, 1], **explicit)
+    return g.op(op, [2, 4, 5, 3], floats(r, [2, 3, 3, 2]), x, **explicit)
+
+
+@case("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor", "corners")
+def resize(g, r, op):
+    x, size = g.input(floats(r, [2, *r.randint(1, 12, 2), 2])), r.randint(1, 20, 2).astype(np.int32)
+    size = pick(r, lambda: size, lambda: g.input(size, shape=(2,)))()
+    if op == "corners":
+        return g.op("ResizeNearestNeighbor", x, size, align_corners=True)
+    return g.op(op, x, size, half_pixel_centers=True)
+
+
+@case("V2", "V3", "V4", "V5", "none-left")
+def suppression(g, r, kind):
+    corners = r.rand(20, 2)
+    boxes, scores = g.input(np.hstack([corners, corners + r.rand(20, 2)])), g.input(r.rand(20))
+    op = "NonMaxSuppression" + ("V3" if kind == "none-left" else kind)
+    rest = {"V2": [], "V5": [0.4, 0.0], "none-left": [2.0]}.get(kind, [0.4])
+    padding = {"pad_to_max_output_size": flip(r)} if kind in ("V4", "V5") else {}
+    return g.ops(op, boxes, scores, pick(r, 3, 15), 0.3, *rest, **padding)
+
+
+@case("known", "open", "unknown", "growing", "pushed", "bool")
+def lists(g, r, kind):
+    steps, element = r.randint(1, 4), sizes(r, 1, 2)
+    x = floats(r, [steps, *element])
+    dtype = {"element_dtype": BOOL if kind == "bool" else FLOAT}
+    said = {"known": element, "open": [-1, *element[1:]]}.get(kind, -1)
+    source = g.op("TensorListFromTensor", g.input(x > 0 if kind == "bool" else x), -1)
+    if kind == "pushed":
+        made = g.op("EmptyTensorList", said, -1, **dtype)
+    else:
+        made = g.op("TensorListReserve", said, 0 if kind == "growing" else steps + (kind == "known"), **dtype)
+
+    def body(at, items):
+        item = g.op("TensorListGetItem", g.held(source), at, g.held(g.const(-1)), **dtype)
+        if kind == "pushed":
+            return [g.op("TensorListPushBack", items, item)]
+        return [g.op("TensorListSetItem", items, at, item, resize_if_index_out_of_bounds=kind == "growing")]
+
+    (made,) = g.loop(steps, [made], body)
+    return [g.op("TensorListStack", made, -1, **dtype), g.op("TensorListLength", made)]
+
+
+@case()
+def inside_a_branch(g, r):
+    """The rewrite's constants must not run, or reach the Merge, when the branch is not taken."""
+    predicate = g.input(np.array(flip(r)))
+    x, masks = g.ops("Switch", g.input(floats(r, [2, 3])), predicate), g.ops("Switch", predicate, predicate)
+    chosen = g.op("SelectV2", masks[0], x[0], g.op("Selu", x[0]))
+    return g.op("Merge", [chosen, g.op("OnesLike", x[1])])
+
+
+@case(phones=False)
+def table(g, r):
+    handle = g.op("HashTableV2", key_dtype=7, value_dtype=INT64, shared_name="words")
+    fill = g.op("LookupTableImportV2", handle, np.array([b"a", b"bc"]), r.randint(0, 9, 2))
+    return g.op(
+        "LookupTableFindV2", handle, g.input(np.array([b"bc", b"?", b"a"])), np.int64(-1), after=[fill]
+    )
