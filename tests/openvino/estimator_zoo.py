@@ -222,7 +222,7 @@ def sequences(folder, summarise=None):
         return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=step)
 
     estimator = tf.estimator.Estimator(model, **settings(folder))
-    save(folder, estimator, fc.make_parse_example_spec(columns), "probabilities")
+    save(folder, estimator, tf.compat.v2.feature_column.make_parse_example_spec(columns), "probabilities")
 
 
 def recurrent(folder):
@@ -251,6 +251,30 @@ def lookups(folder):
         signature = tf.function(serve).get_concrete_function(tf.TensorSpec([None], tf.string, "word"))
         tf.saved_model.save(model, os.path.join(folder, form), signature)
         cases[form] = signature(tf.constant(words))["score"].numpy().tolist()
+    with open(os.path.join(folder, "cases.json"), "w") as file:
+        json.dump(cases, file)
+
+
+def hand_written(folder):
+    """Lookups with no columns: a sparse input, text that is cleaned and split, and a default id."""
+    lines = ["Red  green", "", " blå 白 RED\t", "a,b,,c", "mauve"]
+    ids = [[0, 4], [], [2], [-1], [1, 1, 3]]
+    with tf.Graph().as_default(), v1.Session() as session:
+        text = v1.placeholder(tf.string, [None])
+        sparse = v1.sparse_placeholder(tf.int64, [None, None])
+        table = v1.get_variable("table", [8, 2], initializer=v1.random_normal_initializer(seed=1))
+        clean = tf.strings.lower(tf.strings.strip(text)) + " end"
+        total = tf.nn.safe_embedding_lookup_sparse([table], sparse, default_id=7)
+        for words in (v1.string_split(clean, " ,"), v1.strings.split(clean, maxsplit=2)):
+            hashed = words.with_values(tf.strings.to_hash_bucket_fast(words.values, 8))
+            total += tf.nn.embedding_lookup_sparse(table, hashed, None, combiner="sqrtn")
+        session.run(table.initializer)
+        inputs = {"text": text, "ids": sparse}
+        v1.saved_model.simple_save(session, os.path.join(folder, "plain"), inputs, {"total": total})
+        places = [[row, place] for row, cell in enumerate(ids) for place in range(len(cell))]
+        feeds = {text: lines, sparse: (places, [value for cell in ids for value in cell], [len(ids), 3])}
+        rows = [{"text": line, "ids": cell} for line, cell in zip(lines, ids)]  # noqa: B905
+        cases = {"rows": rows, "plain": session.run(total, feeds).tolist()}
     with open(os.path.join(folder, "cases.json"), "w") as file:
         json.dump(cases, file)
 

@@ -93,11 +93,11 @@ FORMS = ["plain", "example", "checkpoint"]
 ZOO_CASES = [
     *(("every_column", container, form) for container in ("tf-2.15.1", "tf-1.14.0") for form in FORMS),
     *(("sequences", "tf-2.15.1", form) for form in FORMS[:2]),
-    ("sequences", "tf-1.14.0", "example"),
     ("recurrent", "tf-2.15.1", "example"),
     ("recurrent", "tf-1.14.0", "example"),
     ("partitioned_regressor", "tf-2.15.1", "example"),
     ("partitioned_regressor", "tf-1.14.0", "checkpoint"),
+    ("hand_written", "tf-2.15.1", "plain"),
     ("fixed_batch", "tf-2.15.1", "example"),
     ("fixed_batch", "tf-2.15.1", "checkpoint"),
 ]

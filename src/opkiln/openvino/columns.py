@@ -111,7 +111,8 @@ def features_behind(frozen: Frozen, tensor: str, features: Sequence[Feature]) ->
 def describe(frozen: Frozen, features: Sequence[Feature], lookups: Sequence[Lookup]) -> list[Feature]:
     """Add what the graph reveals of each column: its blank value, its range, and whose weights it holds."""
     pairs = [(lookup.ids, lookup.weights) for lookup in lookups if lookup.weights]
-    pairs += [(*frozen.inputs(node)[:2],) for node in frozen.graph.node if node.op == "SparseReorder"]  # type: ignore[misc]
+    merges = (frozen.inputs(node) for node in frozen.graph.node if node.op == "SparseReorder")
+    pairs += [(indices, values) for indices, values, _ in merges]  # A weighted indicator column.
     weighs: dict[str, set[str]] = {}
     for pair in pairs:
         ids, weights = (features_behind(frozen, tensor, features) for tensor in pair)
@@ -124,14 +125,14 @@ def describe(frozen: Frozen, features: Sequence[Feature], lookups: Sequence[Look
             kind = f"{column.dtype} {[None, *column.shape]}"
             raise BuildError(f'the column "{column.name}" is {kind}, which is unsupported')
         if not column.sparse and column.blank is None:
-            column = column._replace(blank=_blank(frozen, feature, tensors))
+            column = column._replace(blank=_blank(frozen, feature, tensors, column.name in weighs))
         if frozen.dtype(feature.values) in INTEGERS:
             column = column._replace(limit=min(_limits(frozen, tensors, lookups), default=None))
         described.append(replace(feature, column=column._replace(weighs=sorted(weighs.get(column.name, ())))))
     return described
 
 
-def _blank(frozen: Frozen, feature: Feature, tensors: Sequence[str]) -> Any:
+def _blank(frozen: Frozen, feature: Feature, tensors: Sequence[str], is_weight: bool) -> Any:
     """The value that Where(NotEqual(values, value)) drops, unless the column also serves as a number."""
     dtype = frozen.dtype(feature.values)
     if dtype == STRING:
@@ -148,7 +149,7 @@ def _blank(frozen: Frozen, feature: Feature, tensors: Sequence[str]) -> Any:
         for tensor in whole
         for node in frozen.readers(tensor)
     )
-    if not dropping or (numeric and feature.column.capacity is not None):
+    if not dropping or (numeric and not is_weight and feature.column.capacity is not None):
         return None
     value = frozen.scalar(frozen.inputs(dropping[0])[1])
     return None if value is None else np.array(value, feature.column.dtype).item()

@@ -114,7 +114,7 @@ class Judge:
             error = float(gaps.max(initial=0))
             if error > allowed:
                 row = np.unravel_index(gaps.argmax(), gaps.shape)[:1]
-                place = f", on {places[row[0]]}" if places and gaps.shape[:1] == (len(places),) else ""
+                place = f", on {places[int(row[0])]}" if places and gaps.shape[:1] == (len(places),) else ""
                 raise self._failure(f"{name} is off by {error:.2g} where {allowed:.2g} is allowed{place}")
             self.error, self.largest = max(self.error, error), max(self.largest, magnitude([right]))
 

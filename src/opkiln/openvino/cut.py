@@ -173,7 +173,7 @@ def _model_graph(
             pending.append(node.name)
         return tensor
 
-    results = {}
+    results: dict[str, str] = {}
     for key, tensor in outputs.items():
         if frozen.dtype(tensor) == STRING:
             mend = "choose a numeric one, such as probabilities or class_ids"

@@ -77,7 +77,8 @@ class _Rewriter:
 
     def unweighted(self, node: Node) -> None:
         self._scope = node.name
-        if bag := self._bag(*self.frozen.inputs(node), weights=None):
+        data, positions, segments = self.frozen.inputs(node)
+        if bag := self._bag(data, positions, segments, None):
             total = self._sum(bag.vectors)
             if COMBINERS[node.op] != "sum":
                 count = self._op("Maximum", self._sum(bag.present), self._const(1.0))
@@ -131,7 +132,8 @@ class _Rewriter:
         )
         rows = self._table_rows(data, feed)
         sliced = frozen.made_by(frozen.skip(segments, "Cast"), "StridedSlice")
-        if rows is None or not sliced or np.ravel(frozen.constant(sliced[1])).tolist() != [0, 0]:
+        begin = frozen.constant(sliced[1]) if sliced else None
+        if rows is None or begin is None or begin.tolist() != [0, 0]:  # The segments must be indices[:, 0].
             return None
         indices, positive = sliced[0], False
         filled = frozen.made_by(indices, "SparseFillEmptyRows")

@@ -6,8 +6,7 @@ column names several features; there the pipeline's order decides, since TensorF
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 
 _LAYERS = "input_layer|linear_model|dense_features|sequence_features|sequence_input_layer"
 COLUMN_SCOPE = re.compile(rf"((?:.*/)?(?:{_LAYERS})(?:_\d+)?)/([^/]+)/.*")
@@ -30,13 +29,17 @@ def feature_names(readers: Mapping[str, Sequence[str]], *, in_key_order: bool) -
         else set()
         for tensor, found in scopes.items()
     }
-    for _ in options:
-        for tensor, names in options.items():
-            names -= {
-                next(iter(other)) for key, other in options.items() if key != tensor and len(other) == 1
-            }
-    if in_key_order and len(orders := list(islice(_ascending(list(options.values()), ""), 2))) == 1:
-        return dict(zip(options, orders[0], strict=True))
+    while True:
+        settled = {name for names in options.values() if len(names) == 1 for name in names}
+        unsettled = [names for names in options.values() if len(names) > 1 and names & settled]
+        if not unsettled:
+            break
+        for names in unsettled:
+            names -= settled
+    if in_key_order and any(len(names) > 1 for names in options.values()):
+        orders = _ascending(list(options.values()))
+        if len(orders) == 1:
+            return dict(zip(options, orders[0], strict=True))
     return {tensor: names.pop() for tensor, names in options.items() if len(names) == 1}
 
 
@@ -48,10 +51,11 @@ def _features(column: str, siblings: set[str]) -> set[str]:
     return {_KINDS.sub("", part) for part in re.split("_X_|_weighted_by_", _KINDS.sub("", column))}
 
 
-def _ascending(options: Sequence[set[str]], after: str) -> Iterator[list[str]]:
-    if not options:
-        yield []
-        return
-    for name in sorted(name for name in options[0] if name > after):
-        for rest in _ascending(options[1:], name):
-            yield [name, *rest]
+def _ascending(options: Sequence[set[str]]) -> list[list[str]]:
+    """Ways to pick one name from each set in ascending order: all, or enough to show several."""
+    ways: list[list[str]] = [[]]
+    for names in options:
+        ways = [
+            [*way, name] for name in sorted(names) for way in [w for w in ways if not w or w[-1] < name][:2]
+        ]
+    return ways

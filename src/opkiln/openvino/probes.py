@@ -11,7 +11,7 @@ from opkiln.openvino.columns import COMPARISONS, Feature, carriers, features_beh
 from opkiln.openvino.cut import Cut
 from opkiln.openvino.frozen import Frozen
 from opkiln.openvino.program import Program
-from opkiln.openvino.runtime.cells import Column
+from opkiln.openvino.runtime.cells import Column, RowError, check_weights
 from opkiln.openvino.runtime.main import given_by, run_steps
 
 Batch = dict[str, list[Any]]
@@ -37,7 +37,7 @@ _STRANGE_WORDS = (
 def probe_batches(cut: Cut) -> list[Batch]:
     maker = _RowMaker(cut.program.frozen, cut.features)
     groups = [maker.rows(ROWS), maker.rows(1), maker.rows(1, longest=0), maker.rows(31, in_step=False)]
-    return [{name: [row[name] for row in rows] for name in rows[0]} for rows in groups]
+    return [{name: [row[name] for row in rows] for name in rows[0]} for rows in groups if rows]
 
 
 class _RowMaker:
@@ -66,7 +66,14 @@ class _RowMaker:
                     for column in self.columns
                 }
             )
-        return rows
+        return [row for row in rows if self._lines_up(row)]
+
+    def _lines_up(self, row: dict[str, Any]) -> bool:
+        try:
+            check_weights(self.columns, {name: [cell] for name, cell in row.items()})
+        except RowError:
+            return False
+        return True
 
     def _pattern(self, longest: int) -> list[bool]:
         return [self.random.random() > 0.1 for _ in range(self.random.randint(0, longest))]
@@ -100,6 +107,8 @@ class _RowMaker:
             return [*known * -(-20 // len(known)), *_STRANGE_WORDS, *phrases, known[0].swapcase()]
         if column.dtype == "bool":
             return [False, True]
+        if column.weighs and not column.dtype.startswith("float"):
+            return [1, 2, 3, 5]
         if column.weighs:
             return [round(draw.uniform(-0.5, 3), 3) or 1.0 for _ in range(61)]
         # Positive, since a normaliser may take a logarithm; of several sizes, since some saturate a model.
@@ -112,14 +121,18 @@ class _RowMaker:
         ]
         if known:
             whole = [*known * 4, *whole[:10]]
-        if column.blank is not None or column.sparse:
-            whole += [-1] * 4
-        if any(
+        skips = column.blank is not None or column.sparse
+        whole += [-1] * 4 * skips
+        if skips and any(
             node.op == "AsString" for tensor in carriers(frozen, feature) for node in frozen.readers(tensor)
         ):
-            whole += [2**31 - 1] if column.blank is not None or column.sparse else []
+            whole += [2**31 - 1]
         if column.limit:
-            return [0, column.limit - 1, *(value if value == -1 else value % column.limit for value in whole)]
+            return [
+                0,
+                column.limit - 1,
+                *(value if value == -1 and skips else value % column.limit for value in whole),
+            ]
         return [value for value in whole if np.iinfo(column.dtype).min <= value <= np.iinfo(column.dtype).max]
 
 

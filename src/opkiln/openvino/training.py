@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.messages import Graph, Node
-from opkiln.graphs.tensors import INT64, full_name, node_of, split, write_shape
+from opkiln.graphs.tensors import INT64, full_name, node_of, split, to_array, write_shape
 from opkiln.openvino.frozen import ancestors, data_inputs
 from opkiln.openvino.naming import feature_names
 
@@ -64,8 +64,14 @@ def switch_to_inference(graph: Graph, outputs: Sequence[str]) -> None:
             ):
                 become(nodes[node_of(gap[1])], gap[0])
     for node in (nodes[name] for name in sorted(ancestors(nodes, outputs, stop=_SOURCES))):
-        if "Random" in node.op or ("is_training" in node.attr and node.attr["is_training"].b):
+        over_batch = node.op == "Mean" and _holds_zero(nodes[node_of(node.input[1])])
+        if "Random" in node.op or over_batch or ("is_training" in node.attr and node.attr["is_training"].b):
             raise BuildError(f'{node.op} "{node.name}" works differently in training', mend=_RESAVE)
+
+
+def _holds_zero(node: Node) -> bool:
+    value = to_array(node.attr["value"].tensor) if node.op == "Const" else None
+    return value is not None and not value.all()
 
 
 def replace_pipeline(

@@ -30,7 +30,7 @@ class Column(NamedTuple):
     sparse: bool = False
     default: Sequence[Any] | None = None  # The values of an empty cell.
     blank: Any = None  # The value that the model skips, which also pads a short cell.
-    limit: int | None = None  # Ids must be at least 0 and less than this.
+    limit: int | None = None  # Ids must be less than this.
     weighs: Sequence[str] = ()  # The columns whose values this one gives a weight each.
 
     @property
@@ -118,7 +118,7 @@ def read_cell(column: Column, cell: Any) -> list[Any]:
     """A cell's values, checked against all that is known of its column."""
     items = split_text(column, cell) if isinstance(cell, str) else flattened(cell)
     if column.dtype == "string":
-        values = [to_word(item) for item in items]
+        values: list[Any] = [to_word(item) for item in items]
     else:
         values = [to_number(item, column.dtype) for item in items]
     if not values and column.default is not None:
@@ -128,9 +128,10 @@ def read_cell(column: Column, cell: Any) -> list[Any]:
         if not values:
             raise ValueError("is empty, and the model has no default for it")
         raise ValueError(f"holds {len(values)} values, and the model takes {capacity}")
-    for value in values if column.limit is not None else ():
-        if not (0 <= value < column.limit or value == -1):
-            raise ValueError(f"{value} is not among the model's ids, 0 to {column.limit - 1}")  # type: ignore[operator]
+    skips_negative = column.sparse or column.blank is not None
+    for value in values:
+        if column.limit is not None and (value >= column.limit or (value < 0 and not skips_negative)):
+            raise ValueError(f"{value} is not among the model's ids, 0 to {column.limit - 1}")
     return values
 
 

@@ -239,7 +239,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "Pack": lambda *inputs, axis: np.stack(inputs, axis),
     "Padded": padded,
     "Prod": reduction(np.prod),
-    "Range": lambda start, stop, step: np.arange(start, stop, step, start.dtype),
+    "Range": lambda start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
     "Rank": lambda x: np.int32(x.ndim),
     "Reshape": lambda x, shape: x.reshape(shape.ravel()),
     "ScatterNd": scatter_nd,
