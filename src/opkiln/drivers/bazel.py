@@ -75,6 +75,8 @@ def build(shop: Workshop, invocation: Invocation) -> Iterator[Built]:
                 raise _out_of_memory(killed, capacity, jobs, invocation.bytes_per_compile) from None
             failure.log = _errors(failure.outcome.lines) or failure.log
             raise
+        for warning in remote.warnings(outcome.lines) if server.flags else ():
+            shop.reporter.warn(warning)
         link = output / "bin"
         built = Built(
             output / os.readlink(link).removeprefix(f"{OUTPUT}/") if link.is_symlink() else link, outcome
