@@ -98,6 +98,9 @@ def test_master_is_stock_and_follows_its_branch_only_on_update(project, fork):
     assert [path.name for path in dist.glob("*.so")] == [LIBRARY]
     assert manifest["source"]["commit"] == fork.commits["master"]
 
+    by_hand = "bazel build --nobuild //tensorflow/contrib/android:android_tensorflow_inference_java"
+    project.run("shell", "--recipe", "app", "--target", "android-armeabi-v7a", "--run", by_hand)
+
     git(fork.repository, "checkout", "master")
     newer = commit(fork.repository, {"README": "newer"})
     with Workshop.open(project.root) as shop:  # The command would also resolve Bazel's container again.
@@ -121,12 +124,11 @@ def test_a_download_with_no_declared_hash_is_refused(project, fork):
     git(fork.repository, "checkout", "master")
     workspace = (fork.repository / "WORKSPACE").read_text()
     commit(fork.repository, {"WORKSPACE": workspace.replace(sha256(fork.routes["/rules_tiny.tar.gz"]), "")})
-    assert "@rules_tiny: the source declares another sha256 or none" in project.run("lock", status=1).stderr
+    assert "@rules_tiny: the source declares another hash or none" in project.run("lock", status=1).stderr
 
 
 def test_only_lock_resolves_a_branch(project, fork):
     fork.add_to(project, "matmul_only")
-    project.run("lock", "--container", "android-ndk-r21e", "--container", "android-sdk-23-30.0.3")
     for command in (["build"], ["vendor", "--to", "bundle"]):
         said = project.run(*command, status=2).stderr
         assert "releases/fork.yaml:6: matmul_only is not pinned to a commit" in said

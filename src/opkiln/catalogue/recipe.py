@@ -80,7 +80,7 @@ class Model(Section):
     image: Image = Image()
     """How the phone demos scale pixels for this model."""
     picture: ProjectPath | None = None
-    """A PNG or JPEG file to bundle with the Android demo. By default, the first sample is drawn as one."""
+    """A PNG or JPEG file to bundle with the phone demos. By default, the first sample is drawn as one."""
 
     @model_validator(mode="before")
     @classmethod

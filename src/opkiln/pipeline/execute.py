@@ -29,11 +29,11 @@ def steps_of(cell: Cell, shop: Workshop) -> list[Step]:
     driver = driver_for(cell)
     on_host = getattr(driver, "host_steps", None) if shop.settings.engine == "host" else None
     steps: list[Step] = (on_host or driver.steps)(cell)
+    if require_lock := getattr(driver, "require_lock", None):
+        require_lock(cell)
     for step in steps:
         for container in step.containers:
             shop.lock(container)
-    if require_lock := getattr(driver, "require_lock", None):
-        require_lock(cell)
     return [*steps, package_step(cell, steps)]
 
 

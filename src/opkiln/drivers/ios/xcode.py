@@ -73,7 +73,8 @@ def project(cell: Cell) -> str:
         return identifier
 
     def phase(isa: str, paths: list[str]) -> str:
-        return add(isa, files=[add("PBXBuildFile", path, fileRef=files[path]) for path in paths])
+        members = [add("PBXBuildFile", path, fileRef=files[path]) for path in paths]
+        return add(isa, files=members, buildActionMask=str(2**31 - 1), runOnlyForDeploymentPostprocessing="0")
 
     def configurations(owner: str, settings: Settings) -> str:
         each = [

@@ -96,7 +96,7 @@ def _analyse(shop: Workshop, analysis: bazel.Invocation, output: Path) -> dict[t
 
 def _not_taken(repository: str, download: Download) -> BuildError:
     return BuildError(
-        f"Bazel does not accept {download.name} for @{repository}: the source declares another sha256 or none",
+        f"Bazel does not accept {download.name} for @{repository}: the source declares another hash or none",
         log=[f"{download.path}: got sha256 {download.sha256}"],
         mend="point OPKILN_ARCHIVE_MIRRORS at the original, or pin a source that declares its hash",
     )
