@@ -16,7 +16,15 @@ from tiny_project import ARCHIVE, SHA256, wait_for_line
 
 from opkiln.digests import folder_digests
 
-STOPS = pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill-9", "ctrl-c"])
+KILL, CTRL_C = signal.SIGKILL, signal.SIGINT
+
+
+def stops(*, by_default):
+    """Both ways to stop a build. The one that is less telling in this phase is left to the full tests."""
+    cases = [
+        pytest.param(s, id=s.name, marks=() if s == by_default else pytest.mark.full) for s in (KILL, CTRL_C)
+    ]
+    return pytest.mark.parametrize("stop", cases)
 
 
 @pytest.fixture
@@ -47,7 +55,7 @@ def assert_recovers(tiny, good):
     return done.stderr
 
 
-@STOPS
+@stops(by_default=CTRL_C)
 def test_stopped_during_a_download_that_has_stalled(tiny, good, earlier, origin, stop, monkeypatch):
     stalled, over = threading.Event(), threading.Event()
 
@@ -68,7 +76,7 @@ def test_stopped_during_a_download_that_has_stalled(tiny, good, earlier, origin,
     assert_recovers(tiny, good)
 
 
-@STOPS
+@stops(by_default=KILL)
 @pytest.mark.parametrize(
     ("pause_at", "not_repeated"),
     [
@@ -94,7 +102,10 @@ def test_killed_after_the_swap_and_before_the_old_build_is_deleted(tiny, good, e
     assert_recovers(tiny, good)
 
 
-@STOPS
+@stops(by_default=KILL)
+@pytest.mark.parametrize(
+    "engine", ["bubblewrap", pytest.param("docker", marks=pytest.mark.full)], indirect=True
+)
 def test_stopped_during_a_compile(tiny, good, earlier, stop, engine):
     mark = f"600.{uuid.uuid4().int % 10**12}"
     hold = tiny.write("hold", f"{mark}\n")
@@ -140,6 +151,7 @@ def test_the_caches_disk_fills_in_each_phase(tiny, good, earlier):
     assert failed == ["download", "unpack", "library:", "library:"]
 
 
+@pytest.mark.full
 def test_the_projects_disk_fills(tiny, good, earlier):
     with small_disk(tiny, tiny.root / "dist") as (seen, resize):
         shutil.copytree(tiny.root / "dist", seen, dirs_exist_ok=True)
@@ -192,7 +204,10 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    "damage",
+    [pytest.param(name, marks=pytest.mark.full if number > 1 else ()) for number, name in enumerate(DAMAGE)],
+)
 def test_damaged_entries_are_made_again(tiny, good, earlier, damage):
     shutil.rmtree(tiny.cache)
     shutil.copytree(good.cache, tiny.cache, symlinks=True)
@@ -218,6 +233,7 @@ def test_builds_at_once_share_one_store_and_one_dist(tiny, good, earlier, origin
     assert tiny.published() == good.published()
 
 
+@pytest.mark.full
 def test_a_waiting_build_takes_over_from_a_killed_one_and_gc_harms_neither(tiny, good, earlier):
     hold = tiny.write("hold", "600\n")
     with tiny.start("build", start_new_session=True) as first:

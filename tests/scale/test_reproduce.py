@@ -45,6 +45,7 @@ def test_a_planted_timestamp_fails_and_its_section_is_named(tiny):
     assert second.read_bytes() != (tiny.dist / "lib.so").read_bytes()
 
 
+@pytest.mark.full
 def test_dist_is_judged_as_it_lies_and_one_from_other_inputs_is_refused_at_once(tiny):
     tiny.run("build")
     (tiny.dist / "include/lib.h").write_text("#pragma twice\n")
@@ -62,6 +63,7 @@ def test_dist_is_judged_as_it_lies_and_one_from_other_inputs_is_refused_at_once(
     assert "compiling" not in stderr
 
 
+@pytest.mark.full
 def test_the_second_build_has_another_path_user_umask_time_zone_and_job_count(shop):
     def circumstances(bench):
         with bench.store.workdir() as work:

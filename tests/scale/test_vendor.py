@@ -28,6 +28,7 @@ def test_a_bundle_builds_the_same_bytes_with_no_network_and_an_empty_cache(tiny,
     assert folder_digests(bundle) == before
 
 
+@pytest.mark.full
 def test_a_damaged_bundle_is_refused_and_vendor_mends_it(tiny, shop, tmp_path):
     bundle, warm = tmp_path / "bundle", {"OPKILN_BUNDLE": shop.settings.cache}
     tiny.run("vendor", "--to", bundle, env=warm)
