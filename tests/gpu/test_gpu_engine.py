@@ -117,9 +117,11 @@ def test_concurrent_ops_share_the_device_and_their_weights(check):
 
 
 def test_auto_offloads_only_what_repays_its_copies(check):
-    small, mostly_copying = PAIR, [MatMul(1, 2048, 2048), Conv(Axis(256, 1), Axis(256, 1), 8, 8)]
-    report = check(LARGE + small + mostly_copying, mode="auto", driver={"QUIRK": "gpu"})
-    assert (report.on_device, report.wrong) == ([1, 1, 0, 0, 0, 0], {})
+    little_work, few_results = MatMul(128, 128, 128), MatMul(1, 2048, 2048)
+    mostly_copying = Conv(Axis(256, 1), Axis(256, 1), 8, 8)
+    cases = [*LARGE, little_work, few_results, mostly_copying]
+    report = check(cases, "constant=1", mode="auto", driver={"QUIRK": "gpu"})
+    assert (report.on_device, report.wrong) == ([1, 1, 0, 0, 0], {})
 
 
 def test_auto_is_the_default_and_leaves_a_cpu_device_alone(check):

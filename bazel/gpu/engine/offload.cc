@@ -14,6 +14,8 @@ namespace {
 // CPU does some millions of multiply-adds; copying and packing a float takes as long as a few dozen.
 constexpr double kLeastWork = 4e6;
 constexpr double kLeastWorkPerFloatCopied = 32;
+// Fewer make under 512 work items, too few to keep a GPU busy however long each one runs.
+constexpr int64_t kLeastResults = 16384;
 // A lost device fails every op, and each attempt takes time.
 constexpr int kMostFailuresInARow = 3;
 
@@ -56,8 +58,11 @@ State& state() {
   return instance;
 }
 
-bool Repays(const Cost& cost) {
-  return cost.multiply_adds >= kLeastWork && cost.multiply_adds >= kLeastWorkPerFloatCopied * cost.floats_copied;
+template <class Op>
+bool Repays(const Op& op) {
+  const Cost cost = op.cost();
+  return op.result_floats() >= kLeastResults && cost.multiply_adds >= kLeastWork &&
+         cost.multiply_adds >= kLeastWorkPerFloatCopied * cost.floats_copied;
 }
 
 // Builds the op's kernel, once, and tries it: a driver's compiler may be wrong without reporting an error.
@@ -79,7 +84,7 @@ template <class Op>
 bool ShouldOffload(const Op& op) {
   const int mode = state().mode;
   const bool forced = mode == OPKILN_GPU_FORCE;
-  if (mode == OPKILN_GPU_OFF || state().GivenUp() || !(forced || Repays(op.cost()))) return false;
+  if (mode == OPKILN_GPU_OFF || state().GivenUp() || !(forced || Repays(op))) return false;
   Device* device = state().Open();
   return device && (forced || device->is_gpu()) && op.Fits(*device) && Trusted<Op>(*device);
 }
