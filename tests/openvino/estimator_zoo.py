@@ -210,7 +210,10 @@ def sequences(folder, summarise=None):
         features = dict(features)
         if not isinstance(features["dwell"], tf.SparseTensor):
             present = tf.where(tf.not_equal(features["dwell"], 0.0))
-            values, shape = tf.gather_nd(features["dwell"], present), tf.shape(features["dwell"], tf.int64)
+            values, shape = (
+                tf.gather_nd(features["dwell"], present),
+                tf.shape(features["dwell"], out_type=tf.int64),
+            )
             features["dwell"] = tf.SparseTensor(present, values, shape)
         steps, lengths = tf.keras.experimental.SequenceFeatures(columns)(features)
         logits = tf.keras.layers.Dense(2)((summarise or weighted_mean)(steps, lengths))

@@ -38,9 +38,11 @@ def test_a_cross_is_taken_apart_by_elimination_or_by_order():
     assert names("a_X_b", "a_X_b a_indicator", in_key_order=False) == ["b", "a"]
     assert names("a_bucketized_X_b", "a_bucketized_X_b") == ["a", "b"]
     assert names("b_weighted_by_a_embedding", "b_weighted_by_a_embedding") == ["a", "b"]
+    assert names("a_b_shared_embedding", "a_b_shared_embedding_1") == ["a", "b"]
 
 
 def test_nothing_is_guessed():
+    assert names("a_b_c_shared_embedding", "a_b_c_shared_embedding_1") == []
     assert names("a_X_b", "a_X_b", in_key_order=False) == []
 
 

@@ -81,7 +81,7 @@ class _TensorFlow:
                 (folder / name).write_bytes(content)
 
     def freeze(self) -> tuple[Frozen, dict[str, str]]:
-        if failure := self._run("freeze"):
+        if failure := self._run("freeze", inputs=list(chain(*self.servable.inputs.values()))):
             raise BuildError("TensorFlow cannot load the model", log=_first_lines(failure))
         report = json.loads((self.folder / "tables.json").read_text())
         frozen = Frozen(GraphDef.FromString((self.folder / "frozen.pb").read_bytes()), report["tables"])

@@ -5,12 +5,14 @@ column names several features; there the pipeline's order decides, since TensorF
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 _LAYERS = "input_layer|linear_model|dense_features|sequence_features|sequence_input_layer"
 COLUMN_SCOPE = re.compile(rf"((?:.*/)?(?:{_LAYERS})(?:_\d+)?)/([^/]+)/.*")
 _KINDS = re.compile(r"(_shared_embedding|_embedding|_indicator|_bucketized)+(_\d+)?$")
+_JOINS = re.compile("_X_|_weighted_by_")
 _REPEAT = re.compile(r"_\d+$")
 
 
@@ -23,8 +25,9 @@ def feature_names(readers: Mapping[str, Sequence[str]], *, in_key_order: bool) -
     layers = defaultdict(set)
     for layer, column in set().union(*scopes.values()):
         layers[layer].add(column)
+    stems = Counter(stem for found in scopes.values() for stem in {_KINDS.sub("", name) for _, name in found})
     options = {
-        tensor: set.intersection(*(_features(column, layers[layer]) for layer, column in found))
+        tensor: set.intersection(*(_features(column, layers[layer], stems) for layer, column in found))
         if found
         else set()
         for tensor, found in scopes.items()
@@ -43,12 +46,18 @@ def feature_names(readers: Mapping[str, Sequence[str]], *, in_key_order: bool) -
     return {tensor: names.pop() for tensor, names in options.items() if len(names) == 1}
 
 
-def _features(column: str, siblings: set[str]) -> set[str]:
+def _features(column: str, siblings: set[str], stems: Mapping[str, int]) -> set[str]:
+    stem = _KINDS.sub("", column)
+    if "_shared_embedding" in column and stems[stem] > 1 and not _JOINS.search(stem):
+        # TensorFlow 1 names a shared embedding for all of its features, joined by underscores.
+        words = [] if "_plus_" in stem else stem.split("_")
+        runs = combinations(range(len(words) + 1), 2)
+        return {"_".join(words[start:end]) for start, end in runs} - {stem}
     # Keras layers open each scope twice, which numbers all of them. Otherwise a number is part of the name.
     bare = {_REPEAT.sub("", name) for name in siblings if _REPEAT.search(name)}
     if len(bare) == len(siblings):
         column = _REPEAT.sub("", column)
-    return {_KINDS.sub("", part) for part in re.split("_X_|_weighted_by_", _KINDS.sub("", column))}
+    return {_KINDS.sub("", part) for part in _JOINS.split(_KINDS.sub("", column))}
 
 
 def _ascending(options: Sequence[set[str]]) -> list[list[str]]:

@@ -64,6 +64,8 @@ def freeze(job: Any, session: Any) -> None:
     names = [output.op.name for output in outputs]
     graph = tf.graph_util.extract_sub_graph(session.graph.as_graph_def(add_shapes=True), names)
     for node in graph.node:
+        if node.op == "PlaceholderWithDefault" and node.name + ":0" in job["inputs"]:
+            node.op, node.input[:] = "Placeholder", []
         node.device = ""
         node.attr.pop("_class", None)
         node.attr.pop("_lower_using_switch_merge", None)
