@@ -372,6 +372,13 @@ def inside_a_branch(g, r):
     return g.op("Merge", [chosen, g.op("OnesLike", x[1])])
 
 
+@case()
+def many_branches(g, r):
+    index = g.input(np.int32(r.randint(-1, 4)))
+    sides = g.ops("_SwitchN", g.input(floats(r, [3])), index, num_outs=3, name="fork")
+    return g.op("Merge", [g.op(op, side) for op, side in zip(("Neg", "Tanh", "Square"), sides, strict=True)])
+
+
 @case(phones=False)
 def table(g, r):
     handle = g.op("HashTableV2", key_dtype=7, value_dtype=INT64, shared_name="words")

@@ -171,6 +171,13 @@ def test_ids_are_never_squeezed_into_a_narrower_dtype(findings):
     assert "may not fit int32" in finding.message
 
 
+def test_widened_ids_are_moved_in_int32_and_never_multiplied_in_it(findings):
+    for op, other, fixable in (("Transpose", [1, 0], True), ("Mul", np.int64(1000003), False)):
+        maker = Maker(21)
+        maker.op(op, maker.op("Cast", maker.input(np.zeros((2, 2), np.int32)), DstT=9), other)
+        assert [finding.fixable for finding in findings(maker, target=IOS)] == [fixable]
+
+
 def test_an_input_that_is_left_out_is_named(findings):
     maker = Maker(21)
     maker.op("Mul", maker.input(np.zeros(2), "x"), maker.input(0.5, "keep_prob"))

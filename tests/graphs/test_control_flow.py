@@ -1,4 +1,4 @@
-"""Functions, branches, loops and lists as TensorFlow 2 freezes them, both as they are and as it lowers them."""
+"""Functions, branches, loops and lists as TensorFlow 2 freezes them, with and without its lowering."""
 
 import numpy as np
 import pytest

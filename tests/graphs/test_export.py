@@ -1,6 +1,8 @@
 import json
+import os
 import resource
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -134,6 +136,21 @@ def test_the_training_branch_is_folded_away(export):
     assert np.array_equal(sample.outputs["y:0"], 2 * sample.inputs["x:0"])
 
 
+def test_updates_that_the_old_freezer_left_in_do_not_stop_the_export(export):
+    maker = Maker(21)
+    training, x = maker.input(np.array(False), "is_training"), maker.input(np.zeros((2, 3)), "x")
+    average = maker.ops("RefSwitch", maker.const([1.0, 2.0, 3.0]), training)
+    data = maker.ops("Switch", x, training)
+    update = maker.op("AssignSub", average[1], maker.op("Mean", data[1], 0))
+    maker.op(
+        "Merge",
+        [maker.op("Sub", data[0], average[0]), maker.op("Identity", data[1], after=[update])],
+        name="y",
+    )
+    sample = export(maker).proof.samples[0]
+    assert np.array_equal(sample.outputs["y:0"], sample.inputs["x:0"] - np.float32([1, 2, 3]))
+
+
 def test_samples_are_fitted_and_believed_only_if_true(export, tmp_path):
     maker = Maker(21)
     maker.op("Neg", maker.input(np.zeros((1, 3)), "x"), name="y")
@@ -233,6 +250,15 @@ def test_a_made_graph_is_proven_on_seeded_inputs(export, entry):
 def test_keras_models_match_in_1_1_0(shop, export, container, name):
     exported = export(keras_models(shop, container, name) / name)
     assert f"tf-{exported.producer}" == container
+
+
+@pytest.mark.full
+def test_a_keras_model_traced_twice_gives_the_same_bytes(shop, export, tmp_path):
+    model = keras_models(shop, "tf-2.22.0", "lstm.keras") / "lstm.keras"
+    copy = shutil.copy(model, tmp_path / "copy.keras")
+    with zipfile.ZipFile(copy, "a") as archive:
+        archive.comment = os.urandom(8)  # So that the store does not know it.
+    assert export(copy).graph == export(model).graph
 
 
 @pytest.mark.full

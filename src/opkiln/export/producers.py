@@ -5,8 +5,9 @@ from opkiln.catalogue.release import Release
 from opkiln.graphs.models import Model
 from opkiln.graphs.tables import Tables, version_key
 
-#: A frozen graph need not say who made it. 1.14 is the first that runs nearly all graphs of its era.
-_UNSTATED_GRAPH_VERSION = 38
+#: Graph versions after 1.1's hardly moved while kernels and attrs did, and old freezers dropped them.
+#: So a frozen graph of that era, or of none, goes to 1.14, whose graph version is the last here.
+_VAGUE_GRAPH_VERSIONS = range(22, 39)
 #: Later wheels come with Keras 3.
 _LAST_WITH_KERAS_2 = (2, 15)
 
@@ -28,9 +29,11 @@ def choose_producer(catalogue: Catalogue, model: Model | None, named: str | None
         *({n.op for n in f.node_def} for f in graph.library.function)
     )
     ops = {op for op in ops if op in tables.newest}
+    stated = graph.versions.producer
+    is_vague = not model.made_by and (not stated or stated in _VAGUE_GRAPH_VERSIONS)
     for name in names:
         table = tables[name]
-        is_new_enough = table.graph_def_version >= (graph.versions.producer or _UNSTATED_GRAPH_VERSION)
+        is_new_enough = table.graph_def_version >= (_VAGUE_GRAPH_VERSIONS[-1] if is_vague else stated)
         is_new_enough &= version_key(table.version)[:2] >= version_key(model.made_by or "0")[:2]
         if is_new_enough and all(op in table for op in ops):
             return catalogue.release(name)

@@ -14,7 +14,7 @@ import numpy as np
 from opkiln.graphs import attrs, values
 from opkiln.graphs.messages import Node, NodeDef
 from opkiln.graphs.net import MALFORMED
-from opkiln.graphs.order import SWITCH, control_inputs, data_inputs, set_inputs
+from opkiln.graphs.order import FORKS, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.simplify import become_constant
 from opkiln.graphs.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
 
@@ -215,7 +215,7 @@ class Site:
 
     def vector(self, *parts: Operand) -> Tensor:
         """An int32 vector made of numbers, lists, and scalar or vector tensors."""
-        known = [part.value if isinstance(part, Tensor) else part for part in parts]
+        known: list[Any] = [part.value if isinstance(part, Tensor) else part for part in parts]
         if all(part is not None for part in known):
             return self.constant([item for part in known for item in np.ravel(part)], INT32)
         pieces = [
@@ -249,7 +249,7 @@ class Site:
             deepest = self.net.deepest(self.node.input)
             if deepest and not deepest.startswith("^"):
                 # A Switch is live when either side is, so only a copy of one side will do.
-                is_switch = self.net.op_of(deepest) in SWITCH
+                is_switch = self.net.op_of(deepest) in FORKS
                 held = self.op("Identity", Tensor(self, deepest)).name if is_switch else deepest
                 self._anchor.append(f"^{node_of(held)}")
         return self._anchor

@@ -1,11 +1,11 @@
 """Every reason why a model will not run on a runtime, and which of them `export` can mend."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opkiln.graphs import state
-from opkiln.graphs.cut import Cut, Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
+from opkiln.graphs.cut import Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
 from opkiln.graphs.findings import Finding, describe, from_failures
 from opkiln.graphs.functions import inline
 from opkiln.graphs.lower import Lowering
@@ -60,60 +60,51 @@ def check_file(
 def check(model: Model, runtime: Runtime, request: Request) -> Report:
     """Changes the model's graph. What is fixable is found by trying the rewrites, without their proof."""
     notes = [runtime.platform.caveat] if runtime.platform and runtime.platform.caveat else []
-    findings = []
-    if model.kind != "frozen graph":
-        findings.append(
-            Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
-        )
+    is_frozen = model.kind == "frozen graph"
+    unfrozen = Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
     if model.graph is None:
         notes.append("a Keras model has no graph until Keras builds it, so only `export` can judge its ops")
-        return Report(runtime.name, Signature(), findings, notes)
+        return Report(runtime.name, Signature(), [unfrozen], notes)
     request = with_serving_tensors(model, request)
     net = open_net(model, runtime.tables, request)
     signature = resolve(net, request)
     if not signature.outputs:
         notes.append("no output could be inferred, so every node was judged as if it were needed")
-    findings += _version_findings(model.graph, runtime)
-    if model.kind == "frozen graph":
+    if is_frozen:
         found, made_for = _as_it_is(net, model.graph, runtime, signature)
-        if not request.inputs and (flags := [f for f in found if f.kind == "unfed-input"]):
+        if not request.inputs and (flags := [finding for finding in found if finding.kind == "unfed-input"]):
             found = [finding for finding in found if finding not in flags]
             notes.append(f"the app must also feed the training flag {flags[0].node}, which export removes")
-        if not found and not offload_faults(net, runtime.pinned):
-            return Report(runtime.name, signature, findings, notes)
-    trimmed = (
-        cut(net, model.graph, signature)
-        if signature.outputs
-        else Cut(model.graph, net.nodes, signature, {}, [])
-    )
-    contents = state.blank_contents(trimmed.nodes) if model.kind != "frozen graph" else {}
-    plain = prepare(trimmed, runtime.tables, contents, Rewrites())
-    if model.kind != "frozen graph":
-        found, made_for = _node_findings(plain, runtime, plain.nodes, plain.nodes), {}
-    return Report(
-        runtime.name, signature, findings + _with_verdicts(found, plain, runtime, trimmed, made_for), notes
-    )
+        if found or offload_faults(net, runtime.pinned):
+            found = _with_verdicts(found, *_prepared(net, model, signature), runtime, made_for)
+    else:
+        plain, fed = _prepared(net, model, signature)
+        found = _node_findings(plain, runtime, plain.nodes, plain.nodes)
+        found = [unfrozen, *_with_verdicts(found, plain, fed, runtime, {})]
+    return Report(runtime.name, signature, [*_version_findings(model.graph, runtime), *found], notes)
 
 
 def lower_or_refuse(
     net: Net, runtime: Runtime, signature: Signature, rewrites: Rewrites, *, trusting: bool = False
 ) -> list[Finding]:
     """Lower a prepared graph. Returns what stops it; with `trusting`, not what more shapes might mend."""
-    blocking = [*state.state_problems(net, net.nodes), *unfed_problems(net, net.nodes, signature)]
-    refusals = [
-        Finding(node.name, node.op, problem.kind, problem.message, False) for node, problem in blocking
-    ]
+    refusals = _missing_parts(net, net.nodes, signature, fixable=False)
     failures = Lowering(net, runtime, signature.output_names, rewrites).run()
-    kept = needed(net.nodes, [*signature.input_names, *signature.output_names]) or net.nodes
-    refused = {finding.node for finding in refusals}
-    failures = [
-        f
-        for f in failures
-        if f.node in kept and f.node not in refused and not (trusting and f.for_want_of_shapes)
-    ]
-    net.nodes = kept
+    if signature.outputs:
+        net.nodes = needed(net.nodes, [*signature.input_names, *signature.output_names])
+    open_cases = net.nodes.keys() - {finding.node for finding in refusals}
+    failures = [f for f in failures if f.node in open_cases and not (trusting and f.for_want_of_shapes)]
     faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
     return refusals + from_failures(failures, net) + faults
+
+
+def _prepared(net: Net, model: Model, signature: Signature) -> tuple[Net, Signature]:
+    """The graph as `export` would lower it, with blank weights where the file holds none."""
+    if not signature.outputs:
+        return net, signature
+    trimmed = cut(net, model.graph, signature)
+    contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
+    return prepare(trimmed, net.tables, contents, Rewrites()), trimmed.signature
 
 
 def _version_findings(graph: Graph, runtime: Runtime) -> list[Finding]:
@@ -128,36 +119,21 @@ def _as_it_is(
     net: Net, graph: Graph, runtime: Runtime, signature: Signature
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings for the file as it stands, and the call that each node made by inlining is for."""
-    fed = {node_of(name) for name in signature.input_names}
     found: list[Finding] = []
     made_for: dict[str, str] = {}
     if graph.library.function:
         inlined = inline({name: copied(node) for name, node in net.nodes.items()}, graph, runtime.tables)
         for call in inlined.calls:
-            problems = (
-                runtime.problems(net, call)
-                if runtime.tables.op(call.op) and call.op not in runtime.table
-                else []
-            )
-            found += [
-                Finding(
-                    call.name,
-                    call.op,
-                    "function",
-                    f"{p.message}; it calls into the graph's function library",
-                    True,
-                )
-                for p in problems
-            ]
-        net, made_for = (
-            Net(needed(inlined.nodes, inlined.nodes), runtime.tables, net.graph_version),
-            inlined.scaffolding,
-        )
-    live = needed(net.nodes, signature.output_names, stop=fed) if signature.outputs else net.nodes
-    found += _node_findings(net, runtime, (n for n in net.nodes if n not in made_for), live.keys() - fed)
-    unfed = [name for name in live if name not in fed]
-    blocking = [*state.state_problems(net, unfed), *unfed_problems(net, unfed, signature)]
-    return found + [Finding(node.name, node.op, p.kind, p.message, True) for node, p in blocking], made_for
+            if runtime.tables.op(call.op) and call.op not in runtime.table:
+                cause = f"{runtime.problems(net, call)[0].message}; it calls into the graph's functions"
+                found.append(Finding(call.name, call.op, "function", cause, True))
+        net = Net(needed(inlined.nodes, inlined.nodes), runtime.tables, net.graph_version)
+        made_for = inlined.scaffolding
+    fed = {node_of(name) for name in signature.input_names}
+    reached = needed(net.nodes, signature.output_names, stop=fed) if signature.outputs else net.nodes
+    live = [name for name in reached if name not in fed]
+    found += _node_findings(net, runtime, (name for name in net.nodes if name not in made_for), live)
+    return found + _missing_parts(net, live, signature, fixable=True), made_for
 
 
 def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Iterable[str]) -> list[Finding]:
@@ -170,20 +146,20 @@ def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Itera
     ]
 
 
+def _missing_parts(net: Net, names: Collection[str], signature: Signature, *, fixable: bool) -> list[Finding]:
+    unfed = unfed_problems(net, names, signature) if signature.outputs else ()
+    problems = [*state.state_problems(net, names), *unfed]
+    return [Finding(node.name, node.op, problem.kind, problem.message, fixable) for node, problem in problems]
+
+
 def _with_verdicts(
-    found: list[Finding], plain: Net, runtime: Runtime, trimmed: Cut, made_for: dict[str, str]
+    found: list[Finding], plain: Net, signature: Signature, runtime: Runtime, made_for: dict[str, str]
 ) -> list[Finding]:
-    refusals = {
-        r.node: r for r in lower_or_refuse(plain, runtime, trimmed.signature, Rewrites(), trusting=True)
-    }
-    for name, refusal in list(refusals.items()):
-        refusals.setdefault(made_for.get(name, name), refusal)
+    """Mark the findings whose nodes cannot be rewritten, and add what only trying has brought to light."""
+    refusals = lower_or_refuse(plain, runtime, signature, Rewrites(), trusting=True)
+    by_node = {made_for.get(refusal.node, refusal.node): refusal for refusal in reversed(refusals)}
     judged = [
-        finding.refused(refusals[finding.node]) if finding.node in refusals else finding for finding in found
+        finding.refused(by_node[finding.node]) if finding.node in by_node else finding for finding in found
     ]
-    named = {(finding.node, finding.kind) for finding in found}
-    return judged + [
-        r
-        for name, r in refusals.items()
-        if (name, r.kind) not in named and name == r.node and name not in made_for
-    ]
+    known = {(finding.node, finding.kind) for finding in found}
+    return judged + [r for r in refusals if (r.node, r.kind) not in known and r.node not in made_for]

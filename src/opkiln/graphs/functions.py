@@ -1,4 +1,4 @@
-"""Take the function library out of a graph: inline calls, and lower loops and branches to Switch and Merge."""
+"""Take the functions out of a graph: inline calls, and lower loops and branches to Switch and Merge."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -83,9 +83,10 @@ class _Inliner:
             )
             assert op
             anchors = [*anchors, "^" + self._make("Identity", inputs[:1], T=op.input_types(call)[0])]
+        effects: list[str] = []
         if call.op in LOOPS:
             types = attrs.get(call, "T", [])
-            outputs, effects = self._loop(inputs, types, anchors), []
+            outputs = self._loop(inputs, types, anchors)
         elif call.op in BRANCHES:
             types = attrs.get(call, "Tout", [])
             outputs, effects = self._branch(inputs, types, anchors)

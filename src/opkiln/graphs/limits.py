@@ -43,9 +43,9 @@ def is_dilated(net: Net, node: Node, _: object = None) -> bool:
     return any(rate != 1 for rate in net.attr(node, "dilations", ()))
 
 
-def _negative(net: Net, tensor: str) -> bool | None:
+def _negative(net: Net, tensor: str) -> bool:
     value = net.value(tensor)
-    return None if value is None or value.dtype.kind != "i" else bool((value < 0).any())
+    return value is not None and value.dtype.kind == "i" and bool((value < 0).any())
 
 
 def _not_a_matrix(net: Net, node: Node, inputs: list[str]) -> bool | None:

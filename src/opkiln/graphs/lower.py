@@ -9,6 +9,7 @@ from opkiln.graphs.net import MALFORMED, Net
 from opkiln.graphs.order import EXIT, MERGE, Names, data_inputs, set_inputs
 from opkiln.graphs.prepare import Rewrites
 from opkiln.graphs.rules import lists, rules_for
+from opkiln.graphs.rules.elementwise import TWINS
 from opkiln.graphs.rules.registry import Rule
 from opkiln.graphs.runtime import Problem, Runtime
 from opkiln.graphs.tensors import VARIANT, full_name, split
@@ -33,7 +34,7 @@ class Lowering:
     def __init__(self, net: Net, runtime: Runtime, outputs: list[str], rewrites: Rewrites) -> None:
         self.net, self.runtime, self.rewrites = net, runtime, rewrites
         self.names = Names(net.nodes)
-        self.small_integers: dict[tuple[str, int], bool] = {}
+        self.fitting: dict[tuple[str, int, bool], bool] = {}
         """What `rules.dtypes` has found out about integer tensors."""
         self._outputs = set(outputs)
         self._read = {
@@ -73,6 +74,8 @@ class Lowering:
         if self._aliases and any(tensor in self._aliases for tensor in node.input):
             node.input[:] = [self._aliases.get(tensor, tensor) for tensor in node.input]
         problems = self.runtime.problems(self.net, node)
+        if problems and node.op in TWINS and self._rename(node):
+            return None
         if not problems and self._dense_lists and lists.holds_list(self.net, node):
             problems = [
                 Problem("dtype", f"{self.runtime.name} cannot run all of this graph's TensorList ops")
@@ -88,6 +91,15 @@ class Lowering:
             return Failure(node.name, node.op, certain[0], str(refusal) or None, unknown) if certain else None
         self.rewrites.note(f"{node.op}: {rule.does}", [node.name])
         return None
+
+    def _rename(self, node: Node) -> bool:
+        """Most of what a new graph needs is AddV2 made Add, so that is done in place where it is enough."""
+        op, node.op = node.op, TWINS[node.op]
+        if self.runtime.problems(self.net, node):
+            node.op = op
+            return False
+        self.rewrites.note(f"{op}: renamed to {node.op}", [node.name])
+        return True
 
     def _fit(self, node: Node) -> list[str]:
         """Drop unknown attributes that have their defaults, and add those that the runtime needs."""
@@ -125,7 +137,7 @@ class Lowering:
                         self._held(site, r) for r in (results if isinstance(results, list) else [results])
                     ]
             except RefusalError as error:
-                refusal = refusal if str(refusal) else error
+                refusal = refusal if str(refusal) and not isinstance(error, UnknownShapeError) else error
             except MALFORMED as error:
                 refusal = (
                     refusal

@@ -7,7 +7,7 @@ import numpy as np
 
 from opkiln.graphs import attrs, shapes, values
 from opkiln.graphs.messages import Node
-from opkiln.graphs.order import ENTER, EXIT, MERGE, NEXT_ITERATION, SWITCH, Nodes, data_inputs
+from opkiln.graphs.order import ENTER, EXIT, FORKS, MERGE, NEXT_ITERATION, Nodes, data_inputs
 from opkiln.graphs.tables import Tables
 from opkiln.graphs.tensors import VARIANT, Array, Shape, element_count, node_of, split, to_array
 
@@ -34,7 +34,8 @@ class Net:
     def add(self, node: Node) -> None:
         self.nodes[node.name] = node
         inputs = data_inputs(node)
-        self._depths[node.name] = self._depth_of(node)
+        if self._depths or node.op in ENTER or node.op in FORKS:
+            self._depths[node.name] = self._depth_of(node)
         try:
             found = shapes.infer(self, node, inputs)
             self._note_value(node, inputs)
@@ -115,7 +116,7 @@ class Net:
 
     def _depth_of(self, node: Node) -> int:
         depth = max((self.depth(tensor) for tensor in node.input), default=0)
-        if node.op in ENTER or node.op in SWITCH:
+        if node.op in ENTER or node.op in FORKS:
             return depth + 1
         if node.op in EXIT:
             return max(depth - 2, 0)  # Out of the loop's Switch and its Enter.

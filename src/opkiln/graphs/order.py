@@ -9,16 +9,23 @@ from opkiln.graphs.tensors import node_of
 NEXT_ITERATION = ("NextIteration", "RefNextIteration")
 ENTER, EXIT = ("Enter", "RefEnter"), ("Exit", "RefExit")
 SWITCH, MERGE = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
+#: Nodes that leave some of their outputs dead.
+FORKS = (*SWITCH, "_SwitchN")
 
 Nodes = dict[str, Node]
 
 
+def op_set(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+# Slicing a repeated field first is several times quicker than iterating over it.
 def data_inputs(node: Node) -> list[str]:
-    return [name for name in node.input if not name.startswith("^")]
+    return [name for name in node.input[:] if not name.startswith("^")]
 
 
 def control_inputs(node: Node) -> list[str]:
-    return [name for name in node.input if name.startswith("^")]
+    return [name for name in node.input[:] if name.startswith("^")]
 
 
 def set_inputs(node: Node, inputs: Iterable[str]) -> None:
@@ -51,7 +58,7 @@ def needed(nodes: Mapping[str, Node], roots: Iterable[str], stop: Iterable[str] 
     starts = [node_of(root) for root in roots]
 
     def sources(name: str) -> Iterator[str]:
-        return iter(() if name in leaves else [node_of(tensor) for tensor in nodes[name].input])
+        return map(node_of, () if name in leaves else nodes[name].input[:])
 
     for start in starts:  # Back edges are appended as they are met.
         if start in entered:

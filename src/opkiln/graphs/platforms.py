@@ -108,8 +108,8 @@ class UpstreamMobile:
 class SlimBuild:
     """opkiln's own build, which can compile any kernel of TensorFlow's portable sources, for any dtype."""
 
-    caveat = None
-    most_addends = None
+    caveat: str | None = None
+    most_addends: int | None = None
 
     def __init__(self, name: str, index: bytes) -> None:
         self.name = name

@@ -31,7 +31,7 @@ def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrit
         how = "lowered to Switch and Merge" if call.op in (*LOOPS, *BRANCHES) else "inlined"
         rewrites.note(f"{call.op if tables.op(call.op) else 'function call'} {how}", [call.name])
     rewrites.note("training flag set to false", cut.flags)
-    nodes = needed(inlined.nodes, roots)
+    nodes = needed(inlined.nodes, roots) if inlined.calls else inlined.nodes
     if contents:
         state.freeze(nodes, contents)
         state.wait_for_fills(nodes)
@@ -44,8 +44,7 @@ def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrit
     if any(node.op in SWITCH for node in nodes.values()) and (folded := fold_switches(net, roots)):
         rewrites.note("Switch on a constant folded away", folded)
         net = analysed(needed(net.nodes, roots))
-    drop_idle_controls(net)
-    kept = needed(net.nodes, roots)
+    kept = needed(net.nodes, roots) if drop_idle_controls(net) else net.nodes
     rewrites.note(
         "assertion dropped", [n for n, node in net.nodes.items() if node.op == "Assert" and n not in kept]
     )

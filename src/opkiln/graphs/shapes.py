@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from opkiln.graphs import equations
 from opkiln.graphs.messages import Node
+from opkiln.graphs.order import op_set
 from opkiln.graphs.tensors import Shape, read_shape
 
 if TYPE_CHECKING:
@@ -18,11 +19,7 @@ if TYPE_CHECKING:
 Dims = tuple[int | None, ...]
 
 
-def _ops(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-_SAME = _ops("""
+_SAME = op_set("""
     Abs Acos Acosh Asin Asinh Atan Atanh AddN BiasAdd Cast Ceil CheckNumerics ClipByValue Cos Cosh Cumprod
     Cumsum Elu Enter Erf Erfc Exit Exp Expm1 Floor FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 Identity
     Inv IsFinite IsInf IsNan LRN LeakyRelu Log Log1p LogSoftmax LogicalNot LoopCond MatrixBandPart Neg
@@ -31,19 +28,19 @@ _SAME = _ops("""
     TensorListFromTensor TensorScatterAdd TensorScatterUpdate ZerosLike FakeQuantWithMinMaxVars
     FakeQuantWithMinMaxArgs Dequantize
 """)
-_BROADCAST = _ops("""
+_BROADCAST = op_set("""
     Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual LogicalAnd
     LogicalOr Maximum Minimum Mod Mul MulNoNan NotEqual Pow RealDiv SelectV2 SquaredDifference Sub
     TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
 """)
-_REDUCE = _ops("All Any ArgMax ArgMin EuclideanNorm Max Mean Min Prod Sum")
-_WINDOWS = _ops("AvgPool AvgPool3D Conv2D Conv3D DepthwiseConv2dNative MaxPool MaxPool3D")
-_RESIZE = _ops("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor")
+_REDUCE = op_set("All Any ArgMax ArgMin EuclideanNorm Max Mean Min Prod Sum")
+_WINDOWS = op_set("AvgPool AvgPool3D Conv2D Conv3D DepthwiseConv2dNative MaxPool MaxPool3D")
+_RESIZE = op_set("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor")
 #: Ops whose output shape is the value of one input, by that input's position.
-_GIVEN = dict.fromkeys(_ops("Conv2DBackpropInput Conv3DBackpropInputV2 Fill RandomUniform"), 0)
+_GIVEN = dict.fromkeys(op_set("Conv2DBackpropInput Conv3DBackpropInputV2 Fill RandomUniform"), 0)
 _GIVEN |= {"BroadcastTo": 1, "ScatterNd": 2}
-_SCALAR = _ops("L2Loss Rank Size TensorArraySizeV3 TensorListLength")
-_VECTOR = _ops("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 Range")
+_SCALAR = op_set("L2Loss Rank Size TensorArraySizeV3 TensorListLength")
+_VECTOR = op_set("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 Range")
 
 
 def merge(first: Shape, second: Shape) -> Shape:
@@ -54,6 +51,8 @@ def merge(first: Shape, second: Shape) -> Shape:
 
 
 def broadcast(*shapes: Shape) -> Shape:
+    if len(set(shapes)) == 1:
+        return shapes[0]
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return None
@@ -181,7 +180,7 @@ def _array(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> Shape
             return (*dims[:at], None if None in sizes else sum(sizes), *dims[at + 1 :])
         case "Pad" | "PadV2" | "MirrorPad":
             pads = net.value(inputs[1])
-            added = [None] * len(first) if pads is None else pads.sum(axis=1).tolist()
+            added: list[Any] = [None] * len(first) if pads is None else pads.sum(axis=1).tolist()
             return tuple(None if None in pair else sum(pair) for pair in zip(first, added, strict=True))
         case "Tile":
             pairs = zip(first, _dims(net, inputs[1]), strict=True)
@@ -218,7 +217,7 @@ def _array(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> Shape
                 (broadcast(*[(k[label],) for k in known if label in k]) or [None])[0] for label in result
             )
         case "SpaceToBatchND" | "BatchToSpaceND":
-            spatial = given[1][0]
+            spatial = int(given[1][0])
             return (None,) * (1 + spatial) + tuple(first[1 + spatial :])
         case "DepthToSpace" | "SpaceToDepth" | "ExtractImagePatches" | "MaxPoolV2":
             return (None,) * 4
@@ -235,7 +234,7 @@ def _window(net: "Net", node: Node, given: list[Any]) -> Dims:
         1 if net.attr(node, "data_format").startswith("NC") else rank - 1,
     )
     axes = [axis for axis in range(1, rank) if axis != channel]
-    result = list(image)
+    result: list[Any] = list(image)
     if len(given) > 1:
         kernel = given[1] or (None,) * rank
         window, result[channel] = kernel[:-2], kernel[-1]
@@ -250,11 +249,11 @@ def _window(net: "Net", node: Node, given: list[Any]) -> Dims:
     rates = net.attr(node, "dilations") or [1] * rank
     pads = net.attr(node, "explicit_paddings") or [0] * 2 * rank
     for axis, width in zip(axes, window, strict=True):
-        if image[axis] is None or width is None:
+        if result[axis] is None or width is None:
             result[axis] = None
         else:
             lost = 0 if padding == "SAME" else (width - 1) * rates[axis] - sum(pads[2 * axis : 2 * axis + 2])
-            result[axis] = -(-(image[axis] - lost) // strides[axis])
+            result[axis] = -(-(result[axis] - lost) // strides[axis])
     return tuple(result)
 
 
@@ -272,7 +271,8 @@ def _strided_slice(net: "Net", node: Node, inputs: list[str], shape: Dims) -> Di
         net.attr(node, f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
     ]
     flags = [[mask >> at & 1 for mask in masks] for at in range(len(begin))]
-    rest, result = list(shape), []
+    rest = list(shape)
+    result: list[int | None] = []
     for at, (whole_start, whole_end, ellipsis, new_axis, shrink) in enumerate(flags):
         if ellipsis:
             skipped = len(rest) - sum(not later[3] for later in flags[at + 1 :])

@@ -66,7 +66,7 @@ def is_training_flag(net: Net, node: Node) -> bool:
         and net.dtype(node.name) in (BOOL, INT32, FLOAT)
         and net.shape(node.name) in (None, ())
         and bool(_TRAINING.search(node.name))
-        and (net.dtype(node.name) == BOOL or net.shape(node.name) == ())
+        and (net.dtype(node.name) == BOOL or (net.shape(node.name) == () and node.name != "phase"))
     )
 
 

@@ -1,5 +1,7 @@
 """Remove what inference does not need: branches that are never taken, and order that has no effect."""
 
+import re
+
 import numpy as np
 
 from opkiln.errors import BuildError
@@ -10,32 +12,12 @@ from opkiln.graphs.order import MERGE, NEXT_ITERATION, SWITCH, control_inputs, d
 from opkiln.graphs.tensors import Array, dtype_of, full_name, node_of, split
 
 #: Ops that TensorFlow marks as stateful, and that change nothing which an output could show.
-_WITHOUT_EFFECT = (
-    "Assert",
-    "CheckNumerics",
-    "Print",
-    "Random",
-    "ReadVariableOp",
-    "ResourceGather",
-    "TruncatedNormal",
-)
-_WITHOUT_EFFECT += (
-    "VarHandleOp",
-    "Variable",
-    "HashTable",
-    "LookupTableFind",
-    "LookupTableSize",
-    "TensorArray",
+_WITHOUT_EFFECT = re.compile(
+    "Assert|CheckNumerics|HashTable|LookupTable(Find|Size)|Print|Random|ReadVariableOp|ResourceGather|"
+    "TensorArray|TruncatedNormal|VarHandleOp|Variable"
 )
 #: Ops that change state through a reference, and are not marked.
-_WITH_EFFECT = (
-    "Assign",
-    "Initialize",
-    "LookupTableImport",
-    "LookupTableInsert",
-    "ScatterUpdate",
-    "ScatterAdd",
-)
+_WITH_EFFECT = re.compile("Assign|Initialize|LookupTable(Import|Insert)|Scatter(Add|Update)")
 
 
 def become(node: Node, op: str, inputs: list[str], **types: int) -> None:
@@ -59,7 +41,7 @@ def fold_switches(net: Net, outputs: list[str]) -> list[str]:
     """
     dead: set[str] = set()
     moved: dict[str, str] = {}
-    folded = []
+    folded: list[str] = []
 
     def is_dead(tensor: str) -> bool:
         return node_of(tensor) in dead or full_name(tensor) in dead
@@ -100,28 +82,31 @@ def fold_switches(net: Net, outputs: list[str]) -> list[str]:
     return folded
 
 
-def drop_idle_controls(net: Net) -> None:
+def drop_idle_controls(net: Net) -> bool:
     """Drop each control input that neither waits for an effect nor holds its node in a loop or branch.
 
-    Assertions go with them, and with those the kernels that only they need.
+    Assertions go with them, and with those the kernels that only they need. Returns whether any went.
     """
     effects: set[str] = set()
+    dropped = False
     for name, node in net.nodes.items():
         if node.input and node.input[-1].startswith("^"):
             data = data_inputs(node)
             depth = max(map(net.depth, data), default=0)
             kept = [c for c in control_inputs(node) if c[1:] in effects or net.depth(c) > depth]
+            dropped |= len(data) + len(kept) < len(node.input)
             set_inputs(node, [*data, *kept])
         if _has_effect(net, node) or (effects and any(node_of(tensor) in effects for tensor in node.input)):
             effects.add(name)
+    return dropped
 
 
 def _has_effect(net: Net, node: Node) -> bool:
     op = net.tables.op(node.op)
     return (
         op is None
-        or node.op.startswith(_WITH_EFFECT)
-        or (op.stateful and not node.op.startswith(_WITHOUT_EFFECT))
+        or bool(_WITH_EFFECT.match(node.op))
+        or (op.stateful and not _WITHOUT_EFFECT.match(node.op))
     )
 
 

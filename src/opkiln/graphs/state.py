@@ -104,6 +104,8 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[Node, Probl
             node.attr[key].HasField("func") for key in node.attr if key[:1] != "_"
         ):
             cause = "it runs a function that cannot be inlined, as tf.data's ops do. Cut the graph after it"
+        elif node.op.startswith("Mutable") and "HashTable" in node.op:
+            cause = "a mutable table's contents cannot be frozen. Use tf.lookup.StaticHashTable"
         elif "PyFunc" in node.op:
             cause = "it calls Python code, which is not in the graph. Write that step with TensorFlow ops"
         else:

@@ -1,6 +1,7 @@
 """Tensor names, dtypes, shapes and values, between TensorFlow's messages and NumPy."""
 
 import math
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,7 +38,7 @@ _NUMPY = {
     UINT32: ("uint32", "uint32_val"),
     UINT64: ("uint64", "uint64_val"),
 }
-_NAMES = {value.number: value.name.removeprefix("DT_").lower() for value in DataType.values}
+_NAMES: dict[int, str] = {value.number: value.name.removeprefix("DT_").lower() for value in DataType.values}
 _NAMES |= {FLOAT: "float32", DOUBLE: "float64", HALF: "float16"}
 _NUMBERS = {name: number for number, name in _NAMES.items()} | {
     "float": FLOAT,
@@ -46,6 +47,7 @@ _NUMBERS = {name: number for number, name in _NAMES.items()} | {
 }
 
 
+@lru_cache(maxsize=4096)
 def split(tensor: str) -> tuple[str, int]:
     """The node and output of "node:1" or "node". A control input, "^node", has output -1."""
     if tensor.startswith("^"):
@@ -55,7 +57,7 @@ def split(tensor: str) -> tuple[str, int]:
 
 
 def node_of(tensor: str) -> str:
-    return split(tensor)[0]
+    return split(tensor)[0] if ":" in tensor else tensor.removeprefix("^")
 
 
 def full_name(tensor: str) -> str:

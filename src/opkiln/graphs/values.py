@@ -113,11 +113,11 @@ def _typed(net: "Net", node: Node, array: Array | None) -> Array | None:
 
 def _size(op: str, arrays: list[Array]) -> float:
     if op == "Fill":
-        return math.prod(arrays[0].tolist())  # type: ignore[no-any-return]
+        return math.prod(arrays[0].tolist())
     if op == "Range":
         return (float(arrays[1]) - float(arrays[0])) / float(arrays[2])
     if op == "Pad":
-        return math.prod((arrays[1].sum(axis=1) + arrays[0].shape).tolist())  # type: ignore[no-any-return]
+        return math.prod((arrays[1].sum(axis=1) + arrays[0].shape).tolist())
     return math.prod(np.broadcast_shapes(*(array.shape for array in arrays)))
 
 

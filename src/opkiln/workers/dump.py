@@ -109,11 +109,9 @@ def main(folder: str) -> None:
         "version": tf.__version__,
         "graph_def_version": versions.GRAPH_DEF_VERSION,
         "dtypes": sorted(types_pb2.DataType.values()),
-        "ops": {op.name: definition(op) for op in all_ops() if not op.name.startswith("_")},
+        "ops": {op.name: definition(op) for op in all_ops()},
         "kernels": {
-            op: sorted(found, key=lambda types: sorted(types.items()))
-            for op, found in kernels.items()
-            if not op.startswith("_")
+            op: sorted(found, key=lambda types: sorted(types.items())) for op, found in kernels.items()
         },
     }
     with open(os.path.join(folder, "table.json"), "w") as text:

@@ -8,19 +8,8 @@ from opkiln.graphs.rules.registry import Results, rule
 from opkiln.graphs.tensors import INT32, INTEGERS, Shape
 
 #: Attributes that give the dtype of a shape, an axis or an index.
-_INDEX_ATTRS = (
-    "Index",
-    "Taxis",
-    "Tblock_shape",
-    "Tcrops",
-    "Tdim",
-    "Tidx",
-    "Tindices",
-    "Tk",
-    "Tlen",
-    "Tmultiples",
-)
-_INDEX_ATTRS += ("Tnumsegments", "Tpaddings", "Tperm", "Tshape", "index_type", "TI")
+_INDEX_ATTRS = {"Index", "TI", "Taxis", "Tblock_shape", "Tcrops", "Tdim", "Tidx", "Tindices", "Tk", "Tlen"}
+_INDEX_ATTRS |= {"Tmultiples", "Tnumsegments", "Tpaddings", "Tperm", "Tshape", "index_type"}
 _RESULT_ATTRS = ("index_type", "out_idx", "out_type", "output_type")
 #: Attributes that only help TensorFlow's optimisers and shape inference.
 _HINTS = ("grad_a", "grad_b", "grad_x", "grad_y", "identical_element_shapes")
@@ -49,7 +38,7 @@ def narrow_indices(site: Site) -> Results:
         _int32(site, tensor) if role in wide else tensor
         for role, tensor in zip(roles, site.inputs, strict=True)
     ]
-    return site.like(*inputs, **dict.fromkeys(wide, INT32))
+    return site.like(*inputs, op=None, **dict.fromkeys(wide, INT32))
 
 
 @rule(does="result cast from its default dtype")
@@ -86,10 +75,10 @@ def strict_equality(site: Site) -> Results:
 def positive_axes(site: Site) -> Results:
     inputs, at = list(site.inputs), AXIS_INPUT.get(site.node.op, 1)
     axes = inputs[at].value
-    if inputs[at].dtype != INT32 or (axes is not None and (axes >= 0).all()):
+    if axes is None or inputs[at].dtype != INT32 or (axes >= 0).all():
         return None
-    rank = site.op("Rank", inputs[1 if site.node.op == "Split" else 0])
-    inputs[at] = inputs[at] + (inputs[at] < 0).cast(INT32) * rank
+    rank = len(axes) if site.node.op == "Transpose" else site.op("Rank", inputs[site.node.op == "Split"])
+    inputs[at] = inputs[at] + site.constant(axes < 0, INT32) * rank
     return site.like(*inputs)
 
 

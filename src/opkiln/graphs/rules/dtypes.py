@@ -1,7 +1,7 @@
 """Run an op in another dtype, where the runtime has no kernel for its own and no value can change."""
 
 from opkiln.graphs.builder import RefusalError, Site, Tensor
-from opkiln.graphs.order import data_inputs
+from opkiln.graphs.order import data_inputs, op_set
 from opkiln.graphs.rules.registry import Results, rule
 from opkiln.graphs.tensors import (
     BFLOAT16,
@@ -18,96 +18,27 @@ from opkiln.graphs.tensors import (
     UINT16,
     dtype_name,
     split,
-)  # fmt: skip
+)
 
 _NARROW = (BOOL, INT8, UINT8, INT16, UINT16)
 #: Ops that move, choose or compare values, and so give the same answer in any dtype that holds them.
-_MOVES = frozenset(
-    [
-        "ArgMax",
-        "ArgMin",
-        "BatchToSpaceND",
-        "BroadcastArgs",
-        "BroadcastTo",
-        "Concat",
-        "ConcatV2",
-        "CropAndResize",
-        "DepthToSpace",
-        "DynamicPartition",
-        "DynamicStitch",
-        "Equal",
-        "Fill",
-        "Gather",
-        "GatherNd",
-        "GatherV2",
-        "Greater",
-        "GreaterEqual",
-        "Less",
-        "LessEqual",
-        "MatrixBandPart",
-        "MatrixDiag",
-        "MatrixDiagPart",
-        "Max",
-        "MaxPool",
-        "Maximum",
-        "Min",
-        "Minimum",
-        "MirrorPad",
-        "NotEqual",
-        "OneHot",
-        "Pack",
-        "Pad",
-        "PadV2",
-        "Relu",
-        "Relu6",
-        "ResizeBilinear",
-        "ResizeNearestNeighbor",
-        "ReverseSequence",
-        "ReverseV2",
-        "Select",
-        "SelectV2",
-        "Sign",
-        "Slice",
-        "SpaceToBatchND",
-        "SpaceToDepth",
-        "SparseToDense",
-        "Split",
-        "SplitV",
-        "StridedSlice",
-        "Switch",
-        "Tile",
-        "TopKV2",
-        "Transpose",
-        "Unique",
-        "Unpack",
-        "ZerosLike",
-    ]
-)
+_MOVES = op_set("""
+    ArgMax ArgMin BatchToSpaceND BroadcastArgs BroadcastTo Concat ConcatV2 CropAndResize DepthToSpace
+    DynamicPartition DynamicStitch Equal Fill Gather GatherNd GatherV2 Greater GreaterEqual Less LessEqual
+    MatrixBandPart MatrixDiag MatrixDiagPart Max MaxPool Maximum Min Minimum MirrorPad NotEqual OneHot Pack
+    Pad PadV2 Relu Relu6 ResizeBilinear ResizeNearestNeighbor ReverseSequence ReverseV2 Select SelectV2 Sign
+    Slice SpaceToBatchND SpaceToDepth SparseToDense Split SplitV StridedSlice Switch Tile TopKV2 Transpose
+    Unique Unpack ZerosLike
+""")
 #: Integer ops whose result wraps round in the same way if it is computed wide and then cast down.
-_WRAPPING = frozenset(
-    [
-        "Abs",
-        "Add",
-        "AddN",
-        "BiasAdd",
-        "Cumsum",
-        "MatMul",
-        "Mul",
-        "Neg",
-        "Prod",
-        "Square",
-        "SquaredDifference",
-        "Sub",
-        "Sum",
-    ]
-)
-_DIVIDING = frozenset({"Div", "FloorDiv", "FloorMod", "Mod", "Range", "TruncateDiv", "TruncateMod"})
+_WRAPPING = op_set("""
+    Abs Add AddN AddV2 BiasAdd Cumsum MatMul Mul Neg Prod Square SquaredDifference Sub Sum
+""")
+_DIVIDING = op_set("Div FloorDiv FloorMod Mod Range TruncateDiv TruncateMod")
 #: Outputs that are sizes or positions, by their number.
 _COUNTS = dict.fromkeys(("ArgMax", "ArgMin", "Rank", "Shape", "Size", "TensorArraySizeV3", "Where"), 0)
 _COUNTS |= {"Merge": 1, "NonMaxSuppression": 0, "TopKV2": 1, "Unique": 1}
-_PASSING = frozenset(
-    ["Cast", "Enter", "Exit", "ExpandDims", "Identity", "Merge", "NextIteration", "Reshape", "Squeeze"]
-)
+_PASSING = op_set("Cast Enter Exit ExpandDims Identity Merge NextIteration Reshape Squeeze")
 #: float32 holds every integer up to this.
 _LARGEST_SMALL = 2**24
 
@@ -134,11 +65,11 @@ def cast_around(site: Site) -> Results:
             carrier for carrier in exact[:1] if dtype not in (INT32, FLOAT)
         ]  # Its own rule may take that.
     for carrier in takes:
-        if carrier in exact or all(is_small(site, tensor, carrier) for tensor in data):
+        if carrier in exact or all(_fits(site, tensor, carrier) for tensor in data):
             inputs = [
                 t.cast(carrier) if chosen else t for t, chosen in zip(site.inputs, is_data, strict=True)
             ]
-            results = site.like(*inputs, **{attr: carrier})
+            results = site.like(*inputs, op=None, **{attr: carrier})
             return [t.cast(dtype) if chosen else t for t, chosen in zip(results, is_result, strict=True)]
     if takes:
         raise RefusalError(
@@ -162,33 +93,35 @@ def _carriers(op: str, dtype: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return ((), (INT32, FLOAT)) if dtype == INT64 else ((), ())
 
 
-def is_small(site: Site, tensor: Tensor, carrier: int) -> bool:
-    """Whether integers come only from sizes, positions and small constants, as opposed to ids or hashes."""
-    net, known = site.net, site.lowering.small_integers
-    waiting, seen = [tensor.name], {tensor.name}
+def _fits(site: Site, tensor: Tensor, carrier: int) -> bool:
+    """Whether integers come only from sizes, positions and small constants, as opposed to ids or hashes.
+
+    Values that were cast up from the carrier also fit it, so long as no arithmetic is done on them.
+    """
+    net, known = site.net, site.lowering.fitting
+    start = (tensor.name, carrier, site.node.op in _MOVES)
+    waiting, seen = [start], {start}
     while waiting:
-        current = waiting.pop()
+        current, _, only_moved = key = waiting.pop()
         name, port = split(current)
         node, dtype, value = net.nodes[name], net.dtype(current), net.value(current)
         if (
-            known.get((current, carrier))
+            known.get(key)
             or dtype in _NARROW
-            or dtype == carrier
+            or (only_moved and dtype == carrier)
             or _COUNTS.get(node.op) == port
         ):
             continue
-        if (
-            value is not None
-            and dtype in INTEGERS
-            and abs(value.astype(float)).max(initial=0) <= _LARGEST_SMALL
-        ):
+        if value is not None and abs(value.astype(float)).max(initial=0) <= _LARGEST_SMALL:
             continue
-        follows = node.op in _MOVES or node.op in _WRAPPING or node.op in _DIVIDING or node.op in _PASSING
-        if not follows or (current, carrier) in known or (dtype not in INTEGERS and "/opkiln/" not in name):
-            known[tensor.name, carrier] = False
+        moves = node.op in _MOVES or node.op in _PASSING
+        is_followed = moves or node.op in _WRAPPING or node.op in _DIVIDING
+        if not is_followed or key in known or (dtype not in INTEGERS and "/opkiln/" not in name):
+            known[start] = False
             return False
         sources = [source for source in data_inputs(node) if node.op == "Cast" or net.dtype(source) == dtype]
-        waiting += [source for source in sources if source not in seen]
-        seen.update(sources)
-    known.update(dict.fromkeys(((name, carrier) for name in seen), True))
+        following = {(source, carrier, only_moved and moves) for source in sources} - seen
+        waiting += sorted(following)
+        seen |= following
+    known.update(dict.fromkeys(seen, True))
     return True

@@ -9,15 +9,15 @@ from opkiln.graphs.rules.integers import same_shapes
 from opkiln.graphs.rules.registry import Results, rule
 from opkiln.graphs.tensors import BOOL, FLOAT, FLOATS, INT32
 
-_RENAMED = {"AddV2": "Add", "BiasAddV1": "BiasAdd", "Inv": "Reciprocal", "CheckNumericsV2": "CheckNumerics"}
+TWINS = {"AddV2": "Add", "BiasAddV1": "BiasAdd", "CheckNumericsV2": "CheckNumerics", "Inv": "Reciprocal"}
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 #: Abramowitz and Stegun's formula 7.1.26, whose error is under 1.5e-7.
 _ERFC_SLOPE, _ERFC_TERMS = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
-@rule(*_RENAMED, does="renamed to its older twin")
+@rule(*TWINS, does="renamed to its older twin")
 def rename(site: Site) -> Results:
-    return site.like(op=_RENAMED[site.node.op])
+    return site.like(op=TWINS[site.node.op])
 
 
 @rule("IdentityN", "DeepCopy", "EnsureShape", "GuaranteeConst", "Snapshot", does="replaced by Identity")
@@ -34,6 +34,15 @@ def add_pairs(site: Site) -> Results:
 @rule("SelectV2", does="operands broadcast, then Select")
 def select(site: Site) -> Results:
     return site.op("Select", *same_shapes(site, *site.inputs))
+
+
+@rule("_SwitchN", does="replaced by one Switch for each branch")
+def switch_many(site: Site) -> Results:
+    """An index out of range takes the last branch."""
+    data, index = site.inputs
+    last = site.attr("num_outs") - 1
+    taken = [*(site.op("Equal", index, branch) for branch in range(last)), (index < 0) | (index >= last)]
+    return [site.ops("Switch", data, predicate)[1] for predicate in taken]
 
 
 @rule("LessEqual", does="replaced by GreaterEqual")

@@ -1,6 +1,7 @@
 """Convolution, pooling, normalisation and softmax."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,13 +50,13 @@ def batch_norm(site: Site) -> Results:
 def fake_quantise(site: Site) -> Results:
     """The range is nudged so that zero is one of the levels."""
     x, *bounds = site.inputs
-    low, high = bounds or (site.constant(site.attr(name), x.dtype) for name in ("min", "max"))
+    low, high = bounds or [site.constant(site.attr(name), x.dtype) for name in ("min", "max")]
     first, last = int(site.attr("narrow_range")), 2 ** site.attr("num_bits") - 1
     step = (high - low) / (last - first)
     zero = site.op("ClipByValue", site.op("Floor", first - low / step + 0.5), first, last)
     least, most = (first - zero) * step, (last - zero) * step
     levels = (site.op("ClipByValue", x, least, most) - least) * ((last - first) / (high - low))
-    return site.op("Floor", levels + 0.5) * step + least
+    return site.op("Add", site.op("Floor", levels + 0.5) * step, least)
 
 
 @rule("BiasAdd", does="replaced by Add")
@@ -78,7 +79,7 @@ def channels_last(site: Site) -> Results:
     if layout not in ("NCHW", "NCDHW"):
         return None
     order = [0, *range(2, len(layout)), 1]
-    changes = {"data_format": "".join(layout[axis] for axis in order)}
+    changes: dict[str, Any] = {"data_format": "".join(layout[axis] for axis in order)}
     for name in ("strides", "ksize", "dilations", "explicit_paddings"):
         if name in site.node.attr and (given := site.attr(name)):
             changes[name] = np.reshape(given, (len(order), -1))[order].ravel().tolist()

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from graph_maker import CATALOGUE, MADE, runtime
+from support import REPO
+
+from opkiln.export.releases import container_text
+from opkiln.export.runner import run_worker
+from opkiln.graphs.limits import LIMITS
+from opkiln.graphs.messages import DESCRIPTORS
+from opkiln.graphs.platforms import MOBILE, MobileKernels
+from opkiln.graphs.probes import probes
+from opkiln.graphs.tables import Tables
+
+TABLES = Tables(CATALOGUE)
+
+
+def test_releases_are_in_numeric_order_and_are_what_the_command_writes():
+    assert list(TABLES.paths)[:5] == ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.14.0"]
+    for name in TABLES.paths:
+        release = CATALOGUE.release(name)
+        assert TABLES[name].version == release.version
+        assert CATALOGUE.container(release.worker).file.read_text() == container_text(name)
+
+
+def test_every_limit_has_a_probe():
+    assert {limit.probe for limit in LIMITS} - {None} == {probe.name for probe in probes()} - {
+        "unknown-attrs"
+    }
+
+
+def test_the_mobile_lists_name_only_kernels_of_their_release():
+    lists = MobileKernels.load(REPO / MOBILE, MOBILE)
+    groups = (lists.typed, lists.elementwise, lists.untyped, lists.left_out)
+    ops = [op for files in groups for names in files.values() for op in names]
+    assert len(ops) == len(set(ops))
+    assert set(ops) <= set(runtime(lists.tables).table.kernels)
+
+
+def test_what_is_not_a_version_is_refused(project):
+    assert "is not a version" in project.run("add-release", "--tensorflow", "../latest", status=2).stderr
+    assert not any(project.root.iterdir())
+
+
+@pytest.mark.full
+def test_one_command_adds_a_release(project):
+    project.run("add-release", "--tensorflow", "1.4.1")
+    model = ("--model", MADE / "seed000_tf18.pb", "--tensorflow", "1.4.1")
+    assert "no attr 'dilations' in TensorFlow 1.4.1" in project.run("check", *model, status=1).stdout
+    assert "proven in TensorFlow 1.4.1" in project.run("export", *model, "--to", "out.pb").stdout
+
+
+@pytest.mark.full
+def test_the_newest_wheel_dumps_the_committed_descriptors_and_kernels(shop):
+    with shop.store.workdir() as folder:
+        run_worker(shop, CATALOGUE.release(list(TABLES.paths)[-1]).worker, "dump.py", folder)
+        assert (folder / DESCRIPTORS.name).read_bytes() == DESCRIPTORS.read_bytes()
+        assert json.loads((folder / "table.json").read_text())["kernels"] == TABLES.newest.kernels
