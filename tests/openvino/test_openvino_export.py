@@ -114,7 +114,8 @@ def test_the_export_predicts_as_the_estimator_does(shop, export, tmp_path, name,
     assert_close(whole, cases[form])
     assert text == whole
     assert_close(np.concatenate(singles), cases[form])
-    assert all(entry["shape"][0] is None for entry in manifest(tmp_path / "out")["inputs"])
+    inputs = manifest(tmp_path / "out")["inputs"]
+    assert all(entry["shape"][0] is None or entry["name"] == "ids_shape" for entry in inputs)
 
 
 @pytest.mark.full

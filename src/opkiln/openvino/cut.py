@@ -27,6 +27,7 @@ _RAGGED = frozenset(
         "StringSplitV2",
     }
 )
+_MOST_NAMED = 8
 _ENDS_RAGGED = frozenset({"Padded", "SparseToDense", "ScatterNd", "ConcatV2"})
 
 
@@ -122,7 +123,7 @@ class _Sides:
         types = [*node.attr["_output_types"].list.type]
         for name, port in map(split, self.frozen.inputs(node)):
             types += self.frozen.nodes[name].attr["_output_types"].list.type[port : port + 1]
-        return STRING in types or RESOURCE in types
+        return STRING in types or "Table" in node.op
 
     def computable(self, tensor: str) -> bool:
         return self.frozen.origin(tensor) in self._computable
@@ -196,7 +197,7 @@ def _model_graph(
                 graph.library.CopyFrom(frozen.graph.library)
     if refused:
         raise BuildError(
-            "neither preprocess.py nor OpenVINO supports " + "; ".join(refused),
+            "neither preprocess.py nor OpenVINO supports " + "; ".join(list(refused)[:_MOST_NAMED]),
             mend="do that step before the model, and export the model without it",
         )
     return graph, handed, results
@@ -212,6 +213,8 @@ def _named(
         values = padded[2] if padded else tensor
         name = "_X_".join(feature.column.name for feature in features_behind(frozen, values, features))
         ops = {frozen.nodes[node].op for node in ancestors(frozen.nodes, [values])}
+        if any(tensor in feature.tensors[2:] for feature in features):
+            return f"{name}_shape"
         if "SegmentMax" in ops:
             return f"{name}_length"
         return f"{name}_bucketized" if "Bucketize" in ops and "SparseCross" not in ops else name or "constant"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from opkiln.graphs.tensors import RESOURCE, STRING, dtype_name, node_of
+from opkiln.graphs.tensors import STRING, dtype_name, node_of
 from opkiln.openvino.columns import Feature
 from opkiln.openvino.frozen import Frozen, ancestors, data_inputs
 
@@ -15,8 +15,8 @@ def mo_inputs(
     hosted = [
         node.name
         for node in nodes
-        if node.op in ("Placeholder", "SparseCross")
-        or any(frozen.dtype(tensor) in (STRING, RESOURCE) for tensor in data_inputs(node))
+        if node.op in ("Placeholder", "SparseCross", "LookupTableFindV2")
+        or any(frozen.dtype(tensor) == STRING for tensor in data_inputs(node))
     ]
     host = ancestors(frozen.nodes, hosted)
     varying = {

@@ -147,7 +147,13 @@ def string_split(words: Any, marks: Any, *, skip_empty: bool) -> tuple[Any, ...]
 
 def string_split_v2(words: Any, mark: Any, *, maxsplit: int) -> tuple[Any, ...]:
     mark, most = utf8(mark.item()) or None, maxsplit if maxsplit > 0 else -1
-    return split_words(words, lambda word: [to_word(item) for item in utf8(word).split(mark, most)])
+
+    def split(word: str) -> list[str]:
+        items = [to_word(item) for item in utf8(word).split(mark, most)]
+        # After the last split on whitespace TensorFlow keeps the rest even if it is empty; Python does not.
+        return [*items, ""] if mark is None and len(items) == most else items
+
+    return split_words(words, split)
 
 
 def change_case(change: Callable[[Any], Any]) -> Callable[..., Any]:
