@@ -80,6 +80,15 @@ archives:
     size: 253636
     unpack:
       - {to: re2, strip: "*", only: ["LICENSE", "re2/*", "util/*"]}
+  # Debian's copy of that RE2 lacks its generated tables. A later one has them, in the same form.
+  - name: re2-tables
+    version: "2024-07-02"
+    license: BSD-3-Clause
+    debian: pool/main/r/re2/re2_20240702.orig.tar.gz
+    sha256: eb2df807c781601c14a260a507a5bb4509be1ee626024cb45acbd57cb9d4032b
+    size: 390672
+    unpack:
+      - {to: re2, strip: "*", only: [re2/perl_groups.cc, re2/unicode_casefold.cc, re2/unicode_groups.cc]}
   - name: gemmlowp
     version: "e844ffd"
     license: Apache-2.0
@@ -144,6 +153,7 @@ ships:
   eigen-and-ml_dtypes: {texts: [eigen/THIRD_PARTY_NOTICES.txt, ml_dtypes/LICENSE]}
   highwayhash: {texts: [highwayhash/LICENSE]}
   icu: {texts: [icu/LICENSE]}
+  re2-tables: {texts: [re2/LICENSE]}
   abseil: {texts: [absl/LICENSE]}
   protobuf: {texts: [protobuf/LICENSE]}
   nsync: {texts: [nsync/LICENSE]}

@@ -27,11 +27,12 @@ slim:
     ParallelConcat: [_ParallelConcatStart, _ParallelConcatUpdate]
   brings:
     AccumulateNV2: [tensorflow/core/common_runtime/accumulate_n_optimizer.cc]
-    Bitcast: [tensorflow/c/kernels/bitcast_op.cc]
-    HistogramSummary: [tensorflow/c/kernels/histogram_summary_op.cc]
-    MergeSummary: [tensorflow/c/kernels/merge_summary_op.cc]
     ParallelConcat: [tensorflow/core/common_runtime/parallel_concat_optimizer.cc]
-    ScalarSummary: [tensorflow/c/kernels/summary_op.cc]
+  c_api_ops:
+    Bitcast: [tensorflow/c/kernels/ops/bitcast.cc, tensorflow/c/kernels/bitcast_op.cc]
+    HistogramSummary: [tensorflow/c/kernels/ops/histogram_summary.cc, tensorflow/c/kernels/histogram_summary_op.cc]
+    MergeSummary: [tensorflow/c/kernels/ops/merge_summary.cc, tensorflow/c/kernels/merge_summary_op.cc]
+    ScalarSummary: [tensorflow/c/kernels/ops/summary.cc, tensorflow/c/kernels/summary_op.cc]
   hot:
     - "*/bias_op.cc"
     - "*/conv_grad_input_ops*"

@@ -28,3 +28,8 @@ cc_library(
     name = "cast",
     textual_hdrs = ["cast.h"],
 )
+
+cc_library(
+    name = "regex",
+    textual_hdrs = ["regex.h"],
+)

@@ -37,6 +37,9 @@ struct Name {
     return TypeConstraint(attr, tensorflow::DataTypeToEnum<T>::value);
   }
 
+  // A choice of dtypes is left out of the key, so such a kernel is built for any of them.
+  constexpr Name& TypeConstraint(const char*, std::initializer_list<tensorflow::DataType>) { return *this; }
+
   constexpr Name& Label(const char* label) { return *label ? Append(" label:").Append(label) : *this; }
   constexpr Name& HostMemory(const char*) { return *this; }
   constexpr Name& Priority(int) { return *this; }

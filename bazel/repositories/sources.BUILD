@@ -3,6 +3,7 @@ package(default_visibility = ["//visibility:public"])
 exports_files(glob([
     "**/*.c",
     "**/*.cc",
+    "**/*.cpp",
     "**/*.proto",
 ]))
 
@@ -49,6 +50,27 @@ cc_library(
         "tensorflow/tsl/c/*.h",
         "tensorflow/*/platform/ctstring*.h",
     ]),
+)
+
+# Only a few ops use these two, so they stay out of every other file's inputs.
+cc_library(
+    name = "highwayhash_headers",
+    textual_hdrs = glob(["highwayhash/*.h"]),
+)
+
+cc_library(
+    name = "icu_headers",
+    defines = [
+        "U_COMMON_IMPLEMENTATION",
+        "U_ENABLE_DYLOAD=0",
+        "U_STATIC_IMPLEMENTATION",
+        "UCONFIG_NO_BREAK_ITERATION",
+        "UCONFIG_NO_FILE_IO",
+        "UCONFIG_NO_LEGACY_CONVERSION",
+        "UCONFIG_NO_SERVICE",
+    ],
+    includes = ["icu"],
+    textual_hdrs = glob(["icu/**/*.h"]),
 )
 
 filegroup(

@@ -9,6 +9,20 @@ load(":cc.bzl", "link", "unit")
 _DTYPES = """bfloat16 bool complex128 complex64 double float float8_e4m3fn float8_e5m2 half int16 int32 int64 int8
 qint16 qint32 qint8 quint16 quint8 resource string tstring uint16 uint32 uint64 uint8 variant""".replace("\n", " ").split(" ")
 
+# What some files need beyond the runtime's headers, by file name or top folder.
+_MORE_HEADERS = {
+    "checkpoint_callback_manager.cc": ["//kernels:regex"],
+    "regex_full_match_op.cc": ["//kernels:regex"],
+}
+_MORE_DEPS = {
+    "icu": ["@sources//:icu_headers"],
+    "sparse_cross_op.cc": ["@sources//:highwayhash_headers"],
+    "string_lower_op.cc": ["@sources//:icu_headers"],
+    "string_to_hash_bucket_op.cc": ["@sources//:highwayhash_headers"],
+    "string_upper_op.cc": ["@sources//:icu_headers"],
+    "unicode_ops.cc": ["@sources//:icu_headers"],
+}
+
 def _header(label):
     """//kernels:views stands for kernels/views.h."""
     return '#include "%s.h"' % label.removeprefix("//").replace(":", "/")
@@ -29,7 +43,8 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
     for dtype in _DTYPES:
         if dtypes != None and {"string": "tstring"}.get(dtype, dtype) not in dtypes:
             prelude += ["#undef TF_CALL_" + dtype, "#define TF_CALL_%s(m)" % dtype]
-    headers = headers if is_tensorflow else []
+    parts = srcs[0].split("/")
+    headers = (headers if is_tensorflow else []) + _MORE_HEADERS.get(parts[-1], [])
     unit(
         name = name,
         srcs = [source(path) for path in srcs],
@@ -37,7 +52,7 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
         language = "c" if srcs[0].endswith(".c") else "cc",
         pch = "//runtime:pch" if is_tensorflow else None,
         prelude = prelude + [_header(label) for label in headers],
-        deps = ["//runtime:headers"] + headers,
+        deps = ["//runtime:headers"] + headers + _MORE_DEPS.get(parts[0], _MORE_DEPS.get(parts[-1], [])),
     )
 
 def _mended_archives():

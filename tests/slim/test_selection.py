@@ -101,7 +101,7 @@ def test_a_symbols_dtypes_are_its_template_arguments(symbol, dtypes):
 
 def kernel_ir(number, key, calls):
     return (
-        f'@_ZL15opkiln_kernel_{number} = internal constant {{ c"{key}\\00\\00;", i8 1 }}, ptr @create{number} }}\n'
+        f'@opkiln_kernel_{number} = internal constant {{ c"{key}\\00\\00;", i8 1 }}, ptr @create{number} }}\n'
         f"define internal void @create{number}() {{\n  call void @{calls}()\n}}\n"
     )
 

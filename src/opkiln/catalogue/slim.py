@@ -59,7 +59,9 @@ class SlimRelease(Section):
     implies: dict[Name, tuple[Name, ...]] = Field(default_factory=dict)
     """Ops that the runtime replaces an op with."""
     brings: dict[Name, tuple[InnerPath, ...]] = Field(default_factory=dict)
-    """Files that an op needs though no symbol shows it: graph passes, and kernels that use the C API."""
+    """Files that an op needs though no symbol shows it: the graph passes that replace it."""
+    c_api_ops: dict[Name, tuple[InnerPath, InnerPath]] = Field(default_factory=dict)
+    """Ops that register through the C API, which `index` cannot see, with their definition and kernel."""
     hot: tuple[str, ...] = ()
     """Patterns of the files to compile for speed. The rest are compiled for size."""
     split: tuple[InnerPath, ...] = ()

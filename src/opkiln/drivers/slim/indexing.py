@@ -79,10 +79,10 @@ def assemble(
     index = link_modules(
         modules, runtime, system | {"atexit"}, partial(_demangle, shop, workspace.release.bazel)
     )
-    for op, files in workspace.release.brings.items():
-        # A kernel written against the C API registers itself in a way that index.h cannot see.
-        if op in index["ops"] and op not in index["kernels"] and files[0] in modules:
-            index["kernels"][op] = [[files[0], op, index["startup"][files[0]]]]
+    for op, (definition, kernel) in workspace.release.c_api_ops.items():
+        if definition in modules and kernel in modules:
+            index["ops"][op] = definition
+            index["kernels"][op] = [[kernel, op, index["startup"][kernel]]]
     return index | {"exports": _entry_points(shop.tree(workspace.release.sources).path)}
 
 

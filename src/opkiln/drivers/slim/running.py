@@ -78,7 +78,7 @@ def prove(
     samples = load_samples(export.path / f"{model}.npz")
     outputs = list(samples[0].outputs)
     with shop.store.workdir() as folder:
-        arguments = _stage(folder, library, export, model, samples)
+        arguments = stage(folder, library, export, model, samples)
         outcome = run_demo(shop, runner, folder, [*arguments, "--save", "outputs.npy"], env)
         arrays = read_arrays(folder / "outputs.npy")
     if len(arrays) != len(samples) * len(outputs):
@@ -114,7 +114,7 @@ def _demo(runner: Runner, work: Work) -> Record:
     model = next(iter(work.cell.recipe.models))
     export = work.results[export_name(model)]
     with work.shop.store.workdir() as folder:
-        arguments = _stage(folder, library, export, model, load_samples(export.path / f"{model}.npz")[:1])
+        arguments = stage(folder, library, export, model, load_samples(export.path / f"{model}.npz")[:1])
         if labels := work.cell.model_file(model, "labels"):
             from opkiln.catalogue.reader import decode
 
@@ -130,7 +130,7 @@ def _demo(runner: Runner, work: Work) -> Record:
     return {"checks": [f"the demo, run {runner.description}, prints: {next(iter(lines), '')[:200]}"]}
 
 
-def _stage(folder: Path, library: Result, export: Result, model: str, samples: Sequence[Any]) -> list[str]:
+def stage(folder: Path, library: Result, export: Result, model: str, samples: Sequence[Any]) -> list[str]:
     """Lay out what the demo needs to run `samples`. Returns its arguments."""
     from opkiln.verify.npy import write_arrays
 

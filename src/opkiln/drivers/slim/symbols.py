@@ -24,6 +24,8 @@ _NOT_SHARED = ("internal", "private", "linkonce_odr", "appending")
 _STANDARD = re.compile(
     r"llvm\.|_Z(T[VTIS]|T[hv]n?\d+_(n\d+_)?|GV)?(N[KVRO]*)?(St|10__cxxabiv1)|_Z[nd][wal]|_ZTI.$|__"
 )
+#: These may stay undefined: a thread-local's initialiser, and the hook in bazel/kernels/key.h.
+_WEAK = re.compile("_ZTH|_ZN6opkiln4Wrap")
 
 #: C++ types as they are demangled on ARMv7, with their TF_CALL_ suffixes.
 _TYPES = {
@@ -158,7 +160,8 @@ def link_modules(
         for name in reached & dtypes.keys():
             path = str(owners[name][0])
             found.setdefault(path, set()).update(dtypes[name] if path in typed else ())
-        missing = sorted(readable[name] for name in reached if name not in owners and name not in system)
+        unowned = {name for name in reached if name not in owners and name not in system}
+        missing = sorted(readable[name] for name in unowned if not _WEAK.match(name))
         return {path: sorted(found[path]) for path in sorted(found)}, missing
 
     index: dict[str, Any] = {

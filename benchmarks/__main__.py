@@ -1,0 +1,52 @@
+"""Runs the named benchmarks, or all of them, and prints a table for each."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from benchmarks import library
+from benchmarks.gpu import speed
+from opkiln import progress
+from opkiln.commands.support import print_table
+from opkiln.containers.workshop import Workshop
+from opkiln.errors import InputError, OpkilnError, suggest
+from opkiln.resources import DATA
+
+Rows = Sequence[Sequence[str]]
+
+
+def _gpu(shop: Workshop) -> Rows:
+    columns = ("opkiln", "Eigen", "CLBlast")
+    rows = [
+        [name, *(f"{row[c]:.1f}" if c in row else "" for c in columns)]
+        for name, row in speed.measure(shop).items()
+    ]
+    return [["GFLOP a CPU second", *columns], *rows]
+
+
+BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
+    "build": library.cold_builds,
+    "build-sample": library.sampled_builds,
+    "sizes": library.sizes,
+    "inference": library.inference,
+    "gpu": _gpu,
+}
+
+
+def main(names: Sequence[str]) -> None:
+    for name in names:
+        if name not in BENCHMARKS:
+            raise InputError(f'there is no benchmark "{name}"', mend=suggest(name, BENCHMARKS))
+    with Workshop.open(DATA, reporter=progress.for_stderr()) as shop:
+        for name in names or [name for name in BENCHMARKS if name != "build-sample"]:
+            with shop.reporter.section(name):
+                rows = BENCHMARKS[name](shop)
+            print_table(rows)
+            print(flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except OpkilnError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

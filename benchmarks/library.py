@@ -1,0 +1,155 @@
+"""The slim driver's compile time, library size and inference speed."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from opkiln.catalogue.project import Catalogue, Cell
+from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.digests import data_digest, file_digest
+from opkiln.drivers import bazel
+from opkiln.drivers.exports import export_name, export_steps
+from opkiln.drivers.slim import workspace_of
+from opkiln.drivers.slim.library import selection_of
+from opkiln.drivers.slim.running import run_demo, stage
+from opkiln.drivers.slim.workspace import LIBRARY, TARGETS
+from opkiln.drivers.steps import Results
+from opkiln.pipeline.execute import execute, steps_of
+from opkiln.progress import size
+from opkiln.resources import DATA
+from opkiln.verify.samples import load_samples
+
+WHEEL = Path(__file__).with_name("in_tensorflow.py")
+DIGITS = DATA / "models/digits/digits.pb"
+#: Someone else's graph, so it is not in this repository: mtcnn_1.12.pb of blaueck/tf-mtcnn, with samples.
+MTCNN = DATA.parent / "shared/graphs/public/mtcnn_112.pb"
+#: One group of the runtime, a hot kernel and a helper: a tenth of the classifier's build.
+SAMPLE = ("//runtime:graph", "//:kernels.bias_op", "//:kernels.fill_functor")
+REPEATS = 20
+_HEADINGS = ["CPU s", "largest process", "actions run", "library"]
+
+
+def cold_builds(shop: Workshop) -> list[list[str]]:
+    """The classifier for ARMv7 from an empty cache, then two changes to it, then the same with tuning off."""
+    rows = [["classifier, linux-armv7", *_HEADINGS]]
+    with shop.store.workdir() as cache:
+        for title, ops in (
+            ("cold", "models"),
+            ("one op added", "[Tanh]"),
+            ("a second app", "[Sigmoid, Softplus]"),
+        ):
+            with _cell(shop, DIGITS, "linux-armv7", ops=ops) as cell:
+                rows.append([title, *_compile(shop, cell, cache, TARGETS, tuned=True)])
+    with shop.store.workdir() as cache, _cell(shop, DIGITS, "linux-armv7") as cell:
+        return [*rows, ["cold, tuning off", *_compile(shop, cell, cache, TARGETS, tuned=False)]]
+
+
+def sampled_builds(shop: Workshop) -> list[list[str]]:
+    """What `cold_builds` compares, on a few files. The work that both need first is measured apart."""
+    rows = [["a sample of the classifier, linux-armv7", *_HEADINGS]]
+    with _cell(shop, DIGITS, "linux-armv7") as cell:
+        for tuned in (True, False):
+            with shop.store.workdir() as cache:
+                name = "tuned" if tuned else "tuning off"
+                rows.append([f"{name}: headers", *_compile(shop, cell, cache, ["//runtime:pch"], tuned)])
+                rows.append([f"{name}: the sample", *_compile(shop, cell, cache, SAMPLE, tuned)])
+    return rows
+
+
+def sizes(shop: Workshop) -> list[list[str]]:
+    """Whole builds, so each library has also been proven."""
+    cases = [(DIGITS, "linux-armv7"), (_mobilenet(shop), "linux-armv7")]
+    if MTCNN.exists():
+        cases.append((MTCNN, "linux-x86_64"))
+    else:
+        shop.reporter.warn(f"leaving out {MTCNN}, which is absent")
+    rows = [["stripped library", "bytes", "of which kernels"]]
+    for model, target in cases:
+        with _cell(shop, model, target) as cell:
+            components = execute(cell, shop, steps_of(cell, shop))["library"].record["sizes"]["components"]
+        rows.append(
+            [f"{model.stem}, {target}", f"{sum(components.values()):,}", f"{components['kernels']:,}"]
+        )
+    return rows
+
+
+def inference(shop: Workshop) -> list[list[str]]:
+    """MobileNetV2 on one thread. The wheel's matrix product is oneDNN's even with oneDNN's ops off."""
+    with _cell(shop, _mobilenet(shop), "linux-x86_64") as cell:
+        return compare_speed(shop, cell, execute(cell, shop, steps_of(cell, shop)))
+
+
+def compare_speed(shop: Workshop, cell: Cell, results: Results) -> list[list[str]]:
+    (model,), runner = cell.recipe.models, workspace_of(cell).toolchain.runner
+    export = results[export_name(model)]
+    assert runner
+    with shop.store.workdir() as folder:
+        arguments = stage(
+            folder, results["library"], export, model, load_samples(export.path / f"{model}.npz")[:1]
+        )
+        lines = run_demo(shop, runner, folder, [*arguments, "--threads", "1", "--repeat", str(REPEATS)]).lines
+        times = {"opkiln": float(re.findall(r"([\d.]+) ms of CPU", "\n".join(lines))[0])}
+        for title, custom in (
+            ("the wheel, Eigen's product", "0"),
+            ("the wheel, oneDNN's product held to AVX", "1"),
+        ):
+            env = {
+                "TF_ENABLE_ONEDNN_OPTS": "0",
+                "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": custom,
+                "DNNL_MAX_CPU_ISA": "AVX",
+            }
+            _in_wheel(shop, folder, ["time", str(REPEATS), *arguments], env)
+            timed = json.loads((folder / "times.json").read_bytes())
+            times |= {f"{title}, Grappler {state}": taken for state, taken in timed.items()}
+    rows = [[title, f"{taken:.1f}", f"{times['opkiln'] / taken:.2f}"] for title, taken in times.items()]
+    return [[f"{model}, one thread", "ms of CPU", "opkiln takes, times"], *rows]
+
+
+@contextmanager
+def _cell(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iterator[Cell]:
+    with shop.store.workdir() as project:
+        entry = {"path": Path(shutil.copy(model, project)).name}
+        if model.with_suffix(".npz").exists():
+            (sample, *_), samples = load_samples(model.with_suffix(".npz")), model.with_suffix(".npz")
+            entry |= {"samples": Path(shutil.copy(samples, project)).name}
+            entry |= {"inputs": list(sample.inputs), "outputs": list(sample.outputs)}
+        (project / "recipes").mkdir()
+        (project / "recipes/bench.yaml").write_text(
+            f"schema: 1\ntensorflow: 2.14.1\ntargets: [{target}]\nops: {ops}\nmodels: {json.dumps({model.stem: entry})}\n"
+        )
+        yield Catalogue(project).cell("bench", target)
+
+
+def _compile(shop: Workshop, cell: Cell, cache: Path, targets: Sequence[str], tuned: bool) -> list[str]:
+    """Bazel's whole process tree, on a disk cache of the benchmark's own."""
+    workspace = replace(workspace_of(cell), tuned=tuned)
+    with shop.store.workdir() as folder:
+        workspace.write(folder, selection_of(cell, workspace, execute(cell, shop, export_steps(cell))).units)
+        invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *targets])
+        mounts = [*invocation.mounts, Mount(cache, "/bench-cache", writable=True)]
+        with bazel.build(shop, replace(invocation, mounts=mounts, cached=False)) as built:
+            library, outcome = built.bin / LIBRARY, built.outcome
+            return [
+                f"{outcome.cpu_seconds or 0:.0f}",
+                size(outcome.peak_bytes or 0),
+                str(built.actions.get("local", 0)),
+                f"{library.stat().st_size:,}" if library.exists() else "",
+            ]
+
+
+def _mobilenet(shop: Workshop) -> Path:
+    key = data_digest([file_digest(WHEEL), shop.digest("tf-2.14.1")])[:32]
+    return (
+        shop.store.entry("steps", f"bench-{key}", lambda to: _in_wheel(shop, to, ["make"], {}))
+        / "mobilenet_v2.pb"
+    )
+
+
+def _in_wheel(shop: Workshop, folder: Path, arguments: Sequence[str], env: dict[str, str]) -> None:
+    mounts = [Mount(WHEEL.parent, "/benchmarks"), Mount(folder, "/app", writable=True)]
+    shop.run(Job("tf-2.14.1", ["python", f"/benchmarks/{WHEEL.name}", *arguments], mounts, env, cwd="/app"))
