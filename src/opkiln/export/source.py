@@ -69,6 +69,8 @@ def load_source(
         if not signature.outputs:
             raise InputError("no output can be inferred from this graph", mend="name its outputs")
         trimmed = cut(net, model.graph, signature)
+    if unused := sorted({*request.sampled.output_names} - {*signature.output_names}):
+        workshop.reporter.warn(f"out|{unused[0]} in the samples is not an output, so it is not compared")
     ignored = {f"{flag}:0" for flag in trimmed.flags}
     with blaming(samples or path):
         fitted = [run for sample in given for run in _fitted(sample, signature, trimmed.renamed, ignored)]

@@ -66,6 +66,7 @@ class CApi:
         return c_void_p(self.call(name, c_void_p, *arguments))
 
     def checked(self, name: str, result: Any, *arguments: Any) -> Any:
+        self.call("TF_SetStatus", None, self.status, 0, b"")  # Not every call clears an earlier error.
         value = self.call(name, result, *(*arguments, self.status))
         if self.call("TF_GetCode", c_int, self.status):
             raise RefusedError(self.call("TF_Message", c_char_p, self.status).decode(errors="replace"))
