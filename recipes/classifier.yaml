@@ -5,6 +5,10 @@ targets:
   - linux-armv7
   - linux-aarch64
   - linux-x86_64
+  - android-armeabi-v7a
+  - android-arm64-v8a
+  - android-x86_64
+  - android-universal
 models:
   digits:
     path: models/digits/digits.pb # made by train.py beside it
@@ -12,4 +16,5 @@ models:
     outputs: ["probabilities:0"]
     samples: models/digits/digits.npz
     labels: models/digits/labels.txt
+    image: {mean: 255, std: -255} # ink is 1 and paper 0
 artifacts: [library, graphs, demo]

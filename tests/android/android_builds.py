@@ -21,7 +21,7 @@ _JNI_HEADERS = ("tensorflow/java/src/main/native", "tensorflow/tools/android/inf
 _BUILD = """
 load("//rules:cc.bzl", "link", "unit")
 
-unit(name = "tiny", srcs = ["tiny.cc"])
+unit(name = "tiny", srcs = ["functions.cc"])
 link(name = "libtiny", suffix = ".so", objects = [":tiny"], linkopts = ["-shared", "-Wl,-z,defs"])
 """
 
@@ -78,7 +78,7 @@ def _build_tiny(workspace, work):
     with work.shop.store.workdir() as folder:
         workspace.write(folder, [])
         (folder / "BUILD").write_text(_BUILD)
-        (folder / "tiny.cc").write_text(code)
+        (folder / "functions.cc").write_text(code)
         # In Bazel's sandbox a file that the toolchain does not declare is not there.
         arguments = ["//:libtiny", "--spawn_strategy=sandboxed"]
         with bazel.build(work.shop, workspace.invocation(work.shop, folder, arguments)) as built:

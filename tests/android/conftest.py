@@ -5,7 +5,6 @@ from android_builds import classifier_project, picture_reader, with_tiny_library
 from opkiln.containers.workshop import Workshop
 from opkiln.drivers import slim
 from opkiln.pipeline.build import build_cells
-from opkiln.pipeline.execute import plan
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +30,6 @@ def build(ndk, tmp_path_factory):
             for built in build_cells(shop.catalogue.cells(), shop):
                 if built.error:
                     raise built.error
-            assert {step.action for cell in shop.catalogue.cells() for step in plan(cell, shop)} == {"cached"}
         return project.root / "dist/app"
 
     return run

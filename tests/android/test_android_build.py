@@ -6,13 +6,16 @@ from xml.etree import ElementTree
 
 import pytest
 import stand_in_ndk
-from android_builds import jni_functions
+from android_builds import jni_functions, with_tiny_library
 from support import Project
 
 from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.workshop import Workshop
+from opkiln.drivers import slim
 from opkiln.drivers.android import sign
 from opkiln.drivers.android.app import AAR, JAR, LIBRARY, TOOLS, UNSIGNED, App
 from opkiln.errors import BuildError
+from opkiln.pipeline.execute import plan
 from opkiln.verify.apk import check_package
 from opkiln.verify.elf import read_facts
 from opkiln.verify.jni import check_jni
@@ -66,6 +69,14 @@ def test_the_universal_aar_holds_every_abi_the_jar_and_keep_rules(dist):
     assert list(ElementTree.fromstring(held["AndroidManifest.xml"]).find("uses-sdk").attrib.values()) == [
         "21"
     ]
+
+
+def test_plan_knows_that_the_parts_of_android_universal_are_built(dist, ndk, monkeypatch):
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
+    monkeypatch.setattr(slim, "android_steps", with_tiny_library)
+    with Workshop.open(dist.parents[1]) as shop:
+        planned = plan(shop.catalogue.cell("app", "android-universal"), shop)
+    assert [step for step in planned if step.action != "cached"] == []
 
 
 def test_the_demo_has_what_current_android_asks_for(shop, dist):

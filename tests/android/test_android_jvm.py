@@ -41,7 +41,7 @@ def glibc_ndk(shop, tmp_path_factory):
         debian / "usr/lib/llvm-18/include": include,
         HERE / "glibc_ndk/include": include,
     }.items():
-        shutil.copytree(source, place, dirs_exist_ok=True)
+        shutil.copytree(source, place, ignore=shutil.ignore_patterns("omp*"), dirs_exist_ok=True)
     for path in (*(debian / GLIBC).glob("lib/*.*"), *debian.glob("usr/lib/gcc-cross/*/14/*.*")):
         if path.is_file():
             shutil.copy(path, lib / "21")

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from opkiln.catalogue.project import Cell
@@ -27,8 +28,10 @@ def steps(cell: Cell) -> list[Step]:
         needs=[part.target.name for part in parts],
         containers=sorted({name for part in parts for step in slim.steps(part) for name in step.containers}),
     )
+    # The graphs are a part's own, which were judged by the kernels of its library.
+    exports = [replace(step, run=partial(_run_as, parts[0], step)) for step in export_steps(parts[0])]
     libraries = {part.target.abi: part.target.name for part in parts}
-    return [gather, *export_steps(cell), *app_steps(cell, _app(cell, parts), libraries)]
+    return [gather, *exports, *app_steps(cell, _app(cell, parts), libraries)]
 
 
 def render(cell: Cell) -> dict[str, str]:
@@ -42,6 +45,10 @@ def evidence(cell: Cell) -> Evidence:
 def preflight(cell: Cell, shop: Workshop) -> None:
     for part in _parts(cell):
         slim.preflight(part, shop)
+
+
+def _run_as(part: Cell, step: Step, work: Work) -> Record:
+    return step.run(replace(work, cell=part))
 
 
 def _app(cell: Cell, parts: Sequence[Cell]) -> App:
@@ -77,6 +84,7 @@ def _gather(parts: Sequence[Cell], work: Work) -> Record:
         shutil.copytree(first.dist / NOTICES_FOLDER, work.dist / NOTICES_FOLDER)
     return {
         "evidence": "built",
+        "notes": first.record["notes"],
         "ops": first.record["ops"],
         "versions": first.record["versions"],
         "warnings": list(

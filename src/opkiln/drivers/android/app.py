@@ -80,8 +80,8 @@ class App:
                 for product in products:
                     shutil.copyfile(built.bin / product, to / product)
         optional = () if self.native_libraries else ("org/opkiln/gpu/",)
-        checks = [check_jni(to / JAR, library, optional=optional) for library in libraries.values()]
-        return checks + check_package(to / AAR, list(libraries), [LIBRARY])
+        checks = {check_jni(to / JAR, library, optional=optional) for library in libraries.values()}
+        return [*sorted(checks), *check_package(to / AAR, list(libraries), [LIBRARY])]
 
     def _write(self, workspace: Path, libraries: Mapping[str, Path], assets: Mapping[str, bytes]) -> None:
         for place, folder in OVERLAY.items():
