@@ -70,6 +70,7 @@ def cache(shop, tmp_path, setenv):
         yield server
 
 
+@pytest.mark.full
 def test_an_empty_store_takes_everything_from_the_cache_and_no_log_holds_the_password(shop, cache, tmp_path):
     with empty_store(shop, tmp_path / "first") as first, compiled(first, "//tiny", "--announce_rc") as built:
         library = file_digest(built.bin / "tiny/tiny.so")

@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -86,7 +86,7 @@ def _in_elf(first: bytes, second: bytes, depth: int) -> Iterator[str]:
             yield f"section {name}: {_first_difference(ours[name], theirs[name])}"
 
 
-def _sections(data: bytes) -> Mapping[str, bytes]:
+def _sections(data: bytes) -> dict[str, bytes]:
     sections: dict[str, bytes] = {}
     for section in ELFFile(io.BytesIO(data)).iter_sections():
         start, size = section["sh_offset"], 0 if section["sh_type"] == "SHT_NOBITS" else section["sh_size"]

@@ -173,7 +173,7 @@ class Docker:
                 timer = threading.Timer(job.timeout, expire)
                 held.callback(timer.cancel)
                 timer.start()
-            frames = frames_iter(stream, terminal)
+            frames = frames_iter(stream, terminal)  # type: ignore[no-untyped-call]
             cpu_seconds = None
             if job.interactive:
                 held.enter_context(forwarding_input(stream, raw=terminal))
