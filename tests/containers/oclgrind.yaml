@@ -1,7 +1,7 @@
 schema: 1
 description: Oclgrind, an OpenCL 1.2 simulator that reports every access out of bounds and every data race.
 debian:
-  - packages: [bash, coreutils, dash, libc-bin, liboclgrind-21.10]
+  - packages: [bash, coreutils, dash, libc-bin, oclgrind]
     exclude: ["lib32*", libc6-i386]
 remove: [usr/share/doc, usr/share/locale, usr/share/man, usr/lib/llvm-14/lib/clang/*/lib]
 links:
