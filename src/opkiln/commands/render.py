@@ -5,6 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from opkiln.commands.support import command, required
+from opkiln.errors import InputError
 
 
 @command(recipe="The recipe's name.", target="The target's name.", to="The folder to write into.")
@@ -16,6 +17,12 @@ def render(_: Context, recipe: str | None = None, target: str | None = None, to:
 
     folder = Path(required(to, "--to"))
     cell = Catalogue(Path.cwd()).cell(required(recipe, "--recipe"), required(target, "--target"))
+    workspace = folder / "WORKSPACE"
+    if workspace.is_file() and b"# Added by opkiln" not in workspace.read_bytes():
+        mend = "render into another folder, and copy over what you need"
+        raise InputError(
+            "opkiln did not write this file, and would overwrite it", where=str(workspace), mend=mend
+        )
     for name, text in driver_for(cell).render(cell).items():
         write_whole(folder / name, text.encode())
         print(folder / name)
