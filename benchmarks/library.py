@@ -28,8 +28,8 @@ WHEEL = Path(__file__).with_name("in_tensorflow.py")
 DIGITS = DATA / "models/digits/digits.pb"
 #: Someone else's graph, so it is not in this repository: mtcnn_1.12.pb of blaueck/tf-mtcnn, with samples.
 MTCNN = DATA.parent / "shared/graphs/public/mtcnn_112.pb"
-#: One group of the runtime, a hot kernel and a helper: a tenth of the classifier's build.
-SAMPLE = ("//runtime:graph", "//:kernels.bias_op", "//:kernels.fill_functor")
+#: One group of the runtime, a hot kernel and a helper.
+SAMPLE = ("//runtime:eager", "//:kernels.bias_op", "//:kernels.fill_functor")
 REPEATS = 20
 _HEADINGS = ["CPU s", "largest process", "actions run", "library"]
 
@@ -119,8 +119,9 @@ def _cell(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iter
             entry |= {"samples": Path(shutil.copy(samples, project)).name}
             entry |= {"inputs": list(sample.inputs), "outputs": list(sample.outputs)}
         (project / "recipes").mkdir()
+        lines = ["schema: 1", "tensorflow: 2.14.1", f"targets: [{target}]", f"ops: {ops}"]
         (project / "recipes/bench.yaml").write_text(
-            f"schema: 1\ntensorflow: 2.14.1\ntargets: [{target}]\nops: {ops}\nmodels: {json.dumps({model.stem: entry})}\n"
+            "\n".join([*lines, f"models: {json.dumps({model.stem: entry})}"])
         )
         yield Catalogue(project).cell("bench", target)
 

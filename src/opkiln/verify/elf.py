@@ -49,7 +49,7 @@ def read_facts(library: Path) -> Facts:
                 machine=elf["e_machine"],
                 is_shared=elf["e_type"] == "ET_DYN",
                 hard_float=bool(elf["e_flags"] & E_FLAGS.EF_ARM_ABI_FLOAT_HARD),
-                needed=tuple(tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"),
+                needed=tuple(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),
                 exports=frozenset(
                     symbol.name
                     for symbol in symbols.iter_symbols()

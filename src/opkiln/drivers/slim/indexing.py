@@ -106,15 +106,11 @@ def _workspace(shop: Workshop, release: Release) -> Workspace:
 
 def _entry_points(sources: Path) -> list[str]:
     """As the public headers declare them, so that verification does not judge a library by itself."""
-    patterns = (
-        "c/c_api.h",
-        "c/tf_buffer.h",
-        "c/tf_datatype.h",
-        "c/tf_status.h",
-        "c/tf_tensor.h",
-        "c/tf_tstring.h",
-    )
-    patterns += ("java/src/main/native/*_jni.h", "tools/android/inference_interface/jni/*_jni.h")
+    patterns = [
+        f"c/{name}.h"
+        for name in ("c_api", "tf_buffer", "tf_datatype", "tf_status", "tf_tensor", "tf_tstring")
+    ]
+    patterns += ["java/src/main/native/*_jni.h", "tools/android/inference_interface/jni/*_jni.h"]
     texts = [path.read_text() for pattern in patterns for path in sources.glob(f"tensorflow/{pattern}")]
     names = {c or java for text in texts for c, java in _ENTRY_POINT.findall(text)}
     methods = {name for text in texts for name in re.findall(r"JNICALL RUN_STATS_METHOD\((\w+)\)", text)}

@@ -90,6 +90,12 @@ def _model_uses(cell: Cell, results: Results) -> Uses:
 
 
 def _budget(cell: Cell) -> int | None:
+    for name in cell.recipe.library.size_budgets.keys() - set(cell.recipe.targets):
+        raise InputError(
+            f'there is a budget for "{name}", which is not among the recipe\'s targets',
+            where=cell.recipe.where("library", "size_budgets", name),
+            mend=suggest(name, cell.recipe.targets),
+        )
     return cell.recipe.library.size_budgets.get(cell.target.name, cell.recipe.library.size_budget)
 
 
