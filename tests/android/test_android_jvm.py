@@ -72,46 +72,52 @@ def library(glibc_ndk, app, tmp_path_factory):
             return Path(shutil.copy(built.bin / LIBRARY, tmp_path_factory.mktemp("library")))
 
 
-def test_the_jar_and_the_demos_classifier_run_on_an_arm_jvm(shop, library, dist, read_picture, tmp_path):
-    for path in (library, dist / TARGET / JAR, dist / TARGET / "demo.apk"):
-        shutil.copy(path, tmp_path)
-    assert "98 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
-    sources = [*HERE.glob("jvm/android/**/*.java"), HERE / "jvm/RunDemo.java"]
-    sources += [
-        REPO / f"demos/android/java/org/opkiln/demo/{name}.java" for name in ("Classifier", "Picture")
-    ]
-    compile_java(shop, tmp_path, [path.relative_to(REPO) for path in sources], JAR)
-    pixels, _ = read_picture(zipfile.ZipFile(tmp_path / "demo.apk").read("assets/picture"), 8, 8, 1)
-    sample = load_samples(REPO / "models/digits/digits.npz")[0]
-    np.savetxt(tmp_path / "inputs.txt", sample.inputs["image:0"].reshape(-1, 64))
+@pytest.fixture
+def run_demo(shop, dist, read_picture, tmp_path):
+    """Runs the published jar, and the demo's classifier on the APK's assets, over a real library."""
 
-    argv = [
-        *(
-            "qemu-arm",
-            "-cpu",
-            "cortex-a9",
-            "-L",
-            f"/sysroot/{GLIBC}",
-            "-E",
-            f"LD_LIBRARY_PATH=/sysroot/{GLIBC}/lib",
-        ),
-        *("/usr/lib/jvm/java-17-openjdk-armel/bin/java", "-Djava.library.path=/work", "-cp", f".:{JAR}"),
-        *("RunDemo", *map(str, pixels)),
-    ]
-    mounts = [shop.mount("sysroot-armel", "/sysroot"), Mount(tmp_path, "/work")]
-    lines = shop.run(Job("jvm-armel", argv, mounts, cwd="/work", timeout=1200)).lines
+    def run(library, container, java, mount):
+        for path in (library, dist / TARGET / JAR, dist / TARGET / "demo.apk"):
+            shutil.copy(path, tmp_path)
+        assert "98 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
+        sources = [*HERE.glob("jvm/android/**/*.java"), HERE / "jvm/RunDemo.java"]
+        sources += [REPO / f"demos/android/java/org/opkiln/demo/{n}.java" for n in ("Classifier", "Picture")]
+        compile_java(shop, tmp_path, [path.relative_to(REPO) for path in sources], JAR)
+        pixels, _ = read_picture(zipfile.ZipFile(tmp_path / "demo.apk").read("assets/picture"), 8, 8, 1)
+        sample = load_samples(REPO / "models/digits/digits.npz")[0]
+        np.savetxt(tmp_path / "inputs.txt", sample.inputs["image:0"].reshape(-1, 64))
+        argv = [*java, "-Djava.library.path=/work", "-cp", f".:{JAR}", "RunDemo", *map(str, pixels)]
+        lines = shop.run(Job(container, argv, [mount, Mount(tmp_path, "/work")], cwd="/work")).lines
 
-    said = dict(line.split("=", 1) for line in lines if "=" in line)
-    assert (said["arch"], said["version"], said["best"]) == ("arm", "2.14.1", "seven")
-    assert said["scalars"] == "1.5 -2.25"
-    assert "GraphDef" in said["refusal"]
-    assert "CPU" in said["benchmark"]
-    scores = np.array(
-        [json.loads(line.removeprefix("scores=")) for line in lines if line.startswith("scores=")]
-    )
-    error = np.abs(scores - sample.outputs["probabilities:0"]).max()
-    print(f"{len(scores)} pictures, max abs error {error:.1e}, {library.stat().st_size:,} bytes")
-    assert error < 1e-5
+        said = dict(line.split("=", 1) for line in lines if "=" in line)
+        assert (said["arch"], said["version"], said["best"]) == ("arm", "2.14.1", "seven")
+        assert (said["scalars"], said["refusal"]) == ("1.5 -2.25", "Invalid GraphDef")
+        assert "built without GPU offload" in said["benchmark"]
+        scores = [json.loads(line.removeprefix("scores=")) for line in lines if line.startswith("scores=")]
+        return np.abs(np.array(scores) - sample.outputs["probabilities:0"]).max()
+
+    return run
+
+
+def test_the_demo_classifies_with_armeabi_v7as_float_abi(shop, library, run_demo):
+    qemu = [
+        "qemu-arm",
+        "-cpu",
+        "cortex-a9",
+        "-L",
+        f"/sysroot/{GLIBC}",
+        "-E",
+        f"LD_LIBRARY_PATH=/sysroot/{GLIBC}/lib",
+    ]
+    java = [*qemu, "/usr/lib/jvm/java-17-openjdk-armel/bin/java"]
+    assert run_demo(library, "jvm-armel", java, shop.mount("sysroot-armel", "/sysroot")) < 1e-5
+
+
+def test_the_demo_classifies_with_the_linux_armv7_library(shop, project, run_demo):
+    project.run("build", "--recipe", "classifier", "--target", "linux-armv7")
+    library = project.root / "dist/classifier/linux-armv7" / LIBRARY
+    java = ["qemu-arm", "-L", "/jvm", "/jvm/usr/lib/jvm/java-17-openjdk-armhf/bin/java"]
+    assert run_demo(library, "qemu", java, shop.mount("jvm-armhf", "/jvm")) < 1e-5
 
 
 def test_a_glibc_library_is_never_published_as_an_android_one(library, glibc_ndk, app):
