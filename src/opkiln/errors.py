@@ -1,7 +1,10 @@
 """Failures that a user can act on. Each has an exit status, a place, a cause and a mend."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Sequence
+
+FREE_SPACE = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
 
 
 class OpkilnError(Exception):
@@ -44,15 +47,17 @@ class MachineError(OpkilnError):
     exit_code = 3
 
 
-def from_os_error(error: OSError) -> MachineError:
+def from_os_error(error: OSError) -> OpkilnError:
     """A full disk, a read-only folder and their kind, in the same form as every other failure."""
     # A failed copy names its source first, and shutil.copytree gives only a list of messages.
     path = error.filename2 or error.filename
     where = str(path) if path else None
     for cause in ("No space left on device", "Disk quota exceeded"):
         if cause in str(error):
-            mend = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
-            return MachineError(cause, where=where, mend=mend)
+            return MachineError(cause, where=where, mend=FREE_SPACE)
+    if error.errno in (errno.EEXIST, errno.EISDIR, errno.ENOTDIR):
+        mend = "a file stands where a folder is needed, or the reverse: move it, or name another path"
+        return InputError(str(error.strerror), where=where, mend=mend)
     mend = "check that path and its permissions; OPKILN_CACHE moves the cache"
     return MachineError(error.strerror or str(error), where=where, mend=mend)
 

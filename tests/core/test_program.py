@@ -30,6 +30,14 @@ def test_bad_usage_exits_2(project, arguments, message):
     assert done.stdout == ""
 
 
+@pytest.mark.parametrize(("to", "cause"), [(".", "would overwrite it"), ("WORKSPACE", "a file stands where")])
+def test_render_spares_a_users_own_workspace(project, to, cause):
+    mine = project.write("WORKSPACE", "mine")
+    done = project.run("render", "--recipe", "classifier", "--target", "linux-armv7", "--to", to, status=2)
+    assert cause in done.stderr
+    assert (list(project.root.iterdir()), mine.read_text()) == ([mine], "mine")
+
+
 def test_help_runs_nothing_and_imports_nothing_heavy(project):
     done = project.run("build", "--help", env={"PYTHONPROFILEIMPORTTIME": 1})
     assert "--recipe" in done.stdout

@@ -13,7 +13,7 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import ENVIRONMENT, HOST, Engine, Job, JobError, Mount, Outcome, Unavailable
 from opkiln.containers.locks import Lock, require_lock
 from opkiln.containers.tree import Tree, materialise, tree_digest
-from opkiln.errors import MachineError
+from opkiln.errors import FREE_SPACE, MachineError
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
 from opkiln.store import blobs
@@ -148,8 +148,7 @@ class Workshop:
 
 def _failure(title: str, job: Job, outcome: Outcome, log: Path) -> Exception:
     if any("No space left on device" in line for line in outcome.lines):
-        mend = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
-        return MachineError(f"{title} filled the disk", log=outcome.lines[-20:], mend=mend)
+        return MachineError(f"{title} filled the disk", log=outcome.lines[-20:], mend=FREE_SPACE)
     if outcome.timed_out:
         return JobError(f"{title} did not finish in {job.timeout:g} s", outcome, f"see the whole log: {log}")
     if outcome.status == 137:

@@ -14,10 +14,12 @@ EVIDENCE: tuple[Evidence, ...] = ("rendered", "built", "ran")
 class Driver(Protocol):
     """None of these three may fetch anything, read a lock or start a job.
 
-    A driver may also have `lock(cell, shop, update) -> list[str]`, for pins other than containers (it
-    returns what it wrote), and `shell(cell, shop, results) -> ContextManager[Job]`, for `opkiln shell`.
-    Its `host_steps(cell)` take the place of `steps` under `--engine host`, and its `require_lock(cell)`
-    refuses pins of its own that are missing or stale.
+    A driver may also have:
+    - `lock(cell, shop, update)`, which pins what is not a container and returns the files written
+    - `require_lock(cell)`, which refuses those pins when they are missing or stale
+    - `preflight(cell, shop)`, which raises what would stop the build on this machine, for `doctor`
+    - `shell(cell, shop, results)`, a context manager that gives the Job for `opkiln shell`
+    - `host_steps(cell)`, which take the place of `steps` under `--engine host`
     """
 
     def steps(self, cell: Cell) -> list[Step]:
