@@ -79,6 +79,10 @@ def _is_grouped(net: Net, node: Node, inputs: list[str]) -> bool:
     return (channel_groups(net, node, inputs) or 1) > 1
 
 
+def _is_steep(net: Net, node: Node, _: object) -> bool | None:
+    return None if net.attr(node, "alpha") > 1 else False
+
+
 def _waits_for_a_fill(net: Net, node: Node, _: object) -> bool | None:
     return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
 
@@ -109,5 +113,8 @@ LIMITS = (
     _layout_limit("BiasAdd", "BiasAdd"),
     _layout_limit("FusedBatchNorm", *BATCH_NORMS),
     Limit("explicit-padding:MaxPool", ("MaxPool",), "has no explicit padding", _has("padding", "EXPLICIT")),
+    # These two give other numbers in 1.14 and 1.8, so export rewrites them wherever it can.
+    Limit(None, ("LeakyRelu",), "may take the larger of x and alpha * x", _is_steep),
+    Limit(None, ("Roll",), "may shift differently", lambda *_: None),
     Limit(None, ("LookupTableFind", "LookupTableFindV2"), "needs its table filled once", _waits_for_a_fill),
 )
