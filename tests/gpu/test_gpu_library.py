@@ -52,6 +52,7 @@ def on_pocl(shop, dist, tmp_path):
         mounts = [Mount(dist / target, "/app"), Mount(tmp_path, "/work", writable=True), *mounts]
         mounts += [Mount(shop.store.shared("pocl"), "/compiled", writable=True)]
         env = {"OPKILN_GPU": mode, "POCL_CACHE_DIR": "/compiled", "LD_LIBRARY_PATH": "/app"}
+        env["TF_CPP_MIN_LOG_LEVEL"] = "1"
         return shop.run(Job("pocl", argv, mounts, env, cwd="/work", timeout=900), check=False)
 
     return run
@@ -172,7 +173,7 @@ def test_java_controls_the_offload_and_times_it(shop, on_pocl, tmp_path):
     )
     assert compiled.status == 0, compiled.lines
     lines = on_pocl(f"{tools}/java", "JavaApp", f"/app/{LIBRARY}", "graph.pb", mounts=mounts).lines
-    assert [re.sub(r"[\d.]+ ms, |pthread.*", "", line) for line in lines if "tensorflow/" not in line] == [
+    assert [re.sub(r"[\d.]+ ms, |pthread.*", "", line) for line in lines] == [
         "before loading: false OFF",
         *(
             f"GPU {mode}: {ops} ops a run on the device"
