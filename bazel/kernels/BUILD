@@ -33,3 +33,8 @@ cc_library(
     name = "regex",
     textual_hdrs = ["regex.h"],
 )
+
+cc_library(
+    name = "lists",
+    textual_hdrs = ["lists.h"],
+)

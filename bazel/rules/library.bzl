@@ -12,6 +12,8 @@ qint16 qint32 qint8 quint16 quint8 resource string tstring uint16 uint32 uint64 
 # What some files need beyond the runtime's headers, by file name or top folder.
 _MORE_HEADERS = {
     "checkpoint_callback_manager.cc": ["//kernels:regex"],
+    "list_kernels.cc": ["//kernels:lists"],
+    "ragged_tensor_to_tensor_op.cc": ["//kernels:lists"],
     "regex_full_match_op.cc": ["//kernels:regex"],
 }
 _MORE_DEPS = {
