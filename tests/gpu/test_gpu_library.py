@@ -106,7 +106,7 @@ def test_random_ops_equal_the_stock_kernels_exactly(run_graph, seed):
 
 def test_empty_tensors_are_left_to_the_stock_kernels(run_graph):
     graph = Graph([MatMul(0, 3, 2), MatMul(2, 0, 2), Conv(Axis(2, 3), Axis(4, 1), 1, 1, same=False)])
-    forced, results = run_graph(graph, "force")
+    forced, results = run_graph(graph.hide_shapes(), "force")
     assert read_counts(forced.lines, expect_device=True) == (0, 3)
     assert [result.shape for result in results] == [(0, 2), (2, 2), (1, 0, 4, 1)]
     assert not results[1].any()
