@@ -28,31 +28,32 @@ def write_wheelhouse(store: Store, folder: Path) -> None:
     """The versions are those installed here; the files are for this Python on Linux x86_64."""
     if store.settings.offline:
         raise MachineError("--with-opkiln needs the network", mend="leave out --offline, or --with-opkiln")
-    pins = tuple(f"{name}=={version}" for name, version in sorted(_installed_dependencies().items()))
-    packages = pypi.resolve(PyPI(packages=pins, python=PYTHON), "", store)
-    downloads = [Download("pypi", package.path, package.sha256, package.size) for package in packages]
     with replacing(folder) as staged:
-        for download, file in zip(downloads, blobs.fetch(store, downloads), strict=True):
-            copy_verified(file, staged / download.name)
         if DATA.is_relative_to(PACKAGE):
             _pack_installed(staged / f"opkiln-{__version__}-py3-none-any.whl")
         else:
             _build_checkout(store, staged)
+        # The wheel says what it needs: the installed metadata of a checkout may be out of date.
+        (own,) = metadata.distributions(path=[str(wheel) for wheel in staged.iterdir()])
+        pins = tuple(f"{name}=={version}" for name, version in sorted(_installed_dependencies(own).items()))
+        packages = pypi.resolve(PyPI(packages=pins, python=PYTHON), "", store)
+        downloads = [Download("pypi", package.path, package.sha256, package.size) for package in packages]
+        for download, file in zip(downloads, blobs.fetch(store, downloads), strict=True):
+            copy_verified(file, staged / download.name)
 
 
-def _installed_dependencies() -> dict[str, str]:
+def _installed_dependencies(top: metadata.Distribution) -> dict[str, str]:
     versions: dict[str, str] = {}
-    pending = [Requirement("opkiln")]
+    pending = [(top, {""})]
     while pending:
-        parent = pending.pop()
-        for child in map(Requirement, metadata.requires(parent.name) or ()):
+        parent, extras = pending.pop()
+        for child in map(Requirement, parent.requires or ()):
             name = canonicalize_name(child.name)
-            wanted = not child.marker or any(
-                child.marker.evaluate({"extra": e}) for e in ("", *parent.extras)
-            )
+            wanted = not child.marker or any(child.marker.evaluate({"extra": extra}) for extra in extras)
             if wanted and name not in versions:
-                versions[name] = metadata.version(name)
-                pending.append(child)
+                installed = metadata.distribution(name)
+                versions[name] = installed.version
+                pending.append((installed, {"", *child.extras}))
     return versions
 
 
