@@ -93,7 +93,7 @@ def _purl(kind: str, name: str, version: str, details: Mapping[str, str]) -> str
 
 
 def _origin(ecosystem: str, path: str) -> str:
-    from opkiln.store.fetch import without_secrets
+    from opkiln.store.sources import without_secrets
 
     places = {"debian": "Debian's archive: ", "pypi": "PyPI: ", "conda": "conda: "}
     return places.get(ecosystem, "") + without_secrets(path)
