@@ -7,6 +7,7 @@ from opkiln.catalogue.project import KINDS
 
 Schema = dict[str, Any]
 SINGULAR = {kind.removesuffix("s"): model for kind, model in KINDS.items()}
+_PLAIN_NAMES = {"string": "text", "object": "mapping"}
 
 
 def json_schema(kind: str) -> Schema:
@@ -66,7 +67,10 @@ def _type(field: Schema, definitions: Schema) -> str:
         return ", ".join(f"`{value}`" for value in values)
     if field.get("type") == "array":
         return f"list of {_type(field['items'], definitions)}" if "items" in field else "list"
-    return {"string": "text", "object": "mapping"}.get(field.get("type", ""), str(field.get("type", "any")))
+    kinds = field.get("type", "any")
+    return " or ".join(
+        _PLAIN_NAMES.get(kind, kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)
+    )
 
 
 def _one_line(text: str) -> str:
