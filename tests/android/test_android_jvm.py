@@ -42,6 +42,8 @@ def glibc_ndk(shop, tmp_path_factory):
         HERE / "glibc_ndk/include": include,
     }.items():
         shutil.copytree(source, place, ignore=shutil.ignore_patterns("omp*"), dirs_exist_ok=True)
+    with (include / "stdlib.h").open("a") as header:
+        header.write("#include <malloc.h>\n")  # As bionic's does; TensorFlow's port.cc relies on it.
     for path in (*(debian / GLIBC).glob("lib/*.*"), *debian.glob("usr/lib/gcc-cross/*/14/*.*")):
         if path.is_file():
             shutil.copy(path, lib / "21")
