@@ -21,7 +21,8 @@ def _run(tool: str, *arguments: str) -> None:
 @command(full="Also run the long checks, which take hours on two cores.", only="A test file or folder.")
 def test(_: Context, full: bool = False, only: str = "tests") -> None:
     """Run the tests."""
-    _run("pytest", only, *(["--full"] if full else []))
+    # Two files at a time: most tests wait for one job, and compiles already use every core.
+    _run("pytest", only, "--numprocesses=2", "--dist=loadfile", *(["--full"] if full else []))
 
 
 @command()
