@@ -133,7 +133,7 @@ def platform_for(
     """None where the wheel's kernels are the best account that there is."""
     if target is None:
         return None
-    if release.slim and (target.driver or release.drivers.get(target.os)) == "slim":
+    if release.slim and (target.driver or release.drivers.get(target.os)) in ("slim", "universal"):
         index = catalogue.find(release.slim.index)
         return SlimBuild(target.name, index.read_bytes()) if index else None
     path = catalogue.find(MOBILE)
