@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,9 @@ from opkiln.containers.workshop import Workshop
 
 # `--engine auto` falls back to Docker. Tests use only the daemon that they start themselves.
 os.environ["DOCKER_HOST"] = "unix:///nonexistent/opkiln-tests/docker.sock"
+
+# A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
