@@ -51,7 +51,7 @@ def render(cell: Cell) -> dict[str, str]:
 
 def evidence(cell: Cell) -> Evidence:
     """opkiln's tests cannot download the NDK, and a stand-in for it does not count."""
-    return "ran" if cell.target.os == "linux" and cell.target.abi in ("armv7", "x86_64") else "rendered"
+    return "ran" if cell.target.os == "linux" else "rendered"
 
 
 def preflight(cell: Cell, shop: Workshop) -> None:
