@@ -43,7 +43,7 @@ def glibc_ndk(shop, tmp_path_factory):
     }.items():
         shutil.copytree(source, place, ignore=shutil.ignore_patterns("omp*"), dirs_exist_ok=True)
     with (include / "stdlib.h").open("a") as header:
-        header.write("#include <malloc.h>\n")  # As bionic's does; TensorFlow's port.cc relies on it.
+        header.write("#include <bionic_malloc.h>\n")
     for path in (*(debian / GLIBC).glob("lib/*.*"), *debian.glob("usr/lib/gcc-cross/*/14/*.*")):
         if path.is_file():
             shutil.copy(path, lib / "21")
