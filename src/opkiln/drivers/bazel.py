@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -64,10 +64,14 @@ def build(shop: Workshop, invocation: Invocation) -> Iterator[Built]:
     jobs = capacity.jobs(shop.settings.jobs, invocation.bytes_per_compile)
     if jobs < (shop.settings.jobs or 0):
         shop.reporter.warn(f"OPKILN_JOBS is {shop.settings.jobs}, but {size(capacity.memory)} holds {jobs}")
-    with shop.store.workdir() as output, remote.connect(shop) as server:
-        job = bazel_job(shop, invocation, output, jobs)
-        if invocation.cached:
-            job = replace(job, argv=[*job.argv, *server.flags], mounts=[*job.mounts, *server.mounts])
+    connection = remote.connect(shop) if invocation.cached else nullcontext(remote.Link())
+    with shop.store.workdir() as output, connection as link:
+        linked = replace(
+            invocation,
+            arguments=[*link.flags, *invocation.arguments],
+            mounts=[*invocation.mounts, *link.mounts],
+        )
+        job = bazel_job(shop, linked, output, jobs)
         try:
             outcome = shop.run(job, title="Bazel", on_line=lambda line: _report(line, shop.reporter))
         except JobError as failure:
@@ -75,12 +79,9 @@ def build(shop: Workshop, invocation: Invocation) -> Iterator[Built]:
                 raise _out_of_memory(killed, capacity, jobs, invocation.bytes_per_compile) from None
             failure.log = _errors(failure.outcome.lines) or failure.log
             raise
-        for warning in remote.warnings(outcome.lines) if server.flags else ():
+        built = Built(_bin(output), outcome)
+        for warning in link.warnings(outcome.lines, built.actions.get("local", 0)):
             shop.reporter.warn(warning)
-        link = output / "bin"
-        built = Built(
-            output / os.readlink(link).removeprefix(f"{OUTPUT}/") if link.is_symlink() else link, outcome
-        )
         ways = [f"{count} {way}" for way, count in built.actions.items() if way != "internal"]
         shop.reporter.say(f"Bazel's actions, {jobs} at a time: {', '.join(ways) or 'none'}")
         yield built
@@ -124,6 +125,12 @@ def conda_bazel(shop: Workshop, container: str) -> list[str]:
         f"--install_base=/{base.relative_to(root)}",
         f"--output_user_root={OUTPUT}/user",
     ]
+
+
+def _bin(output: Path) -> Path:
+    """Bazel's link to it holds a path within the container."""
+    link = output / "bin"
+    return output / os.readlink(link).removeprefix(f"{OUTPUT}/") if link.is_symlink() else link
 
 
 def _caches(shop: Workshop) -> tuple[list[str], list[Mount]]:

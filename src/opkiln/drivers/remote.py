@@ -23,6 +23,8 @@ from opkiln.settings import Remote
 
 CONNECT_SECONDS = 5
 EXECUTOR_JOBS = 64
+EXECUTOR_SECONDS = 600
+"""For one call. The first actions upload the compiler, which may outlast Bazel's usual minute."""
 _INSIDE = "/remote"
 _TROUBLE = re.compile(r"WARNING: .*\bremote\b", re.IGNORECASE)
 _PORTS = {"http": 80, "grpc": 80, "https": 443, "grpcs": 443}
@@ -30,10 +32,21 @@ _PORTS = {"http": 80, "grpc": 80, "https": 443, "grpcs": 443}
 
 @dataclass(frozen=True)
 class Link:
-    """What to add to a `bazel build` job. The flags go last."""
+    """What to add to a `bazel build` job. The flags go after opkiln's others, whose --jobs they replace."""
 
     flags: Sequence[str] = ()
     mounts: Sequence[Mount] = ()
+    executes: bool = False
+
+    def warnings(self, lines: Sequence[str], local_actions: int) -> list[str]:
+        """How the server failed Bazel, which went on without it. Of an executor, Bazel says nothing."""
+        said = (line.removeprefix("WARNING: ")[:200] for line in lines if self.flags and _TROUBLE.match(line))
+        found = [f"Bazel did some work locally: {text}" for text in dict.fromkeys(said)][:3]
+        if self.executes and local_actions:
+            found.append(
+                f"the remote executor failed or timed out on {local_actions} actions, which ran here"
+            )
+        return found
 
 
 @contextmanager
@@ -45,13 +58,7 @@ def connect(shop: Workshop) -> Iterator[Link]:
         return
     with shop.store.workdir() as folder, _relay(folder, remote.url):
         flags = _flags(remote, shop.settings.jobs) + _write_credentials(remote, folder)
-        yield Link(flags, [Mount(folder, _INSIDE)])
-
-
-def warnings(lines: Sequence[str]) -> list[str]:
-    """What Bazel said of a server that failed it, such as a refused password. It went on without it."""
-    said = (line.removeprefix("WARNING: ")[:200] for line in lines if _TROUBLE.match(line))
-    return [f"Bazel did some work locally: {text}" for text in dict.fromkeys(said)][:3]
+        yield Link(flags, [Mount(folder, _INSIDE)], remote.executes)
 
 
 def _reachable(remote: Remote, shop: Workshop) -> bool:
@@ -77,6 +84,7 @@ def _flags(remote: Remote, jobs: int | None) -> list[str]:
     ]
     if remote.executes:
         flags.append(f"--jobs={jobs or EXECUTOR_JOBS}")  # Local fallbacks keep to --local_cpu_resources.
+        flags.append(f"--remote_timeout={EXECUTOR_SECONDS}")
     return flags + [f"--remote_default_exec_properties={k}={v}" for k, v in remote.properties.items()]
 
 
