@@ -2,25 +2,33 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from opkiln.catalogue.release import Release
 from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.workshop import Workshop
+from opkiln.digests import data_digest, path_digest
 from opkiln.drivers import bazel
 from opkiln.drivers.slim.selection import Unit, unit_name
 from opkiln.drivers.slim.symbols import Module, link_modules, read_module
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.drivers.slim.workspace import Workspace
 from opkiln.errors import InputError
+from opkiln.resources import code
+from opkiln.store.files import write_whole
 from opkiln.verify.elf import read_facts
 
 #: On a 32-bit target int64 is not Eigen's index type, so a symbol's dtypes can be read from its name.
 _TARGET = "linux-armv7"
+_RUNTIME = "//runtime:objects"
+_MODULES = TypeAdapter(list[Module])
 _TO_IR = [f"--copt={flag}" for flag in ("-S", "-emit-llvm", "-Xclang=-disable-llvm-passes")]
 _ENTRY_POINT = re.compile(r"^TF_CAPI_EXPORT\s[^(;]*?\b(TF_\w+)\s*\(|\bJNICALL\s+(Java_\w+)", re.MULTILINE)
 
@@ -37,35 +45,60 @@ def listed_files(shop: Workshop, release: Release) -> list[str]:
 
 
 def make_index(shop: Workshop, release: Release, files: Sequence[str]) -> dict[str, Any]:
-    modules, runtime = compile_modules(
-        shop, release, dict.fromkeys(files, ()), ["//:units", "//runtime:objects"]
-    )
+    modules = modules_of(shop, release, dict.fromkeys([_RUNTIME, *files], ()))
+    runtime = modules.pop(_RUNTIME)
     # Some ops have no kernel for float or int32, which is all that the first pass instantiates.
-    if again := {path: keys for path, module in modules.items() if (keys := module.unexamined())}:
-        modules |= compile_modules(shop, release, again, ["//:units"])[0]
-    return assemble(shop, release, modules, runtime)
+    again = {path: keys for path, (module,) in modules.items() if (keys := module.unexamined())}
+    modules |= modules_of(shop, release, again)
+    return assemble(shop, release, {path: module for path, (module,) in modules.items()}, runtime)
 
 
-def compile_modules(
-    shop: Workshop, release: Release, files: Mapping[str, Sequence[str]], targets: Sequence[str]
-) -> tuple[dict[str, Module], list[Module]]:
-    """Those of `files`, each with the further kernels to instantiate, and those of the runtime."""
+def modules_of(
+    shop: Workshop, release: Release, files: Mapping[str, Sequence[str]]
+) -> dict[str, list[Module]]:
+    """Those of `files`, each with the further kernels to instantiate.
+
+    What was read is kept, so one more file on the list costs one compile.
+    """
     workspace = _workspace(shop, release)
+    common = [
+        *map(shop.digest, workspace.containers),
+        *map(path_digest, (*workspace.overlay.values(), *code("drivers/slim/symbols.py"))),
+        workspace.rendered(),
+        _TO_IR,
+    ]
+    folder = shop.store.shared("index")
+    kept = {path: folder / data_digest([common, path, keys]) for path, keys in files.items()}
+    modules = {}
+    for path, file in kept.items():
+        with suppress(FileNotFoundError, ValidationError):
+            modules[path] = _MODULES.validate_json(file.read_bytes())
+    if missing := {path: keys for path, keys in files.items() if path not in modules}:
+        for path, read in _compile(shop, workspace, missing):
+            modules[path] = read
+            write_whole(kept[path], _MODULES.dump_json(read))
+    return modules
+
+
+def _compile(
+    shop: Workshop, workspace: Workspace, files: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[str, list[Module]]]:
     units = [
         Unit(unit_name(path), (path,), "-O0", tuple(keys), headers=("//kernels:index",))
         for path, keys in files.items()
+        if path != _RUNTIME
     ]
+    objects = {unit.srcs[0]: f"_objs/{unit.name}/*.o" for unit in units}
+    objects |= {_RUNTIME: "runtime/_objs/*/*.o"} if _RUNTIME in files else {}
+    arguments = [*_TO_IR, "//:units", *({_RUNTIME} & files.keys())]
     with shop.store.workdir() as folder:
         workspace.write(folder, units)
         # Gigabytes of IR that is read once would only crowd the cache.
-        invocation = replace(workspace.invocation(shop, folder, [*_TO_IR, *targets]), cached=False)
+        invocation = replace(workspace.invocation(shop, folder, arguments), cached=False)
         with bazel.build(shop, invocation) as built, shop.reporter.step("read the IR"):
-
-            def read(folder: Path) -> Module:
-                return read_module(next(folder.glob("*.o")).read_text(errors="replace"))
-
-            modules = {unit.srcs[0]: read(built.bin / "_objs" / unit.name) for unit in units}
-            return modules, [read(folder) for folder in sorted(built.bin.glob("runtime/_objs/*"))]
+            for path, pattern in objects.items():
+                found = sorted(built.bin.glob(pattern))
+                yield path, [read_module(file.read_text(errors="replace")) for file in found]
 
 
 def assemble(

@@ -217,6 +217,6 @@ def macro_name(dtype: str) -> str:
 
 
 def unit_name(path: str) -> str:
-    """tensorflow/core/kernels/relu_op.cc gives kernels.relu_op."""
-    short = path.removeprefix("tensorflow/").removeprefix("core/").rpartition(".")[0]
-    return short.replace("/", ".")
+    """tensorflow/core/kernels/relu_op.cc gives kernels.relu_op, and //kernels:rdft.cc gives kernels.rdft."""
+    short = path.removeprefix("//").removeprefix("tensorflow/").removeprefix("core/").rpartition(".")[0]
+    return short.replace("/", ".").replace(":", ".")
