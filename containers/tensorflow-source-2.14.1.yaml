@@ -140,6 +140,31 @@ archives:
       - {to: icu, strip: icu/source/common, only: ["*.h", "*.cpp"]}
       - {to: icu, strip: icu/source/stubdata, only: [stubdata.h, stubdata.cpp]}
       - {to: icu, strip: icu, only: [LICENSE]}
+  - name: libjpeg-turbo
+    version: "2.1.5"
+    license: IJG AND BSD-3-Clause
+    debian: pool/main/libj/libjpeg-turbo/libjpeg-turbo_2.1.5.orig.tar.gz
+    sha256: 254f3642b04e309fee775123133c6464181addc150499561020312ec61c1bf7c
+    size: 2264471
+    unpack:
+      - {to: jpeg, strip: "*", only: [LICENSE.md, README.ijg, "j*.[ch]", jversion.h.in], exclude: ["java/*"], rename: {.h.in: .h}}
+  - name: libpng
+    version: "1.6.48"
+    license: libpng-2.0
+    debian: pool/main/libp/libpng1.6/libpng1.6_1.6.48.orig.tar.gz
+    sha256: b17e99026055727e8cba99160c3a9a7f9af788e9f786daeadded5a42243f1dd0
+    size: 1572923
+    unpack:
+      - {to: png, strip: "*", only: [LICENSE, "png*.[ch]"]}
+      - {to: png, strip: "*/scripts", only: [pnglibconf.h.prebuilt], rename: {.h.prebuilt: .h}}
+  - name: giflib
+    version: "5.2.2"
+    license: MIT
+    debian: pool/main/g/giflib/giflib_5.2.2.orig.tar.gz
+    sha256: be7ffbd057cadebe2aa144542fd90c6838c6a083b5e8a9048b8ee3b66b29d5fb
+    size: 447175
+    unpack:
+      - {to: gif, strip: "*", only: [COPYING, "gif_*.[ch]", dgif_lib.c, gifalloc.c, openbsd-reallocarray.c]}
   - name: jni-header
     version: "29.0.6"
     license: Apache-2.0
@@ -162,4 +187,7 @@ ships:
   farmhash: {texts: [farmhash/COPYING]}
   double-conversion: {texts: [double_conversion/LICENSE]}
   zlib: {texts: [zlib/LICENSE]}
+  libjpeg-turbo: {texts: [jpeg/LICENSE.md, jpeg/README.ijg]}
+  libpng: {texts: [png/LICENSE]}
+  giflib: {texts: [gif/COPYING]}
   jni-header: {texts: [LICENSE]}

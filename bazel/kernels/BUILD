@@ -1,5 +1,7 @@
 package(default_visibility = ["//visibility:public"])
 
+exports_files(["rdft.cc"])
+
 cc_library(
     name = "select",
     textual_hdrs = [
@@ -37,4 +39,11 @@ cc_library(
 cc_library(
     name = "lists",
     textual_hdrs = ["lists.h"],
+)
+
+cc_library(
+    name = "codecs",
+    includes = ["jpeg"],
+    textual_hdrs = glob(["jpeg/*.h"]),
+    deps = ["@sources//:codec_headers"],
 )

@@ -52,7 +52,7 @@ cc_library(
     ]),
 )
 
-# Only a few ops use these two, so they stay out of every other file's inputs.
+# Only a few ops use these, so they stay out of every other file's inputs.
 cc_library(
     name = "highwayhash_headers",
     textual_hdrs = glob(["highwayhash/*.h"]),
@@ -71,6 +71,24 @@ cc_library(
     ],
     includes = ["icu"],
     textual_hdrs = glob(["icu/**/*.h"]),
+)
+
+cc_library(
+    name = "codec_headers",
+    defines = ["PNG_ARM_NEON_OPT=0"],
+    includes = [
+        "gif",
+        "jpeg",
+        "png",
+    ],
+    textual_hdrs = glob([
+        "gif/*.h",
+        "jpeg/*.h",
+        "jpeg/*565.c",
+        "jpeg/*ext.c",
+        "jpeg/jstdhuff.c",
+        "png/*.h",
+    ]),
 )
 
 filegroup(

@@ -9,7 +9,7 @@ load(":cc.bzl", "link", "unit")
 _DTYPES = """bfloat16 bool complex128 complex64 double float float8_e4m3fn float8_e5m2 half int16 int32 int64 int8
 qint16 qint32 qint8 quint16 quint8 resource string tstring uint16 uint32 uint64 uint8 variant""".replace("\n", " ").split(" ")
 
-# What some files need beyond the runtime's headers, by file name or top folder.
+# What some files need beyond the runtime's headers, by the name of the file or of its folder.
 _MORE_HEADERS = {
     "checkpoint_callback_manager.cc": ["//kernels:regex"],
     "list_kernels.cc": ["//kernels:lists"],
@@ -17,12 +17,9 @@ _MORE_HEADERS = {
     "regex_full_match_op.cc": ["//kernels:regex"],
 }
 _MORE_DEPS = {
-    "icu": ["@sources//:icu_headers"],
-    "sparse_cross_op.cc": ["@sources//:highwayhash_headers"],
-    "string_lower_op.cc": ["@sources//:icu_headers"],
-    "string_to_hash_bucket_op.cc": ["@sources//:highwayhash_headers"],
-    "string_upper_op.cc": ["@sources//:icu_headers"],
-    "unicode_ops.cc": ["@sources//:icu_headers"],
+    "//kernels:codecs": ["gif", "jpeg", "png", "decode_image_op.cc", "encode_jpeg_op.cc", "encode_png_op.cc"],
+    "@sources//:highwayhash_headers": ["sparse_cross_op.cc", "string_to_hash_bucket_op.cc"],
+    "@sources//:icu_headers": ["icu", "string_lower_op.cc", "string_upper_op.cc", "unicode_ops.cc"],
 }
 
 def _header(label):
@@ -34,7 +31,7 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
 
     Args:
       name: the target's name.
-      srcs: paths in the source tree.
+      srcs: paths in the source tree, or labels of opkiln's own files.
       level: the optimisation flag.
       wanted: the keys (see kernels/key.h) of the ops and kernels to register.
       dtypes: if not None, the only dtypes for which TF_CALL_ macros expand.
@@ -54,7 +51,8 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
         language = "c" if srcs[0].endswith(".c") else "cc",
         pch = "//runtime:pch" if is_tensorflow else None,
         prelude = prelude + [_header(label) for label in headers],
-        deps = ["//runtime:headers"] + headers + _MORE_DEPS.get(parts[0], _MORE_DEPS.get(parts[-1], [])),
+        deps = ["//runtime:headers"] + headers +
+               [label for label, users in _MORE_DEPS.items() if parts[-1] in users or parts[-2] in users],
     )
 
 def _mended_archives():
