@@ -49,6 +49,10 @@ def glibc_ndk(shop, tmp_path_factory):
             shutil.copy(path, lib / "21")
     shutil.copy(debian / "usr/lib/llvm-18/lib/libc++.a", lib / "libc++_static.a")
     shutil.copy(debian / "usr/lib/llvm-18/lib/libc++abi.a", lib)
+    for name in ("libc++_static.a", "libc++abi.a"):
+        # Debian strips its archives, which leaves tables on which lld crashes.
+        argv = ["llvm-objcopy-18", "--remove-section=.llvm_addrsig", f"/archives/{name}"]
+        shop.run(Job(stand_in_ndk.COMPILERS, argv, [Mount(lib, "/archives", writable=True)]))
     shutil.copy(HERE / "glibc_ndk/clang-18", top / CLANG)
     stand_in_ndk.write(lib / "21/libc.so", "GROUP(libc.so.6 libc_nonshared.a AS_NEEDED(ld-linux.so.3))")
     for name in ("liblog.a", "libandroid.a"):
