@@ -24,6 +24,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
+          lfs: true # A model's content says which containers its build needs.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.workshop import Workshop
 from opkiln.pipeline.matrix import cache_key, changed_cells
+from opkiln.pipeline.package import identity
 
 
 def git(project, *arguments):
@@ -74,6 +76,28 @@ def test_the_cache_key_follows_the_inputs(apps):
     assert key() == first
     apps.write("models/two é.pb", (REPO / "tests/data/made/add_v2.pb").read_bytes())
     assert key() != first
+
+
+@pytest.mark.parametrize("name", ["seven.png", "saved/variables/variables.index"])
+def test_a_picture_and_the_weights_beside_a_graph_are_inputs(apps, name):
+    def state():
+        with Workshop.open(apps.root) as shop:
+            cell = shop.catalogue.cell("saved", "linux-armv7")
+            digests = identity(cell, shop, [])["inputs"]["models"]
+            return len(changed_cells([cell], "HEAD", apps.root)), cache_key(cell, shop), digests
+
+    shutil.copytree(REPO / "tests/data/wide_deep/plain_tf114/saved_model", apps.root / "saved")
+    apps.write("seven.png", b"a picture")
+    model = "{path: saved/saved_model.pb, picture: seven.png, producer: 1.14.0}"
+    apps.write(
+        "recipes/saved.yaml", f"schema: 1\ntensorflow: 2.14.1\ntargets: [linux-armv7]\nmodels: {{m: {model}}}"
+    )
+    git(apps, "add", ".")
+    git(apps, "commit", "-m", "Add")
+    before = state()
+    apps.write(name, b"another")
+    differs = [old != new for old, new in zip(before, state(), strict=True)]
+    assert differs == [True, True, name != "seven.png"]
 
 
 def test_the_gitlab_child_pipeline_fits_its_template(apps):

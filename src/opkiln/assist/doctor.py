@@ -7,6 +7,7 @@ from functools import partial
 
 from opkiln import progress
 from opkiln.catalogue.project import Cell
+from opkiln.catalogue.recipe import FILE_KEYS
 from opkiln.containers.workshop import Workshop
 from opkiln.drivers import driver_for
 from opkiln.errors import MachineError, OpkilnError, from_os_error
@@ -89,7 +90,7 @@ def _downloads(shop: Workshop) -> str:
 def _build(cell: Cell, shop: Workshop, machine_ok: bool) -> str:
     driver = driver_for(cell)
     for model in cell.recipe.models:
-        for key in ("path", "samples", "labels"):
+        for key in FILE_KEYS:
             cell.model_file(model, key)
     if preflight := getattr(driver, "preflight", None):
         preflight(cell, shop)

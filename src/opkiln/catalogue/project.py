@@ -38,7 +38,7 @@ class Cell:
         return f"{self.recipe.name}/{self.target.name}"
 
     def model_file(self, model: str, key: str = "path") -> Path | None:
-        """The existing file that a model's `path`, `samples` or `labels` names, or None if it names none."""
+        """The existing file that one of a model's `FILE_KEYS` names, or None if it names none."""
         name: str | None = getattr(self.recipe.models[model], key)
         if name is None:
             return None

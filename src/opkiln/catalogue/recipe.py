@@ -10,6 +10,8 @@ from opkiln.catalogue.slim import Library
 from opkiln.catalogue.upstream import UpstreamChoices
 
 Artifact = Literal["library", "graphs", "demo"]
+FILE_KEYS = ("path", "samples", "labels", "picture")
+"""A model's keys that name files of the project."""
 
 
 def tensor_name(name: str) -> str:
@@ -74,7 +76,7 @@ class Model(Section):
     outputs: tuple[TensorName, ...] = ()
     """The tensors that the app fetches; `:0` may be left out. Inferred where the model says them."""
     samples: ProjectPath | None = None
-    """An .npz file with arrays `in|<tensor>`, and `out|<tensor>` where the right answer is known."""
+    """An .npz file with arrays `in|<tensor>`, and `out|<tensor>` where known; or one input as .npy."""
     labels: ProjectPath | None = None
     """A text file with one class name a line, for the demos."""
     image: Image = Image()

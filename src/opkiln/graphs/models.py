@@ -24,6 +24,7 @@ Kind = Literal["frozen graph", "SavedModel", "checkpoint", "Keras model"]
 #: protobuf's own limit.
 MOST_BYTES = 2**31 - 1
 FORMATS = "a frozen graph, a SavedModel, a checkpoint with its .meta file, or a .keras or .h5 model"
+_UNPACK = "unpack it first, or for a recipe's `url`, name the model inside it as `member`"
 _HDF5, _ZIP = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04"
 _TABLE_END = bytes.fromhex("57fb808b247547db")
 _TEXT_START = re.compile(r"(?:\s|#[^\n]*+)*+(\w+)\s*(?::?\s*[{<]|:\s*[0-9])")
@@ -35,7 +36,7 @@ _FOREIGN = (
     (rb"....TFL3", "a TensorFlow Lite model", "give the model that it was converted from"),
     (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)", "a web page", "download the raw file"),
     (rb"\s*<(\?xml|net )", "an XML file", None),
-    (rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar", "an archive", "unpack it first"),
+    (rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar", "an archive", _UNPACK),
     (rb"\x08[\x02-\x10][\x12\x3a]|\x08\x01\x12.(pytorch|onnx|tf2onnx)", "an ONNX or Core ML model", None),
     (rb"\x80[\x02-\x05]", "a Python pickle, such as a PyTorch model", None),
     (rb"\x93NUMPY", "a NumPy array", None),
@@ -239,7 +240,7 @@ def _read_zip(path: Path) -> Model:
         raise _refusal(path, "this is a PyTorch model")
     if all(name.endswith(".npy") for name in names):
         raise _refusal(path, "this is an .npz file of NumPy arrays")
-    raise _refusal(path, "this is a zip archive", "unpack it first")
+    raise _refusal(path, "this is a zip archive", _UNPACK)
 
 
 def model_files(path: Path) -> list[Path]:
@@ -255,4 +256,4 @@ def model_files(path: Path) -> list[Path]:
     pattern = re.escape(prefix) + r"(\.(meta|index|data-[0-9]+-of-[0-9]+))?"
     if path.name == "checkpoint":
         pattern = r"checkpoint|.*\.(meta|index|data-[0-9]+-of-[0-9]+)"
-    return sorted(file for file in path.parent.iterdir() if re.fullmatch(pattern, file.name))
+    return sorted(file for file in path.parent.glob("*") if re.fullmatch(pattern, file.name))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opkiln import __version__
 from opkiln.catalogue.project import Cell
+from opkiln.catalogue.recipe import FILE_KEYS
 from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
 from opkiln.drivers import driver_for
@@ -55,8 +56,13 @@ def _containers(cell: Cell) -> set[str]:
 
 
 def _model_files(cell: Cell) -> list[Path]:
-    names = [name for m in cell.recipe.models.values() for name in (m.path, m.samples, m.labels) if name]
-    return [(cell.recipe.root / name).resolve() for name in names]
+    """Those that the recipe names, and the weights beside a graph."""
+    from opkiln.graphs.models import model_files
+
+    root, models = cell.recipe.root, cell.recipe.models.values()
+    named = [root / name for model in models for key in FILE_KEYS if (name := getattr(model, key))]
+    beside = [file for model in models if model.path for file in model_files(root / model.path)]
+    return list(dict.fromkeys(path.resolve() for path in (*named, *beside)))
 
 
 def _inputs(cell: Cell) -> list[Path]:
@@ -69,9 +75,7 @@ def _inputs(cell: Cell) -> list[Path]:
     catalogue = [root / name for root in (cell.catalogue.root, DATA) for name in names]
     pins = [*cell.catalogue.root.glob("requirements*.txt"), cell.catalogue.root / "pyproject.toml"]
     own = [PACKAGE, DATA / "bazel", DATA / "demos", DATA / "WORKSPACE.tmpl"]
-    # A checkpoint's files share the stem of the one that the recipe names.
-    models = [p.with_suffix("") if p.suffix in (".meta", ".index") else p for p in _model_files(cell)]
-    return [*catalogue, *pins, *own, *models]
+    return [*catalogue, *pins, *own, *_model_files(cell)]
 
 
 def _touches(changed: Sequence[Path], inputs: Sequence[Path]) -> bool:

@@ -127,12 +127,11 @@ def _gather(source: Path, dist: Path) -> None:
 
 
 def _model_digests(cell: Cell) -> dict[str, str]:
+    from opkiln.graphs.models import model_files
+
     digests = {}
     for name, model in cell.recipe.models.items():
         path = cell.model_file(name)
-        if path is None:
-            digests[name] = model.sha256 or ""
-        else:
-            # A checkpoint's index holds a checksum of each of its tensors.
-            digests[name] = path_digest(path if path.exists() else Path(f"{path}.index"))
+        parts = [path_digest(file) for file in model_files(path)] if path else [model.sha256 or ""]
+        digests[name] = parts[0] if len(parts) == 1 else data_digest(parts)
     return digests
