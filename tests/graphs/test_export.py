@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from graph_maker import MADE, Maker, runtime
 from keras_models import keras_models, tf1_models
-from support import SHARED
+from support import REPO, SHARED
 from test_check import ANDROID, IOS, MANIFEST, decoding_graph, switching_graph
 
 from opkiln.containers.jobs import Job
@@ -163,6 +163,37 @@ def test_samples_are_fitted_and_believed_only_if_true(export, tmp_path):
     np.savez(path, **{"in|x": rows.T})
     with pytest.raises(InputError, match=r"samples.npz: in\|x:0 has shape \[3, 4\]"):
         export(maker, samples=path)
+
+
+IMAGES = np.arange(24.0).reshape(4, 2, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "count"),
+    [
+        ({"in|x": IMAGES[0], "out|y": -IMAGES[0]}, 1),
+        ({"x": IMAGES[..., 0], "y:0": -IMAGES}, 4),
+        ({"arr_0": IMAGES[0, ..., 0].astype(np.uint8)}, 1),
+        (IMAGES, 4),
+    ],
+    ids=["no batch axis", "plain names and no channel", "a lone array", ".npy"],
+)
+def test_samples_are_taken_as_people_save_them(shop, tmp_path, arrays, count):
+    maker = Maker(21)
+    maker.op("Neg", maker.input(np.zeros((1, 2, 3, 1)), "x"), name="y")
+    with (tmp_path / "samples").open("wb") as file:
+        np.savez(file, **arrays) if isinstance(arrays, dict) else np.save(file, arrays)
+    runs = load_source(shop, maker.save(tmp_path / "m.pb"), samples=tmp_path / "samples").samples
+    assert np.array_equal([run.inputs["x:0"] for run in runs], IMAGES[:count, None])
+    assert runs[0].inputs["x:0"].dtype == np.float32
+    if len(arrays) == 2:
+        assert np.array_equal([run.outputs["y:0"] for run in runs], -IMAGES[:count, None])
+
+
+def test_arrays_that_could_be_anything_are_not_guessed_at(shop, tmp_path):
+    np.savez(tmp_path / "s.npz", IMAGES, IMAGES)
+    with pytest.raises(InputError, match=r'(?s)"arr_0" is not named.*has in\|image:0, out\|probabilities:0'):
+        load_source(shop, REPO / "models/digits/digits.pb", samples=tmp_path / "s.npz")
 
 
 def test_a_random_model_is_refused(export):

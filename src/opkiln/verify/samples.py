@@ -1,20 +1,22 @@
 """Sample inputs, with the right outputs where they are known, as an .npz file.
 
 An array named "in|x:0" feeds the tensor x:0, and "out|y:0" is the right value of y:0. Further runs are
-named "in2|x:0", "out2|y:0" and so on.
+named "in2|x:0", "out2|y:0" and so on. Where the model is known, an array may have just its tensor's name,
+and a lone array, as in an .npy file, feeds a lone input.
 """
 
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from opkiln.errors import InputError
+from opkiln.graphs.signature import Signature
 from opkiln.graphs.tensors import Array, full_name
 
 MOST_BYTES = 2_000_000_000
@@ -30,13 +32,19 @@ class Sample:
     outputs: Mapping[str, Array] = field(default_factory=dict)
 
 
-def load_samples(path: Path) -> list[Sample]:
+def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> list[Sample]:
+    """`signature` gives the model's tensors. It is asked only if an array is not marked in| or out|."""
     runs: dict[int, dict[str, dict[str, Array]]] = {}
-    for key, array in _arrays(path).items():
-        match = _KEY.fullmatch(key)
+    arrays = _arrays(path)
+    known = Signature() if all(map(_KEY.fullmatch, arrays)) else signature()
+    for key, array in arrays.items():
+        match = _KEY.fullmatch(key) or _KEY.fullmatch(_marked(key, known, is_alone=len(arrays) == 1))
         if not match:
+            names = [f"in|{name}" for name in known.input_names] + [f"out|{n}" for n in known.output_names]
             raise InputError(
-                f'the array "{key}" is not named in|TENSOR or out|TENSOR', where=str(path), mend=_HOW
+                f'the array "{key}" is not named in|TENSOR or out|TENSOR',
+                where=str(path),
+                mend=f"{_HOW}. This model has {', '.join(names)}" if names else _HOW,
             )
         side = runs.setdefault(int(match[2] or 1), {"in": {}, "out": {}})[match[1].lower()]
         if full_name(match[3]) in side:
@@ -70,10 +78,22 @@ def samples_bytes(samples: Sequence[Sample]) -> bytes:
     return buffer.getvalue()
 
 
+def _marked(key: str, known: Signature, *, is_alone: bool) -> str:
+    name = full_name(key.strip())
+    if name in known.input_names:
+        return f"in|{name}"
+    if name in known.output_names:
+        return f"out|{name}"
+    return f"in|{known.input_names[0]}" if is_alone and len(known.inputs) == 1 else key
+
+
 def _arrays(path: Path) -> dict[str, Array]:
     if not path.is_file():
-        raise InputError("there is no such file", where=str(path), mend="give the path of an .npz file")
+        raise InputError("there is no such file", where=str(path), mend="give an .npz or .npy file")
     try:
+        with path.open("rb") as plain:
+            if plain.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                return {path.name: np.lib.format.read_array(plain, allow_pickle=False)}
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise InputError(
@@ -90,4 +110,6 @@ def _arrays(path: Path) -> dict[str, Array]:
             raise InputError(
                 "it holds pickled objects, which are not read", where=str(path), mend=mend
             ) from None
-        raise InputError(f"this is not a whole .npz file ({error})", where=str(path), mend=_HOW) from None
+        raise InputError(
+            f"this is not a whole .npz or .npy file ({error})", where=str(path), mend=_HOW
+        ) from None
