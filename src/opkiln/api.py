@@ -84,7 +84,8 @@ class Project:
     ) -> Report:
         """Every reason why the model will not run there, as `runs` and `findings`."""
         with self._open() as shop:
-            return check_file(self.root / model, _runtime(shop, tensorflow, target), inputs, outputs)
+            runtime = Runtime.named(shop.catalogue, tensorflow, target)
+            return check_file(self.root / model, runtime, inputs, outputs)
 
     def export(
         self,
@@ -103,7 +104,7 @@ class Project:
             return export_file(
                 shop,
                 self.root / model,
-                _runtime(shop, tensorflow, target),
+                Runtime.named(shop.catalogue, tensorflow, target),
                 self.root / to,
                 producer=producer,
                 inputs=inputs,
@@ -113,8 +114,3 @@ class Project:
 
     def _open(self) -> AbstractContextManager[Workshop]:
         return Workshop.open(self.root, self._settings, self._reporter)
-
-
-def _runtime(shop: Workshop, tensorflow: str, target: str | None) -> Runtime:
-    catalogue = shop.catalogue
-    return Runtime(catalogue, catalogue.release(tensorflow), catalogue.target(target) if target else None)

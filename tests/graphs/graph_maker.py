@@ -17,7 +17,7 @@ CATALOGUE = Catalogue(REPO / "tests")
 
 @cache
 def runtime(version, target=None):
-    return Runtime(CATALOGUE, CATALOGUE.release(version), CATALOGUE.target(target) if target else None)
+    return Runtime.named(CATALOGUE, version, target)
 
 
 class Maker:

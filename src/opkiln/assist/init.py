@@ -32,6 +32,9 @@ targets: [linux-x86_64, linux-armv7]
 models:
   {{ name | quoted }}:
     path: {{ path | quoted }}
+{% if producer %}
+    producer: {{ producer | quoted }}
+{% endif %}
     # Inferred from the model. The graph is cut at these; null is a size that varies.
 {% if inputs %}
     inputs:
@@ -65,11 +68,13 @@ def start_project(
     model: Path,
     *,
     tensorflow: str | None = None,
+    producer: str | None = None,
     name: str | None = None,
     ci: str | None = None,
 ) -> Started:
     root = shop.catalogue.root
     release = shop.catalogue.release(tensorflow or DEFAULT_TENSORFLOW)
+    producer = producer and shop.catalogue.release(producer).name
     if ci and ci.lower() not in WORKFLOWS:
         raise InputError(f'--ci cannot be "{ci}"', mend=suggest(ci, WORKFLOWS))
     read_model(model)  # A bad model is the first thing to hear about.
@@ -81,7 +86,7 @@ def start_project(
             where=shop.catalogue.label(existing),
             mend="edit it, or give another --name",
         )
-    signature = model_signature(shop, model)
+    signature = model_signature(shop, model, producer)
     if not signature.outputs:
         raise InputError(
             "no output can be inferred from this graph",
@@ -94,6 +99,7 @@ def start_project(
         tensorflow=release.name,
         name=name,
         path=relative,
+        producer=producer,
         inputs=[{k: v for k, v in spec.as_data().items() if v is not None} for spec in signature.inputs],
         outputs=signature.output_names,
         library="linux" in release.drivers,

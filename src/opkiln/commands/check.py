@@ -1,5 +1,6 @@
 """`check`."""
 
+import shlex
 from pathlib import Path
 
 from invoke.context import Context
@@ -10,6 +11,7 @@ from opkiln.commands.support import command, print_json, required
 MODEL_HELP = {
     "model": "A frozen graph, SavedModel, checkpoint, .keras or .h5 file.",
     "tensorflow": "The app's TensorFlow, such as 1.1.0.",
+    "producer": "The TensorFlow that made the model. Default: inferred.",
     "target": "Judge by this platform's kernels, which are far fewer than the desktop wheel's.",
     "input": "A tensor that the app feeds; may be repeated. Default: inferred.",
     "output": "A tensor that the app fetches; may be repeated. Default: inferred.",
@@ -36,13 +38,18 @@ def check(
     from opkiln.graphs.check import check_file
     from opkiln.graphs.runtime import Runtime
 
-    path, catalogue = Path(required(model, "--model")), Catalogue(Path.cwd())
-    release = catalogue.release(required(tensorflow, "--tensorflow"))
-    runtime = Runtime(catalogue, release, catalogue.target(target) if target else None)
-    report = check_file(path, runtime, tensor_names(input), tensor_names(output))
+    path, version = Path(required(model, "--model")), required(tensorflow, "--tensorflow")
+    runtime = Runtime.named(Catalogue(Path.cwd()), version, target)
+    inputs, outputs = tensor_names(input), tensor_names(output)
+    report = check_file(path, runtime, inputs, outputs)
     if json:
         print_json(report.as_data())
     else:
         print(report.text(path))
+        if report.fixable:
+            flags = [("--model", str(path)), ("--tensorflow", version), ("--target", target)]
+            flags += [*(("--input", name) for name in inputs), *(("--output", name) for name in outputs)]
+            words = [word for flag, value in flags if value for word in (flag, value)]
+            print("next:", shlex.join(["opkiln", "export", *words, "--to", f"exported-{version}.pb"]))
     if not report.runs:
         raise Exit(code=1)

@@ -15,8 +15,7 @@ _FORMATS = ("graphdef", "openvino")
     repeated=["input", "output"],
     **MODEL_HELP,
     to="The file to write; for openvino, the folder.",
-    samples='An .npz file with arrays "in|TENSOR", and "out|TENSOR" where known. Default: seeded inputs.',
-    producer="The TensorFlow that made the model. Default: inferred.",
+    samples="An .npz file of arrays named after tensors, or one .npy array. Default: seeded inputs.",
     format="graphdef or openvino.",
     precision="For openvino: fp32 or fp16.",
 )
@@ -63,8 +62,7 @@ def export(
     from opkiln.graphs.runtime import Runtime
 
     with workshop(engine, offline) as shop:
-        release = shop.catalogue.release(required(tensorflow, "--tensorflow"))
-        runtime = Runtime(shop.catalogue, release, shop.catalogue.target(target) if target else None)
+        runtime = Runtime.named(shop.catalogue, required(tensorflow, "--tensorflow"), target)
         exported = export_file(
             shop,
             path,

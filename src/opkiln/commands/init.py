@@ -11,6 +11,7 @@ from opkiln.commands.support import command, required, workshop
 @command(
     model=MODEL_HELP["model"],
     tensorflow="The app's TensorFlow. Default: 2.14.1.",
+    producer=MODEL_HELP["producer"],
     name="The recipe's name. Default: the model's.",
     ci="Also write a workflow: github or gitlab.",
 )
@@ -18,6 +19,7 @@ def init(
     _: Context,
     model: str | None = None,
     tensorflow: str | None = None,
+    producer: str | None = None,
     name: str | None = None,
     ci: str | None = None,
     engine: str | None = None,
@@ -28,7 +30,7 @@ def init(
 
     path = Path(required(model, "--model"))
     with workshop(engine, offline) as shop:
-        started = start_project(shop, path, tensorflow=tensorflow, name=name, ci=ci)
+        started = start_project(shop, path, tensorflow=tensorflow, producer=producer, name=name, ci=ci)
     for verb, lines in (("wrote", started.written), ("kept your", started.kept), ("note:", started.notes)):
         for line in lines:
             print(verb, line)

@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from opkiln.catalogue.project import Cell
+from opkiln.catalogue.release import Release
 from opkiln.digests import json_text
 from opkiln.drivers import Evidence
 from opkiln.drivers.steps import Record, Results, Step, Work
-from opkiln.errors import InputError, suggest
+from opkiln.errors import InputError, OpkilnError, suggest
 from opkiln.resources import code
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
@@ -109,19 +111,44 @@ def model_downloads(cell: Cell, name: str) -> list[Download]:
 
 
 def _step(cell: Cell, name: str) -> Step:
-    from opkiln.export.producers import choose_producer
-    from opkiln.graphs.models import read_model
-
-    path, named = cell.model_file(name), cell.recipe.models[name].producer
-    producer = choose_producer(cell.catalogue, read_model(path) if path and not named else None, named)
+    producers = _producers(cell, name)
     return Step(
         export_name(name),
-        partial(_export, name, producer.name),
+        partial(_export, name, [release.name for release in producers]),
         partial(_inputs, cell, name),
-        containers=list(dict.fromkeys([producer.worker, cell.release.worker])),
+        containers=list(dict.fromkeys(release.worker for release in (*producers, cell.release))),
         downloads=model_downloads(cell, name),
         publish="graphs" in cell.recipe.artifacts,
     )
+
+
+def _producers(cell: Cell, name: str) -> list[Release]:
+    """The releases that may have to load a model. A step must name its containers before it downloads."""
+    from opkiln.export.producers import choose_producer, download_producers
+    from opkiln.graphs.models import read_model
+
+    path, model = cell.model_file(name), cell.recipe.models[name]
+    if model.producer:
+        return [cell.catalogue.release(model.producer)]
+    if path:
+        return [choose_producer(cell.catalogue, read_model(path))]
+    return download_producers(cell.catalogue, model.member or urlsplit(model.url or "").path)
+
+
+def _producer(cell: Cell, name: str, path: Path, declared: list[str]) -> str:
+    """Any release that is new enough loads a graph, but Keras 2 and 3 do not read each other's files."""
+    from opkiln.export.producers import choose_producer
+    from opkiln.graphs.models import read_model
+
+    given = cell.recipe.models[name]
+    if given.path or given.producer:
+        return declared[0]
+    model = read_model(path)
+    needed = choose_producer(cell.catalogue, model).name if model.graph is None else declared[0]
+    if needed not in declared:
+        cause = f"this Keras model needs TensorFlow {needed}, which its address does not show"
+        raise InputError(cause, where=str(path), mend=f'add `producer: "{needed}"`')
+    return needed
 
 
 def _inputs(cell: Cell, name: str, _: Results) -> dict[str, object]:
@@ -141,7 +168,7 @@ def _inputs(cell: Cell, name: str, _: Results) -> dict[str, object]:
     }
 
 
-def _export(name: str, producer: str, work: Work) -> Record:
+def _export(name: str, producers: list[str], work: Work) -> Record:
     from opkiln.export.graph import export_graph
     from opkiln.export.source import load_source
     from opkiln.graphs.runtime import Runtime
@@ -152,12 +179,14 @@ def _export(name: str, producer: str, work: Work) -> Record:
     inputs, samples = declared_inputs(cell, name), cell.model_file(name, "samples")
     with model_path(work, name) as path:
         try:
+            producer = _producer(cell, name, path, producers)
             source = load_source(
                 work.shop, path, producer=producer, inputs=inputs, outputs=model.outputs, samples=samples
             )
             export = export_graph(work.shop, source, runtime, path)
-        except InputError as error:
-            if error.where == str(path):
+        except OpkilnError as error:
+            # A path in the store means nothing to the user, and is gone by now.
+            if error.where == str(path) or (model.url and (error.where or "").startswith(str(path))):
                 error.where = (
                     f"{cell.recipe.where('models', name)}: {model.path or model.member or model.url}"
                 )

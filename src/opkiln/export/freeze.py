@@ -1,6 +1,5 @@
 """Get what only the producer can give: a Keras model's graph, and the contents of variables and tables."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from opkiln.errors import BuildError, InputError
 from opkiln.export.runner import Trial, run_trials, run_worker
 from opkiln.graphs import attrs, saved, state
 from opkiln.graphs.cut import Cut
+from opkiln.graphs.keras import AS_SAVED_MODEL
 from opkiln.graphs.limits import FILLS
 from opkiln.graphs.messages import Graph, Message, serialize
 from opkiln.graphs.models import Model, read_model
@@ -32,11 +32,8 @@ def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
     def make(entry: Path) -> None:
         title = f"load the Keras model in TensorFlow {producer.version}"
         with workshop.reporter.step(title), workshop.store.workdir() as folder:
-            path = model.path.resolve()
-            (folder / "name").write_bytes(os.fsencode(path.name))
-            run_worker(
-                workshop, producer.worker, _KERAS_WORKER, folder, mounts=[Mount(path.parent, "/model")]
-            )
+            mounts = [Mount(model.path.resolve(), "/model")]
+            run_worker(workshop, producer.worker, _KERAS_WORKER, folder, mounts=mounts)
             if (folder / "error").exists():
                 raise BuildError(
                     f"Keras cannot load this model in TensorFlow {producer.version}",
@@ -44,8 +41,8 @@ def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
                     log=[
                         line[:300] for line in (folder / "error").read_text(errors="replace").splitlines()[:8]
                     ],
-                    mend="name the release that made it as its producer. If it has custom layers, "
-                    "whose code opkiln does not have, export it as a SavedModel and give that",
+                    mend=f"{AS_SAVED_MODEL}; that holds custom and Lambda layers too. "
+                    "Or name the release that made it as its producer",
                 )
             shutil.move(folder / "saved", entry / "saved")
 

@@ -61,7 +61,7 @@ def export_file(
         raise InputError(
             "this is a folder, or lies inside a file", where=str(to), mend="give --to a file's path"
         )
-    own = [*(model_files(model) if model.parent.is_dir() else ()), *([samples] if samples else ())]
+    own = [*model_files(model), *([samples] if samples else ())]
     if to.exists() and any(to.resolve().is_relative_to(path.resolve()) for path in own):
         raise InputError(
             "the export would overwrite its own input", where=str(to), mend="give --to another path"

@@ -1,5 +1,7 @@
 """Choose the release that stands for the TensorFlow which made a model."""
 
+from pathlib import Path
+
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.graphs.models import Model
@@ -10,6 +12,14 @@ from opkiln.graphs.tables import Tables, version_key
 _VAGUE_GRAPH_VERSIONS = range(22, 39)
 #: Later wheels come with Keras 3.
 _LAST_WITH_KERAS_2 = (2, 15)
+
+
+def download_producers(catalogue: Catalogue, name: str) -> list[Release]:
+    """Those that a download may need, the newest first. Until it is here, only its name says what it is."""
+    newest = choose_producer(catalogue, None)
+    if not name.lower().endswith((".keras", ".h5", ".hdf5")):
+        return [newest]
+    return [newest, choose_producer(catalogue, Model("Keras model", Path(name), made_by="2"))]
 
 
 def choose_producer(catalogue: Catalogue, model: Model | None, named: str | None = None) -> Release:

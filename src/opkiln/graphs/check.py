@@ -8,6 +8,7 @@ from opkiln.graphs import state
 from opkiln.graphs.cut import Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
 from opkiln.graphs.findings import Finding, describe, from_failures
 from opkiln.graphs.functions import inline
+from opkiln.graphs.keras import judge_layers
 from opkiln.graphs.lower import Lowering
 from opkiln.graphs.messages import Graph, copied
 from opkiln.graphs.models import Model, blaming, read_model
@@ -31,6 +32,11 @@ class Report:
     def runs(self) -> bool:
         return not self.findings
 
+    @property
+    def fixable(self) -> bool:
+        """Whether `export` is needed, and nothing that was found rules it out."""
+        return not self.runs and all(finding.fixable for finding in self.findings)
+
     def as_data(self) -> dict[str, object]:
         return {
             "runs": self.runs,
@@ -45,8 +51,6 @@ class Report:
         lines += [f"  input   {spec}" for spec in self.signature.inputs]
         lines += [f"  output  {spec}" for spec in self.signature.outputs]
         lines += [*describe(self.findings), *(f"note: {note}" for note in self.notes)]
-        if self.findings and all(finding.fixable for finding in self.findings):
-            lines.append("`opkiln export` with the same flags and --to FILE can mend all of this")
         return "\n".join(lines)
 
 
@@ -63,8 +67,8 @@ def check(model: Model, runtime: Runtime, request: Request) -> Report:
     is_frozen = model.kind == "frozen graph"
     unfrozen = Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
     if model.graph is None:
-        notes.append("a Keras model has no graph until Keras builds it, so only `export` can judge its ops")
-        return Report(runtime.name, Signature(), [unfrozen], notes)
+        found, caveats = judge_layers(model.path)
+        return Report(runtime.name, Signature(), [unfrozen, *found], notes + caveats)
     request = with_serving_tensors(model, request)
     net = open_net(model, runtime.tables, request)
     signature = resolve(net, request)

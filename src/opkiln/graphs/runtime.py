@@ -40,6 +40,10 @@ class Runtime:
         self._kernels: dict[str, Sequence[Kernel]] = {}
         self._unknown: dict[str, Problem] = {}
 
+    @classmethod
+    def named(cls, catalogue: Catalogue, tensorflow: str, target: str | None = None) -> "Runtime":
+        return cls(catalogue, catalogue.release(tensorflow), catalogue.target(target) if target else None)
+
     def problems(self, net: Net, node: Node) -> list[Problem]:
         op = self.table.op(node.op)
         if op is None:

@@ -2,32 +2,84 @@
 
 usage: keras_to_saved_model.py FOLDER
 
-Reads /model/<the name in FOLDER/name>, and writes FOLDER/saved, or else FOLDER/error with Keras's message.
+Reads /model, and writes FOLDER/saved, or else FOLDER/error with the cause.
 Only the one traced function is saved: saving the model itself would trace every layer again.
 """
 
+import base64
+import builtins
+import contextlib
+import dis
+import functools
 import inspect
+import marshal
 import os
+import re
 import shutil
 import sys
+import types
 import zipfile
 from typing import Any, Dict
 
-import tensorflow as tf
+MODEL = "/model"
+#: A code object, as Keras writes it into a model's JSON: marshalled, in lines of base64.
+BYTECODE = re.compile(r'"((?:4w|Yw)[A-Za-z0-9+/]{2}AAA(?:[A-Za-z0-9+/=]|\\n){40,})"')
 
 
-def load(path: str, folder: str) -> Any:
+def config_text(path: str) -> str:
+    if os.path.isdir(path):
+        with open(os.path.join(path, "config.json"), encoding="utf-8") as file:
+            return file.read()
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return archive.read("config.json").decode()
+    import h5py
+
+    with h5py.File(path, "r") as hdf5:
+        text = hdf5.attrs["model_config"]
+    return text.decode() if isinstance(text, bytes) else str(text)
+
+
+def is_native(code: types.CodeType, marshalled: bytes) -> bool:
+    """Whether this Python compiled it. Keras does not record that, and another's may compute something else.
+
+    From 3.11 on, every version differs in its first instruction or in the gaps after its instructions.
+    Python blanks the gaps of `co_code`, so one that held an instruction is no longer found in the file.
+    """
+    names = {instruction.opname for instruction in dis.get_instructions(code)}
+    inner = [value for value in code.co_consts if isinstance(value, types.CodeType)]
+    return (
+        code.co_code in marshalled
+        and ("RESUME" in names or "RESUME" not in dis.opmap)
+        and names <= dis.opmap.keys() - {"CACHE"}
+        and all(is_native(value, marshalled) for value in inner)
+    )
+
+
+def refuse_foreign_bytecode(config: str) -> None:
+    for text in BYTECODE.findall(config):
+        marshalled = base64.b64decode(text.replace("\\n", ""))
+        with contextlib.suppress(EOFError, ValueError, TypeError, IndexError, SystemError):
+            if is_native(marshal.loads(marshalled), marshalled):
+                continue
+        version = "{}.{}".format(*sys.version_info)
+        raise ValueError("a Lambda layer holds the bytecode of another Python than {}".format(version))
+
+
+def load(path: str) -> Any:
+    import numpy as np
+    import tensorflow as tf
+
     # Keras goes by the file's name, and opkiln by its content.
     if not os.path.isdir(path):
-        named = os.path.join(folder, "model.keras" if zipfile.is_zipfile(path) else "model.h5")
-        path = shutil.copy(path, named)
+        path = shutil.copy(path, "/tmp/model.keras" if zipfile.is_zipfile(path) else "/tmp/model.h5")
     # A Lambda layer is code. The container has no network, and can write only to the job's own folder.
-    lambdas = (
-        {"safe_mode": False}
-        if "safe_mode" in inspect.signature(tf.keras.models.load_model).parameters
-        else {}
-    )
-    return tf.keras.models.load_model(path, compile=False, **lambdas)
+    options = {"compile": False}
+    if "safe_mode" in inspect.signature(tf.keras.models.load_model).parameters:
+        options["safe_mode"] = False
+    # It is saved without its imports. Keras 2 supplies the customary ones, and Keras 3 does not.
+    vars(builtins).update(tf=tf, np=np, keras=tf.keras, K=tf.keras.backend)
+    return tf.keras.models.load_model(path, **options)
 
 
 def name_of(tensor: Any) -> str:
@@ -35,7 +87,13 @@ def name_of(tensor: Any) -> str:
 
 
 def save(model: Any, to: str) -> None:
+    import tensorflow as tf
+
     if not getattr(model, "inputs", None):
+        # Keras 3 hides why it could not build a Sequential. Calling its layers again raises that.
+        first, *rest = getattr(model, "_layers", None) or [None]
+        if isinstance(first, tf.keras.layers.InputLayer):
+            functools.reduce(lambda tensor, layer: layer(tensor), rest, first.output)
         raise ValueError("the model does not say the shapes of its inputs; start it with keras.Input")
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype, name_of(tensor)) for tensor in model.inputs]
     structure = getattr(
@@ -59,14 +117,22 @@ def save(model: Any, to: str) -> None:
     tf.saved_model.save(module, to, signatures=function, options=options)
 
 
+def cause(error: BaseException) -> str:
+    """Keras wraps a failure in others that quote the model's whole configuration."""
+    while error.__cause__ or error.__context__:
+        error = error.__cause__ or error.__context__ or error
+    text = re.sub(r"\x1b\[[0-9;]*m", "", "{}: {}".format(type(error).__name__, error))
+    text = re.split(r"Full object config|(?:Call a|A)rguments received", text)[0]
+    return "\n".join(line for line in text.splitlines() if line.strip())
+
+
 def main(folder: str) -> None:
-    with open(os.path.join(folder, "name"), "rb") as name:
-        path = os.path.join("/model", os.fsdecode(name.read()))
     try:
-        save(load(path, "/tmp"), os.path.join(folder, "saved"))
+        refuse_foreign_bytecode(config_text(MODEL))
+        save(load(MODEL), os.path.join(folder, "saved"))
     except Exception as error:  # Keras raises every kind for a model that it cannot load.
-        with open(os.path.join(folder, "error"), "w") as file:
-            file.write("{}: {}".format(type(error).__name__, error))
+        with open(os.path.join(folder, "error"), "w", encoding="utf-8") as file:
+            file.write(cause(error))
 
 
 if __name__ == "__main__":
