@@ -16,7 +16,15 @@ from opkiln.tasks import namespace
     [
         (["biuld"], 'did you mean "build"?'),
         (["build", "--recipie", "x"], 'did you mean "--recipe"?'),
-        (["build", "--recipe"], "needed value"),
+        (["build", "--recipe"], "--recipe needs a value"),
+        (["plan", "--recipe", "classifier", "--target"], "--target needs a value"),
+        (["plan", "--target", "--recipe=classifier"], "--target needs a value"),
+        (["plan", "--recipe", "a", "--recipe=b"], "--recipe is given twice"),
+        (["plan", "--offline=false"], "--offline takes no value"),
+        (["list", "--", "--json"], 'no command takes "-- --json"'),
+        (["--help", "biuld"], 'did you mean "build"?'),
+        (["--list", "build"], "--list takes no value"),
+        (["list", "-T", "soon"], "soon"),
         (["build", "--dry", "--recipe", "classifier"], "no flag --dry"),
         (["build"], "opkiln init"),
         (["build", "--recipe", "clasifier"], 'did you mean "classifier"?'),
@@ -70,6 +78,12 @@ def test_version_and_completion(project):
     session = f'{script}\nCOMP_WORDS=(opkiln build --of); _complete_opkiln - --of; echo "${{COMPREPLY[@]}}"'
     env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
     assert subprocess.check_output(["bash", "-c", session], env=env, text=True) == "--offline\n"
+
+
+def test_the_users_invoke_settings_are_not_read(project):
+    broken = project.write(".invoke.yaml", "a: [")
+    env = {"HOME": project.root, "INVOKE_RUNTIME_CONFIG": broken}
+    assert json.loads(project.run("list", "--json", env=env).stdout)["builds"]
 
 
 def test_a_users_tasks_file_can_extend_the_collection(project):

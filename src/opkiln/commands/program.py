@@ -4,9 +4,12 @@ import importlib
 import pkgutil
 import signal
 import sys
+from collections import deque
 
 from invoke.collection import Collection
+from invoke.config import Config
 from invoke.exceptions import Exit, ParseError
+from invoke.parser import ParserContext
 from invoke.program import Program
 from invoke.tasks import Task
 
@@ -27,23 +30,38 @@ def collection() -> Collection:
 
 
 class _Program(Program):
-    """Invoke's program, with exit status 2 for bad usage and without its flags for shell commands."""
+    """Invoke's program, with exit status 2 for bad usage and without its settings for shell commands."""
+
+    def create_config(self) -> None:
+        self.config = Config(lazy=True)  # ~/.invoke.yaml and its kind belong to the user's other projects.
+
+    def update_config(self, merge: bool = True) -> None:
+        """Invoke would read INVOKE_RUNTIME_CONFIG here."""
 
     def parse_core(self, argv: list[str] | None) -> None:
         try:
             super().parse_core(argv)
-        except ParseError as error:
-            raise _usage(InputError(str(error))) from None
+        except (ParseError, ValueError) as error:
+            raise _usage(str(error)) from None
         sys.dont_write_bytecode = False
 
     def parse_tasks(self) -> None:
+        self._check_values()
         try:
             super().parse_tasks()
         except ParseError as error:
-            raise _usage(self._explain(error)) from None
+            raise self._explain(error) from None
+        except ValueError as error:
+            raise _usage(str(error)) from None
         for flag, argument in self.args.items():
             if argument.got_value and argument.name not in _OWN_FLAGS:
-                raise _usage(InputError(f"there is no flag --{flag}", mend="--help lists the flags"))
+                raise _usage(f"there is no flag --{flag}")
+        if self.core.remainder and not self.args.complete.value:
+            raise _usage(f'no command takes "-- {self.core.remainder}"')
+        if isinstance(self.args.list.value, str):
+            raise _usage("--list takes no value")
+        if isinstance(topic := self.args.help.value, str) and topic not in self.collection.tasks:
+            raise self._no_command(topic)
 
     def print_help(self) -> None:
         print(f"Usage: {self.binary} COMMAND [--flag VALUE]...\n\nCommands:\n")
@@ -52,19 +70,40 @@ class _Program(Program):
         print(f"{self.binary} COMMAND --help lists a command's flags.")
         print("Also: --version, and --print-completion-script bash|zsh|fish.")
 
-    def _explain(self, error: ParseError) -> InputError:
+    def _check_values(self) -> None:
+        """Invoke drops a repeatable flag that has no value, so `build --target` would build every target."""
+        commands = {context.name: context for context in self.collection.to_contexts()}
+        words = deque(self.core.unparsed)
+        context, seen = ParserContext(), set[str]()
+        while words:
+            word = words.popleft()
+            flag, equals, _ = word.partition("=")
+            if word in commands:
+                context, seen = commands[word], set()
+            elif flag in context.flags and context.flags[flag].takes_value:
+                if not equals and (not words or words.popleft().partition("=")[0] in context.flags):
+                    raise _usage(f"{flag} needs a value")
+                if flag in seen and context.flags[flag].kind is not list:
+                    raise _usage(f"{flag} is given twice", mend="give it once, or run the command twice")
+                seen.add(flag)
+            elif flag in context.flags and equals:
+                raise _usage(f"{flag} takes no value", mend=f"write {flag} alone, or leave it out")
+
+    def _explain(self, error: ParseError) -> Exit:
         if not str(error).startswith("No idea what "):
-            return InputError(str(error), mend="--help lists the flags")
+            return _usage(str(error))
         word = str(error).removeprefix("No idea what ").removesuffix(" is!")[1:-1]
-        task = getattr(error.context, "name", None)
-        if task is None:
-            return InputError(f'there is no command "{word}"', mend=suggest(word, self.collection.tasks))
-        flags = [f"--{argument.name}" for argument in self.collection[task].get_arguments()]
-        return InputError(f'{task} does not take "{word}"', mend=suggest(word.split("=")[0], flags))
+        context = error.context
+        if context is None or context.name is None:
+            return self._no_command(word)
+        return _usage(f'{context.name} does not take "{word}"', suggest(word.split("=")[0], context.flags))
+
+    def _no_command(self, word: str) -> Exit:
+        return _usage(f'there is no command "{word}"', mend=suggest(word, self.collection.tasks))
 
 
-def _usage(error: InputError) -> Exit:
-    return Exit(f"error: {error}", code=error.exit_code)
+def _usage(message: str, mend: str = "--help lists the flags") -> Exit:
+    return Exit(f"error: {InputError(message, mend=mend)}", code=InputError.exit_code)
 
 
 def main(tasks: Collection | None = None, binary: str = "opkiln") -> None:
