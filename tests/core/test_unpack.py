@@ -70,3 +70,28 @@ def test_a_truncated_archive_is_named(tmp_path, keep):
     path.write_bytes(path.read_bytes()[:keep])
     with pytest.raises(BuildError, match="cannot unpack sources"):
         unpack(path, tmp_path / "to", label="sources")
+
+
+def zip_with(offset, value):
+    """A zip with one byte of its directory changed."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("a", "x")
+    data = bytearray(buffer.getvalue())
+    data[data.index(b"PK\1\2") + offset] = value
+    return data
+
+
+UNREADABLE = {
+    "zstd": b"\x28\xb5\x2f\xfd" + b"x" * 99,
+    "deb": b"!<arch>\ncut",
+    "deflate64": zip_with(10, 9),
+    "password": zip_with(8, 1),
+}
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+def test_each_readers_own_error_names_the_archive(tmp_path, kind):
+    (tmp_path / "a").write_bytes(UNREADABLE[kind])
+    with pytest.raises(BuildError, match="cannot unpack sources"):
+        unpack(tmp_path / "a", tmp_path / "to", label="sources")

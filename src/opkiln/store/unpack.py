@@ -16,12 +16,20 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal, cast
 
+import zstandard
+
 from opkiln.errors import BuildError
 
 Placer = Callable[[str], Sequence[str]]
 """From a member's name to the paths, relative to the destination, that it is written to."""
 
 MAX_LINK_HOPS = 40
+
+# gzip, bz2 and python-debian raise OSError. zipfile raises RuntimeError for a password or an unknown method.
+_UNREADABLE = (
+    *(ValueError, EOFError, OSError, RuntimeError),
+    *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,9 @@ def unpack(archive: Path, to: Path, place: Placer = lambda name: [name], *, labe
                 else:
                     _write(path, first.open("rb") if first else member.open(), member.executable)
                     first = path
-    except (ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as error:
+    except _UNREADABLE as error:
+        if isinstance(error, OSError) and error.errno:
+            raise  # The disk's fault, not the archive's.
         raise BuildError(
             f"cannot unpack {label or archive.name}: {error}", mend="pin a whole tar, zip or .deb file"
         ) from None
@@ -152,8 +162,6 @@ def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
     file.seek(0)
     with ExitStack() as stack:
         if magic == b"\x28\xb5\x2f\xfd":
-            import zstandard
-
             file = stack.enter_context(zstandard.ZstdDecompressor().stream_reader(file))
             archive = stack.enter_context(tarfile.open(fileobj=file, mode="r|"))
         else:
