@@ -1,7 +1,10 @@
 import gzip
 import hashlib
 import socket
+import ssl
+import subprocess
 import threading
+import time
 
 import pytest
 from support import serving
@@ -96,6 +99,89 @@ def test_a_wheel_is_found_through_a_simple_index(new_store):
     with serving({"/simple/x/": page, "/f/x-1%2Bcpu.whl": BODY}) as server:
         store = new_store(mirrors={"pypi": (f"{server.url}/simple",)})
         assert fetched(store, Download("pypi", "x/x-1+cpu.whl", sha256(BODY))) == BODY
+
+
+def behind_login(answer):
+    def route(request):
+        allowed = request.headers["Authorization"] == "Basic bWU6aHVudGVyMg=="  # me:hunter2
+        return request.reply(answer) if allowed else request.send_error(401)
+
+    return route
+
+
+def test_links_are_relative_to_where_an_index_redirects(new_store):
+    def moved(request):
+        request.send_response(302)
+        request.send_header("Location", "/new/home/x/")
+        request.end_headers()
+
+    routes = {"/simple/x/": moved, "/new/home/x/": b'<a href="x&#45;1.whl">', "/new/home/x/x-1.whl": BODY}
+    with serving(routes) as server:
+        store = new_store(mirrors={"pypi": (f"{server.url}/simple",)})
+        assert fetched(store, Download("pypi", "x/x-1.whl", sha256(BODY))) == BODY
+
+
+def test_an_indexs_login_goes_to_its_own_files_and_to_no_other_server(new_store):
+    routes = {"/x-1.whl": behind_login(BODY)}
+    with serving(routes) as index, serving(routes) as other:
+        store = new_store(mirrors={"pypi": (index.url.replace("//", "//me:hunter2@"),)})
+        routes["/x/"] = behind_login(f'<a href="{other.url}/x-1.whl">'.encode())
+        with pytest.raises(MachineError, match="HTTP 401"):
+            fetched(store, Download("pypi", "x/x-1.whl", sha256(BODY)))
+        routes["/x/"] = behind_login(f'<a href="{index.url}/x-1.whl">'.encode())
+        assert fetched(store, Download("pypi", "x/x-1.whl", sha256(BODY))) == BODY
+
+
+def test_a_login_comes_from_netrc(new_store, monkeypatch, tmp_path):
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with serving({"/a": behind_login(BODY)}) as server:
+        with pytest.raises(MachineError, match=r"mend: .*\.netrc"):
+            fetched(new_store(), pinned(f"{server.url}/a"))
+        (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password hunter2\n")
+        assert fetched(new_store(), pinned(f"{server.url}/a")) == BODY
+
+
+def test_a_busy_server_gets_the_pause_that_it_asks_for(new_store):
+    times = []
+
+    def busy_once(request):
+        times.append(time.monotonic())
+        if times[1:]:
+            return request.reply(BODY)
+        request.send_response(429)
+        request.send_header("Retry-After", "1")
+        return request.end_headers()
+
+    with serving({"/a": busy_once}) as server:
+        assert fetched(new_store(), pinned(f"{server.url}/a")) == BODY
+    assert times[1] - times[0] >= 1
+
+
+def test_an_unknown_authority_is_explained_and_can_be_trusted(new_store, monkeypatch, tmp_path):
+    certify = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out ca.pem -subj /CN=localhost"
+    subprocess.run(certify.split(), cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
+    monkeypatch.setenv("no_proxy", "localhost")
+    with serving({"/a": BODY}) as server:
+        server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), "")
+        download = pinned(f"https://localhost:{server.server_port}/a")
+        with pytest.raises(MachineError, match=r"mend: .*SSL_CERT_FILE"):
+            fetched(new_store(), download)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert fetched(new_store(), download) == BODY
+
+
+@pytest.mark.parametrize("bypassed", ["fd00::/8,127.0.0.0/8", "[::1],127.0.0.1"])
+@pytest.mark.parametrize("proxy", ["socks://127.0.0.1:1", "http://127.0.0.1:port"])
+def test_an_unusable_proxy_matters_only_where_it_applies(new_store, monkeypatch, proxy, bypassed):
+    monkeypatch.setenv("http_proxy", proxy)
+    monkeypatch.setenv("no_proxy", "example.org")
+    with serving({"/a": BODY}) as server:
+        with pytest.raises(MachineError, match="names a proxy that opkiln cannot use"):
+            fetched(new_store(), pinned(f"{server.url}/a"))
+        monkeypatch.setenv("no_proxy", bypassed)
+        assert fetched(new_store(), pinned(f"{server.url}/a")) == BODY
 
 
 def test_a_proxy_is_honoured(new_store, monkeypatch):

@@ -1,47 +1,44 @@
 """Download one file: try each address, retry what may pass, and accept only the pinned bytes."""
 
-import os
 import re
-import ssl
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 
-from opkiln import __version__
 from opkiln.digests import file_digest
 from opkiln.errors import BuildError, MachineError
 from opkiln.settings import Settings
-from opkiln.store import git
+from opkiln.store import git, web
 from opkiln.store.sources import Download, addresses, without_secrets
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 60
 
 
+@dataclass
 class _Missed(Exception):
     """One address did not give the file."""
 
-    def __init__(self, cause: str, *, retry: bool = False, wrong_bytes: bool = False) -> None:
-        super().__init__(cause)
-        self.retry = retry
-        self.wrong_bytes = wrong_bytes
+    cause: str
+    retry: bool = False
+    pause: float = 0
+    """How long the server asked to be left alone."""
+    wrong_bytes: bool = False
+    mend: str | None = None
 
 
 class Fetcher:
-    """Shared by the download threads. Proxies and CA files come from the usual variables."""
+    """Shared by the download threads."""
 
     def __init__(self, settings: Settings, advance: Callable[[int], None]) -> None:
         self._settings = settings
         self._advance = advance
         self._stopped = threading.Event()
-        self._client = httpx.Client(
-            verify=_trust(),
-            follow_redirects=True,
-            timeout=httpx.Timeout(180, connect=20),
-            headers={"User-Agent": f"opkiln/{__version__}"},
-        )
+        self._client = web.client()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -55,13 +52,13 @@ class Fetcher:
             return _exported(download, to)
         misses: dict[str, _Missed] = {}
 
-        def read(url: str) -> str:
+        def read(url: str) -> tuple[str, str]:
             try:
-                self._with_retries(url, to, None)
+                found_at = self._with_retries(url, to, None)
             except _Missed as miss:
                 misses[url] = miss
-                return ""
-            return to.read_text(errors="replace")
+                return url, ""
+            return found_at, to.read_text(errors="replace")
 
         for url in addresses(download, self._settings, read):
             try:
@@ -70,7 +67,7 @@ class Fetcher:
             except _Missed as miss:
                 misses[url] = miss
         to.unlink(missing_ok=True)
-        log = [f"{without_secrets(url)}: {miss}" for url, miss in misses.items()]
+        log = [f"{without_secrets(url)}: {miss.cause}" for url, miss in misses.items()]
         setting = f"OPKILN_{download.ecosystem.upper()}_MIRRORS"
         if any(miss.wrong_bytes for miss in misses.values()):
             raise BuildError(
@@ -81,19 +78,21 @@ class Fetcher:
         raise MachineError(
             f"cannot download {download.name}",
             log=log or ["no mirror lists it"],
-            mend=f"check the network and HTTPS_PROXY, set {setting}, or use a bundle from `opkiln vendor`",
+            mend=next((miss.mend for miss in misses.values() if miss.mend), None)
+            or f"check the network and HTTPS_PROXY, set {setting}, or use a bundle from `opkiln vendor`",
         )
 
-    def _with_retries(self, url: str, to: Path, download: Download | None) -> None:
-        for attempt in range(ATTEMPTS):
+    def _with_retries(self, url: str, to: Path, download: Download | None) -> str:
+        for attempt in range(ATTEMPTS - 1):
             try:
                 return self._get(url, to, download)
             except _Missed as miss:
-                if not miss.retry or attempt == ATTEMPTS - 1 or self._stopped.wait(FIRST_PAUSE * 2**attempt):
+                if not miss.retry or self._stopped.wait(max(FIRST_PAUSE * 2**attempt, miss.pause)):
                     raise
-        return None
+        return self._get(url, to, download)
 
-    def _get(self, url: str, to: Path, download: Download | None) -> None:
+    def _get(self, url: str, to: Path, download: Download | None) -> str:
+        """Returns the address that answered, after any redirects."""
         if self._stopped.is_set():
             raise _Missed("stopped")
         # A file is taken as sent: servers label .tar.gz files as gzip-encoded, and decoding changes the hash.
@@ -102,8 +101,7 @@ class Fetcher:
         try:
             with self._client.stream("GET", url, headers=headers) as response, to.open("wb") as file:
                 if response.status_code != 200:
-                    passing = response.status_code >= 500 or response.status_code in (408, 429)
-                    raise _Missed(f"HTTP {response.status_code}", retry=passing)
+                    raise _refusal(response)
                 for chunk in response.iter_raw() if download else response.iter_bytes():
                     written += file.write(chunk)
                     self._advance(len(chunk) if download else 0)
@@ -111,12 +109,26 @@ class Fetcher:
                         raise _Missed("stopped")
                     if download and download.size and written > 2 * download.size + 2**20:
                         raise _Missed(f"far more than the pinned {download.size} bytes", wrong_bytes=True)
+                return str(response.url)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             self._advance(-written if download else 0)
+            if web.is_untrusted(error):
+                mend = "if you trust that server or proxy, point SSL_CERT_FILE at its authority's certificate"
+                raise _Missed(str(error), mend=mend) from None
             passing = isinstance(
                 error, httpx.NetworkError | httpx.TimeoutException | httpx.RemoteProtocolError
             )
             raise _Missed(str(error) or type(error).__name__, retry=passing) from None
+
+
+def _refusal(response: httpx.Response) -> _Missed:
+    status, asked = response.status_code, response.headers.get("Retry-After", "")
+    return _Missed(
+        f"HTTP {status}",
+        retry=status >= 500 or status in (408, 429),
+        pause=min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else 0,
+        mend="put the server's login in ~/.netrc, or in the mirror's address" if status == 401 else None,
+    )
 
 
 def _exported(download: Download, to: Path) -> str:
@@ -126,7 +138,7 @@ def _exported(download: Download, to: Path) -> str:
     except _Missed as miss:
         raise BuildError(
             f"the files of {download.name} do not have their pinned hash",
-            log=[str(miss)],
+            log=[miss.cause],
             mend="restore the lock from version control, or remove it and run `opkiln lock`",
         ) from None
 
@@ -143,19 +155,3 @@ def _verified(path: Path, download: Download) -> str:
     if download.sha1 and (sha1 := file_digest(path, "sha1")) != download.sha1:
         raise _Missed(f"expected sha1 {download.sha1}, got {sha1}", wrong_bytes=True)
     return sha256
-
-
-def _trust() -> ssl.SSLContext:
-    """The system's certificates, httpx's own, and any bundle that pip or curl is told to use."""
-    context = httpx.create_ssl_context(trust_env=False)
-    context.load_default_certs()
-    for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"):
-        if bundle := os.environ.get(variable):
-            try:
-                context.load_verify_locations(bundle)
-            except OSError as error:
-                raise MachineError(
-                    f"{variable} names {bundle}, which holds no certificates: {error.strerror}",
-                    mend="point it at a PEM file, or unset it",
-                ) from None
-    return context

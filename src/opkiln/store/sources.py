@@ -10,12 +10,20 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from opkiln.errors import MachineError
 from opkiln.settings import Settings
+
+_M = TypeVar("_M")
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -40,8 +48,10 @@ class Download:
         return path.rsplit("/", 1)[-1]
 
 
-def addresses(download: Download, settings: Settings, read: Callable[[str], str]) -> Iterator[str]:
-    """Each address to try, in order. `read` gives a page's text, or "" when it cannot be had."""
+def addresses(
+    download: Download, settings: Settings, read: Callable[[str], tuple[str, str]]
+) -> Iterator[str]:
+    """Each address to try, in order. `read` gives a page's address after redirects, and its text or ""."""
     if download.ecosystem == "archive":
         parts = urlsplit(download.path)
         for base in settings.mirrors.get("archive", ()):
@@ -50,10 +60,10 @@ def addresses(download: Download, settings: Settings, read: Callable[[str], str]
     elif download.ecosystem == "pypi":
         project = download.path.split("/")[0]
         for index in bases("pypi", settings):
-            page = f"{index}/{project}/"
-            for link in re.findall(r"""href=["']([^"'#]+)""", read(page)):
+            page, text = read(f"{index}/{project}/")
+            for link in map(html.unescape, re.findall(r"""href=["']([^"']+)""", text)):
                 if unquote(urlsplit(link).path).rsplit("/", 1)[-1] == download.name:
-                    yield urljoin(page, html.unescape(link))
+                    yield _with_login(urljoin(page, link).partition("#")[0], index)
     else:
         for base in bases(download.ecosystem, settings):
             yield f"{base}/{quote(download.path, safe='/+~')}"
@@ -73,6 +83,14 @@ def bases(ecosystem: str, settings: Settings) -> tuple[str, ...]:
     return settings.mirrors.get(ecosystem) or found[ecosystem]()
 
 
+def first_to_answer(mirrors: Sequence[_M], ask: Callable[[_M], _T]) -> _T:
+    """`ask` raises MachineError for a mirror that is down. The last mirror's error is the one that shows."""
+    for mirror in mirrors[:-1]:
+        with suppress(MachineError):
+            return ask(mirror)
+    return ask(mirrors[-1])
+
+
 def debian_snapshot(time: str) -> str:
     """Debian's permanent archive as it was at `time`. Pool files expire; these do not."""
     from debsbom.snapshot.client import SnapshotDataLake
@@ -80,11 +98,20 @@ def debian_snapshot(time: str) -> str:
     return f"{SnapshotDataLake().url}/archive/debian/{time}"
 
 
-def run_uv(*arguments: str, text: str = "") -> subprocess.CompletedProcess[str]:
+def run_uv(
+    *arguments: str, text: str = "", env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     from uv import find_uv_bin
 
     argv = [find_uv_bin(), *arguments, "--quiet", "--system-certs"]
-    return subprocess.run(argv, input=text, capture_output=True, text=True, check=False)
+    return subprocess.run(argv, input=text, env=env, capture_output=True, text=True, check=False)
+
+
+def _with_login(url: str, index: str) -> str:
+    """An index's login also opens the files that it links to on the same server."""
+    link, home = urlsplit(url), urlsplit(index)
+    same = (link.scheme, link.netloc) == (home.scheme, home.netloc.rpartition("@")[2])
+    return link._replace(netloc=home.netloc).geturl() if same else url
 
 
 @functools.cache
@@ -109,8 +136,15 @@ def _conda_base() -> tuple[str, ...]:
 def _pypi_index() -> tuple[str, ...]:
     if index := os.environ.get("PIP_INDEX_URL"):
         return (index.rstrip("/"),)
-    answer = run_uv("pip", "compile", "-", "--emit-index-url", "--no-header", "--offline")
-    indexes = re.findall(r"^--(?:extra-)?index-url (\S+?)/?$", answer.stdout, flags=re.MULTILINE)
+    with tempfile.TemporaryDirectory() as folder:
+        # Without a file of its own, uv would overwrite the `output-file` of the user's configuration.
+        output = Path(folder, "requirements.txt")
+        answer = run_uv(
+            *("pip", "compile", "-", "--emit-index-url", "--no-header", "--offline"),
+            *(f"--python={sys.executable}", f"--output-file={output}"),
+        )
+        text = output.read_text() if output.exists() else ""
+    indexes = re.findall(r"^--(?:extra-)?index-url (\S+?)/?$", text, flags=re.MULTILINE)
     if not indexes:
         raise MachineError(
             "uv did not name a Python package index",

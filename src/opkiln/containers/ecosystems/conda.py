@@ -12,13 +12,16 @@ from opkiln.catalogue.container import Conda
 from opkiln.containers.locks import Package
 from opkiln.errors import InputError, MachineError
 from opkiln.store.cache import Store, remove
-from opkiln.store.sources import bases
+from opkiln.store.sources import bases, first_to_answer, without_secrets
 from opkiln.store.unpack import matcher
 
 
 def resolve(entry: Conda, section: str, store: Store) -> list[Package]:
-    channel = f"{bases('conda', store.settings)[0]}/conda-forge"
-    answer = _rattler("solve", channel=channel, specs=entry.packages, cache=str(store.shared("repodata")))
+    request = {"specs": entry.packages, "cache": str(store.shared("repodata"))}
+    answer = first_to_answer(
+        bases("conda", store.settings),
+        lambda base: _rattler("solve", channel=f"{base}/conda-forge", **request),
+    )
     if "unsolvable" in answer:
         log = answer["unsolvable"].splitlines()[:20]
         raise InputError(
@@ -55,7 +58,7 @@ def _rattler(action: str, **request: object) -> Any:
     if child.returncode:
         raise MachineError(
             f"rattler could not {action} the conda packages",
-            log=child.stderr.splitlines()[-8:],
+            log=[without_secrets(line) for line in child.stderr.splitlines()[-8:]],
             mend="check the network or set OPKILN_CONDA_MIRRORS"
             if action == "solve"
             else "check the free space under OPKILN_CACHE",

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,7 +15,7 @@ from opkiln.containers.locks import Package
 from opkiln.digests import data_digest
 from opkiln.errors import InputError, MachineError
 from opkiln.store.cache import Store
-from opkiln.store.sources import bases, debian_snapshot
+from opkiln.store.sources import bases, debian_snapshot, first_to_answer
 from opkiln.store.unpack import matcher, unpack
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -31,21 +32,8 @@ def resolve(entry: Debian, section: str, store: Store) -> list[Package]:
             "locking Debian packages needs apt-get and Debian's archive keys (building does not)",
             mend="install the debian-archive-keyring package, or run `opkiln lock` on Debian or Ubuntu",
         )
-    base = (*bases("debian", store.settings), debian_snapshot(now()))[0]
-    with store.exclusive(f"apt-{entry.suite}-{entry.arch}-{data_digest(base)[:8]}") as state:
-        (state / "lists/partial").mkdir(parents=True, exist_ok=True)
-        (state / "empty").mkdir(exist_ok=True)
-        (state / "status").touch()
-        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {base} {entry.suite} main\n")
-        updated = _apt(state, entry, "update", "--error-on=any")
-        if updated.returncode:
-            raise MachineError(
-                f"cannot read the index of Debian {entry.suite}",
-                log=updated.stderr.splitlines(),
-                mend="check the suite's name and the network, or set OPKILN_DEBIAN_MIRRORS",
-            )
-        verb = ["install", "--yes", "--no-install-recommends"] if entry.depends else ["download"]
-        answer = _apt(state, entry, *verb, "--print-uris", *entry.packages)
+    mirrors = bases("debian", store.settings) or (debian_snapshot(now()),)
+    answer = first_to_answer(mirrors, partial(_ask, entry, store))
     if answer.returncode:
         log = (answer.stdout + answer.stderr).splitlines()[-20:]
         raise InputError("apt cannot resolve these packages", log=log, mend="check their names and the suite")
@@ -72,6 +60,23 @@ def install(entry: Debian, files: Sequence[tuple[Package, Path]], tree: Path, st
         unpack(file, tree / entry.into, lambda name: [] if _MANUALS(name) else [name], label=package.name)
 
 
+def _ask(entry: Debian, store: Store, base: str) -> subprocess.CompletedProcess[str]:
+    with store.exclusive(f"apt-{entry.suite}-{entry.arch}-{data_digest(base)[:8]}") as state:
+        (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+        (state / "empty").mkdir(exist_ok=True)
+        (state / "status").touch()
+        (state / "sources.list").write_text(f"deb [signed-by={KEYRING}] {base} {entry.suite} main\n")
+        updated = _apt(state, entry, "update", "--error-on=any")
+        if updated.returncode:
+            raise MachineError(
+                f"cannot read the index of Debian {entry.suite}",
+                log=updated.stderr.splitlines(),
+                mend="check the suite's name and the network, or set OPKILN_DEBIAN_MIRRORS",
+            )
+        verb = ["install", "--yes", "--no-install-recommends"] if entry.depends else ["download"]
+        return _apt(state, entry, *verb, "--print-uris", *entry.packages)
+
+
 def _apt(state: Path, entry: Debian, *arguments: str) -> subprocess.CompletedProcess[str]:
     options = {
         "Dir::State": state,
@@ -83,6 +88,8 @@ def _apt(state: Path, entry: Debian, *arguments: str) -> subprocess.CompletedPro
         "Dir::Etc::PreferencesParts": state / "empty",
         "APT::Architecture": entry.arch,
         "APT::Architectures": entry.arch,
+        "APT::Default-Release": "",
+        "APT::Install-Suggests": "false",
         "APT::Sandbox::User": "root",
         "Acquire::ForceHash": "SHA256",
         "Acquire::Languages": "none",

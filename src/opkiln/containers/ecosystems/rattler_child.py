@@ -69,8 +69,10 @@ if __name__ == "__main__":
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     request = json.load(sys.stdin)
-    print(
-        json.dumps(asyncio.run(solve(**request) if sys.argv[1] == "solve" else install(**request))),
-        flush=True,
-    )
+    try:
+        answer = asyncio.run(solve(**request) if sys.argv[1] == "solve" else install(**request))
+    except Exception as error:  # rattler's failures have no common class.
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    print(json.dumps(answer), flush=True)
     os._exit(0)
