@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -62,19 +63,41 @@ mount -t tmpfs tmpfs /run
 containerd --config containerd.toml &
 until [ -S containerd.sock ]; do sleep 0.1; done
 dockerd --config-file daemon.json &
-wait
+wait $!
+"""
+
+
+ROOTLESS_UID = 1234
+AS_ROOTLESS_USER = ["setpriv", f"--reuid={ROOTLESS_UID}", f"--regid={ROOTLESS_UID}", "--clear-groups"]
+STARTED_BY_OUTER_RUN = "OPKILN_TEST_DOCKERD"
+"""Set by a test that runs other tests on its own daemon."""
+
+# What RootlessKit does with newuidmap and /etc/subuid: the user becomes root, with spare numbers after it.
+_MAP_USERS = f"""
+(until [ "$(readlink /proc/$$/ns/user)" != "$(readlink /proc/self/ns/user)" ]; do sleep 0.1; done
+for map in gid_map uid_map; do
+  printf '0 {ROOTLESS_UID} 1\\n1 100000 65536\\n' | dd status=none of=/proc/$$/$map
+done) &
+exec {" ".join(AS_ROOTLESS_USER)} unshare --user sh -c \\
+  'until grep -q . /proc/self/uid_map; do sleep 0.1; done; exec "$@"' - "$@"
 """
 
 
 @contextmanager
-def docker_daemon(shop):
+def docker_daemon(shop, rootless=False):
     """Yields its DOCKER_HOST. It has processes, mounts, a network and a /run of its own, gone with it."""
+    if host := os.environ.get(STARTED_BY_OUTER_RUN):
+        yield host
+        return
     if os.geteuid():
         pytest.skip("starting a Docker daemon needs root")
     programs = shop.tree("dockerd").path
     with ExitStack() as held:
         home = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="opkiln-dockerd-")))
         held.callback(_remove_cgroups, home.name)
+        if rootless:  # The cache may be closed to other users.
+            programs = shutil.copytree(programs, home / "programs", symlinks=True)
+            os.chown(home, ROOTLESS_UID, ROOTLESS_UID)
         (home / "containerd.toml").write_text(
             f'version = 2\nroot = "{home}/containerd"\nstate = "/run/containerd"\n'
             'disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n'
@@ -87,6 +110,7 @@ def docker_daemon(shop):
             "deprecated-key-path": f"{home}/key.json",
             "cgroup-parent": home.name,  # A relative one keeps containers within the tests' own limits.
             "bridge": "none",
+            "rootless": rootless,
         } | dict.fromkeys(["iptables", "ip6tables", "ip-forward", "ip-masq", "userland-proxy"], False)
         (home / "daemon.json").write_text(json.dumps(settings))
         env = {
@@ -94,6 +118,9 @@ def docker_daemon(shop):
             "LD_LIBRARY_PATH": f"{programs}/usr/lib/x86_64-linux-gnu:{programs}/lib/x86_64-linux-gnu",
         }
         private = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
+        if rootless:
+            private = ["sh", "-c", _MAP_USERS, "-", *DIES_WITH_THE_TESTS, *private]
+            env |= dict.fromkeys(["HOME", "XDG_RUNTIME_DIR"], str(home))
         log = home / "dockerd.log"
         held.callback(eventually, lambda: not processes_with(str(home)), "Docker's processes to end")
         argv = [*private, "sh", "-ec", _DOCKERD, home]

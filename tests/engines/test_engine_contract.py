@@ -50,6 +50,12 @@ def test_a_job_sees_the_same_machine_everywhere(bench, monkeypatch):
     assert dict(line.split("=", 1) for line in seen) == ENVIRONMENT | {"MINE": "a b='c'", "PWD": "/tmp"}
 
 
+def test_a_bash_function_reaches_the_job_through_its_environment(bench):
+    assert bash(bench, "greet you", env={"BASH_FUNC_greet%%": "() { echo hello $1; }"}).lines == (
+        "hello you",
+    )
+
+
 def test_arguments_and_output_pass_unchanged(bench):
     words = ["a b", "$HOME", "`id`", "*", "", "é'\"", "-n", "x" * 100_000]
     assert list(bench.run(Job("shell", ["printf", r"%s\n", *words])).lines) == words
@@ -117,9 +123,10 @@ def test_a_timeout_ends_the_job_and_its_children(bench):
     eventually(lambda: not processes_with(sleep[6:]), "the job to end", 10)
 
 
-def test_background_processes_end_with_the_job(bench):
+@pytest.mark.parametrize("output", [">/dev/null 2>&1", ""])
+def test_background_processes_end_with_the_job(bench, output):
     sleep, start = unique_sleep(), time.monotonic()
-    assert bash(bench, f"{sleep} >/dev/null 2>&1 & echo done").lines == ("done",)
+    assert bash(bench, f"{sleep} {output} & echo done", timeout=60).lines == ("done",)
     assert time.monotonic() - start < 60
     eventually(lambda: not processes_with(sleep[6:]), "the job to end", 10)
 

@@ -82,8 +82,8 @@ def test_image_refuses_a_folder_and_leaves_nothing_after_a_failure(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def blocked(*arguments, docker_host):
-    argv = [*WITHOUT_USER_NAMESPACES, sys.executable, "-m", "opkiln", "shell", "--container", "shell"]
+def blocked(*arguments, docker_host, by=WITHOUT_USER_NAMESPACES):
+    argv = [*by, sys.executable, "-m", "opkiln", "shell", "--container", "shell"]
     env = os.environ | {"DOCKER_HOST": docker_host, "OPKILN_ENGINE": ""}
     return subprocess.run(
         [*argv, *arguments], cwd=TESTS.root, env=env, input="", capture_output=True, text=True
@@ -142,3 +142,19 @@ def test_a_container_that_was_never_started_is_removed_later(on_docker, dockerd,
     time.sleep(0.01)
     on_docker.make_engine("docker").probe()
     assert client.containers.list(all=True) == []
+
+
+def test_the_proxies_of_dockers_own_settings_stay_out_of_a_job(on_docker, tmp_path, monkeypatch):
+    proxies = {"default": {"httpProxy": "http://me:hunter2@127.0.0.1:1"}}
+    (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    seen = on_docker.run(Job("shell", ["env"])).lines
+    assert "TZ=UTC" in seen and not [line for line in seen if "hunter2" in line]
+
+
+def test_auto_uses_docker_where_the_cache_may_hold_no_programs(dockerd, shop):
+    programs = shop.tree("bubblewrap").path
+    noexec = ["unshare", "--mount", "sh", "-ec", 'mount --bind -o noexec "$0" "$0"; exec "$@"', programs]
+    done = blocked("--run", "ls /.dockerenv", docker_host=dockerd, by=noexec)
+    assert (done.returncode, done.stdout) == (0, "/.dockerenv\n"), done.stderr
+    assert "using docker: this machine cannot start bubblewrap" in done.stderr

@@ -38,6 +38,7 @@ class Job:
 
     container: str
     argv: Sequence[str]
+    """bubblewrap takes 9,000 words at most, its own included. Put a long list in a file."""
     mounts: Sequence[Mount] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str = "/tmp"
@@ -77,6 +78,10 @@ class Engine(Protocol):
 
     def run(self, root: Tree, job: Job, on_line: Callable[[str], None]) -> Outcome:
         """Run `job`, whose `env` is complete, and leave no process behind, however opkiln ends."""
+
+
+def text_of(line: bytes) -> str:
+    return line.decode(errors="replace").rstrip("\r\n")
 
 
 def user_database(folder: Path, uid: int, gid: int) -> list[Mount]:

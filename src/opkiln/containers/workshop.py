@@ -114,6 +114,9 @@ class Workshop:
             job = replace(
                 job, mounts=[*job.mounts, bytecode], env={"PYTHONPYCACHEPREFIX": "/bytecode", **job.env}
             )
+        # Engines start a job through dash, which drops variables with other names, such as bash's functions.
+        if odd := [f"{name}={value}" for name, value in job.env.items() if not name.isidentifier()]:
+            job = replace(job, argv=["env", *odd, *job.argv])
         return job, partial(engine.run, root)
 
     def _on_host(self, job: Job) -> tuple[Job, Start]:

@@ -33,7 +33,14 @@ class Bubblewrap:
                 mend="start Docker and use --engine docker",
             )
         argv = [self._program(), *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
-        tried = subprocess.run(argv, capture_output=True, text=True, check=False)
+        try:
+            tried = subprocess.run(argv, env={}, capture_output=True, text=True, check=False)
+        except OSError as error:
+            raise Unavailable(
+                "this machine cannot start bubblewrap",
+                log=[f"{argv[0]}: {error.strerror}"],
+                mend="it needs glibc, and an OPKILN_CACHE that is not mounted noexec; or use --engine docker",
+            ) from None
         if tried.returncode:
             raise Unavailable(
                 "this machine blocks the user namespaces that bubblewrap needs",

@@ -7,7 +7,6 @@ process exits, and the daemon removes the container. The job itself is a second 
 
 import os
 import re
-import socket
 import sys
 import threading
 import time
@@ -20,10 +19,10 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig
 from docker.types import Mount as DockerMount
-from docker.utils.socket import STDERR, frames_iter
+from docker.utils.socket import frames_iter
 from requests import RequestException
 
-from opkiln.containers.engines.terminal import forwarding_input
+from opkiln.containers.engines import streams
 from opkiln.containers.image import LABEL, image_name, write_image
 from opkiln.containers.jobs import Job, Outcome, Unavailable, user_database
 from opkiln.containers.tree import HOSTNAME, Tree
@@ -138,9 +137,10 @@ class Docker:
                 stdin_open=True,
                 host_config=limits,
                 platform="linux/amd64",
+                use_config_proxy=False,  # The SDK would hand the user's proxies and passwords to the job.
             )["Id"]
             held.callback(self._remove, container)
-            held.enter_context(_closing(self._api.attach_socket(container, {"stdin": 1, "stream": 1})))
+            held.enter_context(streams.closing(self._api.attach_socket(container, {"stdin": 1, "stream": 1})))
             self._api.start(container)
             yield container
 
@@ -166,7 +166,9 @@ class Docker:
             self._remove(container)
 
         with ExitStack() as held:
-            stream = held.enter_context(_closing(self._api.exec_start(process, tty=terminal, socket=True)))
+            stream = held.enter_context(
+                streams.closing(self._api.exec_start(process, tty=terminal, socket=True))
+            )
             with suppress(BrokenPipeError):  # It could not start; its output says why.
                 stream.sendall(b"\n")
             if job.timeout:
@@ -176,14 +178,14 @@ class Docker:
             frames = frames_iter(stream, terminal)  # type: ignore[no-untyped-call]
             cpu_seconds = None
             if job.interactive:
-                held.enter_context(forwarding_input(stream, raw=terminal))
+                held.enter_context(streams.forwarding_input(stream, raw=terminal))
                 if terminal:
                     columns, lines = os.get_terminal_size()
                     with suppress(APIError):
                         self._api.exec_resize(process, height=lines, width=columns)
-                _show(frames)
+                streams.show(frames)
             else:
-                cpu_seconds = _collect(frames, on_line)
+                cpu_seconds = streams.collect(frames, on_line)
         if expired.is_set():
             return Outcome(status=137, timed_out=True)
         return Outcome(status=self._status(process), cpu_seconds=cpu_seconds)
@@ -195,42 +197,6 @@ class Docker:
             if state["ExitCode"] is not None:
                 return int(state["ExitCode"])
         return 137  # Its container was killed.
-
-
-@contextmanager
-def _closing(stream: Any) -> Iterator[socket.socket]:
-    """The socket under one of the SDK's streams. Closing the stream alone would leave it open."""
-    plain = getattr(stream, "_sock", stream)
-    try:
-        yield plain
-    finally:
-        with suppress(OSError):
-            plain.shutdown(socket.SHUT_RDWR)
-        stream._response.close()
-        plain.close()
-
-
-def _collect(frames: Iterator[tuple[int, bytes]], on_line: Callable[[str], None]) -> float | None:
-    """Hand over the job's lines, and return its CPU seconds."""
-    rest = times = b""
-    for channel, data in frames:
-        if channel == STDERR:
-            times += data
-            continue
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            on_line(line.decode(errors="replace").rstrip("\r"))
-    if rest:
-        on_line(rest.decode(errors="replace").rstrip("\r"))
-    spans = re.findall(rb"(\d+)m([\d.]+)s", times)
-    return sum(60 * int(minutes) + float(seconds) for minutes, seconds in spans) if spans else None
-
-
-def _show(frames: Iterator[tuple[int, bytes]]) -> None:
-    for channel, data in frames:
-        out = (sys.stderr if channel == STDERR else sys.stdout).buffer
-        out.write(data)
-        out.flush()
 
 
 def _explained(error: Exception) -> MachineError:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from opkiln.containers.jobs import Job, Outcome
+from opkiln.containers.jobs import Job, Outcome, text_of
 
 
 def run_process(
@@ -44,7 +44,7 @@ def run_process(
             if job.timeout:
                 timer.start()
             for line in child.stdout or ():
-                on_line(line.decode(errors="replace").rstrip("\r\n"))
+                on_line(text_of(line))
             timer.cancel()
             if expired.is_set():
                 return Outcome(status=137, timed_out=True)
