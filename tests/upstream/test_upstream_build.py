@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from support import serving
-from tiny_fork import AUTHORS_CACHE, RS, TinyFork, commit, git, sha256, tarball
+from tiny_fork import AUTHORS_CACHE, CONTAINER, RS, TinyFork, commit, git, sha256, tarball
 
 from opkiln.containers.workshop import Workshop
 from opkiln.drivers import upstream
@@ -70,6 +70,9 @@ def test_a_locked_branch_builds_with_no_network(project, fork):
     }
     assert any(note.startswith(f"{RS}/RScommon.h: RenderScript's cache") for note in manifest["notes"])
     assert any("Play Store" in warning for warning in manifest["warnings"])
+    assert (dist / "licenses/tensorflow/LICENSE").read_text() == "The stand-in's licence.\n"
+    assert (dist / "licenses/numbers.tar.gz/COPYING.MPL2").read_text() == "The licence of numbers.\n"
+    assert "these downloads hold no licence text: rules_tiny.tar.gz" in manifest["notes"]
     assert "library: cached" in project.run("build", "--offline").stderr
 
 
@@ -124,7 +127,35 @@ def test_a_download_with_no_declared_hash_is_refused(project, fork):
     git(fork.repository, "checkout", "master")
     workspace = (fork.repository / "WORKSPACE").read_text()
     commit(fork.repository, {"WORKSPACE": workspace.replace(sha256(fork.routes["/rules_tiny.tar.gz"]), "")})
-    assert "@rules_tiny: the source declares another hash or none" in project.run("lock", status=1).stderr
+    assert "@rules_tiny: the source declares no hash" in project.run("lock", status=1).stderr
+
+
+@pytest.mark.full
+def test_a_download_that_fails_a_computed_hash_is_refused(project, fork):
+    fork.add_to(project, "master")
+    git(fork.repository, "checkout", "master")
+    workspace = (fork.repository / "WORKSPACE").read_text()
+    declared = f'"{sha256(fork.routes["/rules_tiny.tar.gz"])}"'
+    commit(fork.repository, {"WORKSPACE": workspace.replace(declared, '"a" * 64')})
+    assert "@rules_tiny: the source declares another hash" in project.run("lock", status=1).stderr
+
+
+@pytest.mark.full
+def test_a_bundle_holds_the_commit_and_bazels_downloads(project, fork, shop, tmp_path):
+    fork.add_to(project, "matmul_only", artifacts="[library]")
+    project.run("lock")
+    project.run("vendor", "--to", "bundle")
+    fork.routes.clear()
+    shutil.rmtree(fork.repository)
+    trees = tmp_path / "cache/trees"
+    trees.mkdir(parents=True)
+    unpacked = shop.tree(CONTAINER).path.parent  # Unpacking it again would take minutes.
+    (trees / unpacked.name).symlink_to(unpacked)
+    project.run("build", "--offline", env={"OPKILN_CACHE": trees.parent, "OPKILN_BUNDLE": "bundle"})
+    dist, manifest = built(project)
+    assert b"offloads [MatMul]" in (dist / LIBRARY).read_bytes()
+    assert manifest["source"] == {"commit": fork.commits["matmul_only"]}
+    shutil.rmtree(project.root / "bundle")
 
 
 def test_only_lock_resolves_a_branch(project, fork):

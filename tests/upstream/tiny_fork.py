@@ -232,8 +232,9 @@ class TinyFork:
     def _serve_repositories(self):
         public = 'package(default_visibility = ["//visibility:public"])\n'
         library = 'cc_library(name = "numbers", hdrs = ["numbers.h"])'
+        numbers = {"numbers.h": "#define ANSWER 42\n", "COPYING.MPL2": "The licence of numbers.\n"}
         rules = [
-            self._serve("numbers", {"BUILD": public + library, "numbers.h": "#define ANSWER 42\n"}),
+            self._serve("numbers", {"BUILD": public + library, **numbers}),
             self._serve("demo_model", {"BUILD": 'exports_files(["model.txt"])', "model.txt": "weights"}),
             self._serve("unused", {"BUILD": ""}),
         ]

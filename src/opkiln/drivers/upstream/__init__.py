@@ -15,9 +15,9 @@ from opkiln.containers.workshop import Workshop
 from opkiln.drivers import Evidence, bazel
 from opkiln.drivers.capacity import Capacity
 from opkiln.drivers.exports import export_steps
-from opkiln.drivers.sources import archive_of, copy_licence, unpack_source
+from opkiln.drivers.sources import archive_of, unpack_source
 from opkiln.drivers.steps import Record, Results, Step, Work
-from opkiln.drivers.upstream import outputs, pins, tools
+from opkiln.drivers.upstream import licences, outputs, pins, tools
 from opkiln.drivers.upstream.downloads import fill_cache
 from opkiln.drivers.upstream.edits import Edits, edit_source
 from opkiln.drivers.upstream.plan import Command, Plan, plan_of
@@ -63,6 +63,9 @@ def steps(cell: Cell) -> list[Step]:
         *export_steps(cell),
         step("library", partial(_library, plan), publish="library" in cell.recipe.artifacts),
         *([demo] if plan.has_demo else []),
+        step(
+            "licences", partial(_licences, plan), publish=plan.has_demo or "library" in cell.recipe.artifacts
+        ),
     ]
 
 
@@ -110,7 +113,6 @@ def _library(plan: Plan, work: Work) -> Record:
     with _workspace(plan, work.shop) as (tree, cache, edits):
         _make(plan, work, tree, cache, [plan.library, plan.jar])
         outputs.add_companions(work.dist / plan.library.output.name, tree)
-        copy_licence(tree, work.dist)
     return {
         "evidence": "built",
         "source": _describe(source),
@@ -131,6 +133,11 @@ def _demo(plan: Plan, work: Work) -> Record:
     with work.shop.store.workdir() as scratch:
         checks = outputs.check_demo(plan, work.dist / plan.demo.output.name, jar, scratch)
     return {"checks": checks, "notes": ["the demo is the source's own, with the models that it downloads"]}
+
+
+def _licences(plan: Plan, work: Work) -> Record:
+    source, *downloads = pins.pinned_downloads(plan)
+    return licences.publish(source, downloads, work)
 
 
 @contextmanager

@@ -25,6 +25,8 @@ from opkiln.store import blobs
 from opkiln.store.sources import Download
 
 _LACKING = re.compile(r"Error downloading \[(http[^\]]+)\] to \S*?/external/([^/\s:]+)")
+# A newer Bazel does not even try a plain http address that has no hash.
+_UNPINNED = re.compile(r"(?:'@|rule //external:)([\w.-]+).*No URLs left after removing plain http")
 _SHA256 = re.compile("[0-9a-fA-F]{64}")
 
 
@@ -84,7 +86,12 @@ def _analyse(shop: Workshop, analysis: bazel.Invocation, output: Path) -> dict[t
     outcome = shop.run(bazel.bazel_job(shop, analysis, output, 1), check=False, on_line=lines.append)
     lacking = lacking_files(lines) if outcome.status else {}
     if outcome.status and not lacking:
-        errors = [line[:400] for line in lines if line.startswith("ERROR")]
+        if unpinned := next(filter(None, map(_UNPINNED.search, lines)), None):
+            raise BuildError(
+                f"Bazel does not download @{unpinned[1]}: the source declares no hash for it",
+                mend="pin a source that gives that repository a sha256",
+            )
+        errors = [line[:400] for line in lines if line.startswith(("ERROR", "Error in "))]
         raise BuildError(
             "Bazel cannot analyse the source",
             log=errors[:10] or lines[-20:],
