@@ -7,12 +7,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from google.protobuf import text_format
 from openvino_support import DATA, answers, assert_close, recorded, trained
 from support import REPO
 
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import folder_digests
 from opkiln.errors import BuildError, InputError
+from opkiln.graphs.messages import GraphDef, serialize
 from opkiln.openvino import converter, export_command, script
 
 HASHED = DATA / "hashed_crossed_tf215"
@@ -72,6 +74,31 @@ print(abs(answer - samples["out|probabilities:0"][:3]).max())
     mounts = [Mount(digits, "/digits"), Mount(tmp_path / "out", "/export")]
     assert float(shop.run(Job(converter.CONTAINER, ["python", "-c", program], mounts)).lines[-1]) < 1e-5
     assert sorted(folder_digests(tmp_path / "out")) == ["manifest.json", "model.bin", "model.xml"]
+
+
+FLOAT = "value {type: DT_FLOAT}"
+BRANCHES = f"""
+    node {{name: "x" op: "Placeholder" attr {{key: "dtype" {FLOAT}}} SHAPE}}
+    node {{name: "unused" op: "Placeholder" attr {{key: "dtype" {FLOAT}}} SHAPE}}
+    node {{name: "size" op: "Abs" input: "x" attr {{key: "T" {FLOAT}}}}}
+    node {{name: "minus" op: "Neg" input: "x" attr {{key: "T" {FLOAT}}}}}
+    node {{name: "again" op: "Identity" input: "minus" attr {{key: "T" {FLOAT}}}}}
+""".replace("SHAPE", 'attr {key: "shape" value {shape {dim {size: -1}}}}')
+
+
+def test_outputs_keep_their_order_and_may_feed_each_other(shop, export, tmp_path):
+    (tmp_path / "model.pb").write_bytes(serialize(text_format.Parse(BRANCHES, GraphDef())))
+    export(
+        tmp_path / "model.pb", tmp_path / "out", inputs=["x", "unused"], outputs=["size", "minus", "again"]
+    )
+    program = """
+import numpy, openvino
+answers = openvino.compile_model("/export/model.xml", "CPU")({"x": numpy.float32([1, -2])})
+print([answers[key].tolist() for key in (0, 1, 2, "size", "minus:0", "again")])
+"""
+    job = Job(converter.CONTAINER, ["python", "-c", program], [Mount(tmp_path / "out", "/export")])
+    assert json.loads(shop.run(job).lines[-1]) == [[1, 2], [-1, 2], [-1, 2]] * 2
+    assert [entry["name"] for entry in manifest(tmp_path / "out")["inputs"]] == ["x:0"]
 
 
 def test_a_folder_with_someone_elses_model_is_left_alone(export, tmp_path):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from opkiln.containers.workshop import Workshop
 from opkiln.errors import BuildError
 from opkiln.export.runner import run_worker
 from opkiln.graphs.messages import Graph, serialize
-from opkiln.graphs.tensors import Array, Shape
+from opkiln.graphs.tensors import Array, Shape, node_of
 from opkiln.verify.compare import Outputs, compare, magnitude
 
 CONTAINER = "openvino-2026.5"
@@ -43,6 +43,7 @@ def convert(
     """Write folder/out/model.xml and its answers, folder/openvino.npy. Returns OpenVINO's version."""
     (folder / "out").mkdir(exist_ok=True)
     _mirror_loop_conditions(graph)
+    outputs = _at_the_end(graph, outputs)
     (folder / "model.pb").write_bytes(serialize(graph))
     job |= {"inputs": list(map(vars, inputs)), "outputs": list(map(vars, outputs)), "precision": precision}
     with shop.reporter.step("convert and run in OpenVINO"):
@@ -50,6 +51,22 @@ def convert(
         if failure:
             raise _refusal(failure["message"], graph)
     return (folder / "version.txt").read_text()
+
+
+def nodes_read(graph: Graph) -> set[str]:
+    return {node_of(name) for node in graph.node for name in node.input}
+
+
+def _at_the_end(graph: Graph, outputs: Sequence[Port]) -> list[Port]:
+    """OpenVINO takes as outputs only tensors that no node reads, so each of the others gets a copy."""
+    read = nodes_read(graph)
+    ports = []
+    for number, port in enumerate(outputs):
+        if node_of(port.tensor) in read:
+            copy = graph.node.add(name=f"opkiln/output_{number}", op="Identity", input=[port.tensor])
+            port = replace(port, tensor=f"{copy.name}:0")
+        ports.append(port)
+    return ports
 
 
 def _mirror_loop_conditions(graph: Graph) -> None:
@@ -71,12 +88,21 @@ def run_job(
     return dict(json.loads(failure.read_text())) if failure.exists() else None
 
 
+def text_output(name: str) -> BuildError:
+    return BuildError(
+        f'the output "{name}" is text, which OpenVINO does not compute',
+        mend="choose a numeric one, such as probabilities or class_ids",
+    )
+
+
 def _refusal(message: str, graph: Graph) -> BuildError:
     listed = re.findall(r"No conversion rule found for operations: (.*)", message)
     ops = [op.strip() for op in ",".join(listed).split(",") if op.strip()]
     if not ops:
         lines = [line for line in message.splitlines() if line.strip()]
-        return BuildError("OpenVINO cannot convert or run the model", log=lines[-20:])
+        lost = "Output for tensor name" in message
+        mend = "leave out any output that only repeats an input" if lost else None
+        return BuildError("OpenVINO cannot convert or run the model", log=lines[-20:], mend=mend)
     where = {node.op: f' "{node.name}"' for node in reversed(graph.node)}
     return BuildError(
         "OpenVINO does not support " + "; ".join(op + where.get(op, "") for op in ops),

@@ -10,6 +10,7 @@ from opkiln.graphs.messages import Graph, GraphDef, Node
 from opkiln.graphs.tensors import FLOAT, RESOURCE, STRING, Shape, node_of, split, write_shape
 from opkiln.openvino.batch import BATCH_SIZE, batch_size_from, with_any_batch
 from opkiln.openvino.columns import Feature, assertions, describe, features_behind, find_features
+from opkiln.openvino.converter import text_output
 from opkiln.openvino.frozen import Frozen, ancestors
 from opkiln.openvino.lookups import EmbeddingTable, densify
 from opkiln.openvino.program import Port, Program
@@ -177,8 +178,7 @@ def _model_graph(
     results: dict[str, str] = {}
     for key, tensor in outputs.items():
         if frozen.dtype(tensor) == STRING:
-            mend = "choose a numeric one, such as probabilities or class_ids"
-            raise BuildError(f'the output "{key}" is text, which OpenVINO does not compute', mend=mend)
+            raise text_output(key)
         results[key] = graph.node.add(
             name=f"opkiln_output_{len(results)}", op="Identity", input=[read(tensor)]
         ).name

@@ -1,6 +1,7 @@
 """Export a model that takes plain tensors, such as an image classifier."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from opkiln.containers.workshop import Workshop
 from opkiln.export.reference import reference_samples
 from opkiln.export.source import load_source
 from opkiln.graphs.signature import TensorSpec
-from opkiln.graphs.tensors import split
+from opkiln.graphs.tensors import STRING, node_of, split
 from opkiln.openvino import converter
 from opkiln.openvino.converter import Judge, Port, read_arrays
 
@@ -31,13 +32,20 @@ def export_tensors(
 ) -> dict[str, Any]:
     """Fill folder/out, and return its description for the manifest."""
     source = load_source(shop, path, producer=producer, inputs=inputs, outputs=outputs, samples=samples)
-    signature, runs = source.signature, reference_samples(shop, source)
+    graph, runs = source.graph, reference_samples(shop, source)
+    # OpenVINO refuses an input that no output depends on.
+    read = converter.nodes_read(graph)
+    used = tuple(spec for spec in source.signature.inputs if node_of(spec.name) in read)
+    signature = replace(source.signature, inputs=used)
+    for spec in signature.outputs:
+        if spec.dtype == STRING:
+            raise converter.text_output(spec.name)
     with (folder / "feeds.npy").open("wb") as file:
         for run in runs:
             for name in signature.input_names:
                 np.save(file, run.inputs[name])
     ports = [list(map(_port, specs)) for specs in (signature.inputs, signature.outputs)]
-    version = converter.convert(shop, folder, source.graph, ports[0], ports[1], precision, runs=len(runs))
+    version = converter.convert(shop, folder, graph, ports[0], ports[1], precision, runs=len(runs))
     answers, judge = read_arrays(folder / "openvino.npy"), Judge(precision, at_least=_DEEP_NET_TOLERANCE)
     actual = [{name: next(answers) for name in signature.output_names} for _ in runs]
     for run, got in zip(runs, actual, strict=True):

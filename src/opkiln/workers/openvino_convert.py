@@ -48,12 +48,20 @@ def convert(job: Any, first: Dict[str, Any]) -> None:
         sizes = [None] * first[entry["name"]].ndim if entry["shape"] is None else entry["shape"]
         shapes[entry["tensor"]] = ov.PartialShape([-1 if size is None else size for size in sizes])
     model = ov.convert_model("model.pb", input=shapes, output=[entry["tensor"] for entry in job["outputs"]])
-    for port in model.inputs:
-        entry = next(entry for entry in job["inputs"] if entry["tensor"] in port.get_names())
+    # The converter sorts the outputs by name, and lets equal ones share a tensor.
+    sources = [model.output(entry["tensor"]).get_node().input_value(0) for entry in job["outputs"]]
+    for result in model.get_results():
+        model.remove_result(result)
+    model.add_results([ov.op.Result(source) for source in sources])
+    ports = [model.input(entry["tensor"]) for entry in job["inputs"]]
+    for port, entry in zip(ports, job["inputs"]):
         port.get_node().set_friendly_name(entry["name"])
         port.get_tensor().set_names({entry["name"], *entry["aliases"]})
-    for port, entry in zip(model.outputs, job["outputs"]):
-        port.get_tensor().set_names({entry["name"], *entry["aliases"]})
+    for port, source in zip(model.outputs, sources):
+        # A compiled model keeps one set of names for a shared tensor, so each output has them all.
+        equal = [entry for entry, other in zip(job["outputs"], sources) if other == source]
+        source.get_tensor().set_names(set())
+        port.get_tensor().set_names({name for entry in equal for name in [entry["name"], *entry["aliases"]]})
     ov.save_model(model, "out/model.xml", compress_to_fp16=job["precision"] == "fp16")
 
 
