@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
@@ -112,8 +113,10 @@ def test_a_job_has_only_loopback_and_no_privileges(bench):
 
 
 def test_cpu_time_counts_work_and_not_waiting(bench):
-    outcome = bash(bench, "(ulimit -t 1; while :; do :; done); sleep 1")
-    assert 0.9 < outcome.cpu_seconds < 1.8
+    # The limit counts clock ticks, which on a busy machine are not the time used, so bash is asked for that.
+    outcome = bash(bench, "(ulimit -t 1; while :; do :; done); sleep 1; times")
+    used = sum(map(float, re.findall(r"0m([\d.]+)s", outcome.lines[-1])))
+    assert used > 0.3 and outcome.cpu_seconds == pytest.approx(used, abs=0.3)
 
 
 def test_a_timeout_ends_the_job_and_its_children(bench):
