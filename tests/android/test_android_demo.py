@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.drivers.android.demo import NoClassifier, bitmap, make_demo
+from opkiln.drivers.classifier import NoClassifier, bitmap, make_demo
+from opkiln.drivers.exports import Exported
 from opkiln.errors import InputError
 from opkiln.verify.samples import Sample, samples_bytes
 
@@ -23,13 +24,12 @@ def demo(project):
             "inputs": [{"name": "x:0", "dtype": pixels.dtype.name, "shape": [batch, *pixels.shape[1:]]}],
             "outputs": [{"name": name} for name in named],
         }
-        return make_demo(
-            Catalogue(project.root).cell("app", "android-x86_64"),
-            "m",
+        exported = Exported(
             project.write("m.pb", b"graph"),
             project.write("m.json", json.dumps(described)),
             project.write("m.npz", samples_bytes([Sample({"x:0": pixels}, named)])),
         )
+        return make_demo(Catalogue(project.root).cell("app", "android-x86_64"), "m", exported)
 
     return make
 

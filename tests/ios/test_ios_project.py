@@ -12,6 +12,7 @@ from support import REPO, Project
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers import ios
+from opkiln.drivers.exports import Exported
 from opkiln.drivers.ios import core, make
 from opkiln.errors import InputError
 from opkiln.graphs.messages import GraphDef
@@ -119,10 +120,11 @@ def test_the_core_reads_a_seven_from_pixels(shop, built, check, project):
 
 def test_the_proof_fails_on_wrong_answers(shop, built, check, project):
     first, second = load_samples(SAMPLES)[:2]
-    description = project.write("m.json", '{"inputs": ["image:0"], "outputs": ["probabilities:0"]}')
+    sides = {"inputs": [{"name": "image:0"}], "outputs": [{"name": "probabilities:0"}]}
+    description = project.write("m.json", json.dumps(sides))
     swapped = [Sample(first.inputs, second.outputs), Sample(second.inputs, first.outputs)]
     for samples, passes in (([first, second], True), (swapped, False)):
-        model = core.Exported(
+        model = Exported(
             built[0] / "inception.pb", description, project.write("m.npz", samples_bytes(samples))
         )
         assert core.prove(shop, CONTAINER, check, model).passed == passes

@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 from opkiln.catalogue.base import NAME, Document
 from opkiln.catalogue.container import Container
+from opkiln.catalogue.reader import decode
 from opkiln.catalogue.recipe import Recipe
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.target import Target
@@ -54,6 +55,12 @@ class Cell:
                 mend=near if near.endswith("?") else f"give a path relative to {self.recipe.root}",
             )
         return path
+
+    def labels(self, model: str) -> list[str]:
+        """Its class names. A blank line among them is a class too, so that the rest keep their places."""
+        path = self.model_file(model, "labels")
+        text = decode(path.read_bytes(), self.catalogue.label(path)).rstrip() if path else ""
+        return [line.strip() for line in text.split("\n")] if text else []
 
 
 class Catalogue:

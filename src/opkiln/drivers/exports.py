@@ -7,9 +7,10 @@ pinned wheel's outputs, and <model>.json, with its inputs, outputs, ops and dtyp
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from opkiln.catalogue.project import Cell
@@ -27,6 +28,32 @@ if TYPE_CHECKING:
 
 _CODE = ("drivers/exports.py", "export", "graphs", "verify/compare.py", "verify/samples.py")
 _WORKERS = ("workers/session.py", "workers/keras_to_saved_model.py")
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The files that a model's export leaves."""
+
+    graph: Path
+    description: Path
+    samples: Path
+
+    @classmethod
+    def of(cls, results: Results, model: str) -> "Exported":
+        result = results[export_name(model)]
+        return cls(result.dist / f"{model}.pb", result.path / f"{model}.json", result.path / f"{model}.npz")
+
+    @cached_property
+    def facts(self) -> Record:
+        facts: Record = json.loads(self.description.read_bytes())
+        return facts
+
+    def names(self, side: Literal["inputs", "outputs"]) -> list[str]:
+        return [tensor["name"] for tensor in self.facts[side]]
+
+
+def used_ops(cell: Cell, results: Results) -> list[str]:
+    return sorted({op for model in cell.recipe.models for op in Exported.of(results, model).facts["ops"]})
 
 
 def export_name(model: str) -> str:
@@ -206,11 +233,10 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
         ],
         "parity": {f"{export.runtime} wheel": figures},
     }
-    every_dtype = sorted({dtype for used in dtypes.values() for dtype in used})
     work.dist.mkdir(exist_ok=True)
     (work.dist / f"{name}.pb").write_bytes(export.graph)
     (work.out / f"{name}.npz").write_bytes(samples_bytes(export.proof.samples))
-    handed_on = {"ops": list(dtypes), "dtypes": every_dtype, "kernels": export.kernels}
+    handed_on = {"ops": list(dtypes), "kernels": export.kernels}
     (work.out / f"{name}.json").write_text(json_text(facts | handed_on), encoding="utf-8")
     return {
         "models": {name: facts | {"ops": dtypes}},
@@ -222,8 +248,4 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
 
 
 def _summarise(work: Work) -> Record:
-    facts = [
-        json.loads((work.results[export_name(name)].path / f"{name}.json").read_bytes())
-        for name in work.cell.recipe.models
-    ]
-    return {"evidence": evidence(work.cell), "ops": sorted({op for model in facts for op in model["ops"]})}
+    return {"evidence": evidence(work.cell), "ops": used_ops(work.cell, work.results)}

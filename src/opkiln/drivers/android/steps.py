@@ -9,8 +9,8 @@ from opkiln.catalogue.android import abi_of
 from opkiln.catalogue.project import Cell
 from opkiln.drivers.android import sign
 from opkiln.drivers.android.app import AAR, JAR, LIBRARY, OVERLAY, TOOLS, UNSIGNED, App
-from opkiln.drivers.android.demo import Demo, NoClassifier, demo_inputs, make_demo
 from opkiln.drivers.android.ndk import api_level_of
+from opkiln.drivers.classifier import demo_inputs, first_classifier
 from opkiln.drivers.exports import export_name
 from opkiln.drivers.steps import Record, Step, Work
 from opkiln.resources import code
@@ -55,7 +55,7 @@ def app_steps(cell: Cell, app: App, libraries: Mapping[str, str]) -> list[Step]:
             "demo": demo_inputs(cell) if wants_demo else None,
             "Bazel files": OVERLAY,
             "opkiln": _code(
-                "drivers/android/app.py", "drivers/android/demo.py", "verify/apk.py", "verify/jni.py"
+                "drivers/android/app.py", "drivers/classifier.py", "verify/apk.py", "verify/jni.py"
             ),
         },
         needs=[*libraries.values(), *exports],
@@ -77,24 +77,14 @@ def _code(*names: str) -> list[Path]:
 
 
 def _java(app: App, libraries: Mapping[str, str], wants_demo: bool, work: Work) -> Record:
-    demo, notes = _first_classifier(work) if wants_demo else (None, [])
+    demo, reasons = first_classifier(work.cell, work.results) if wants_demo else (None, [])
+    why = "; ".join(reasons) or "the recipe has no model"
+    notes = [f"there is no {APK}, since {why}"] if wants_demo and not demo else []
     files = {abi: work.results[result].dist / LIBRARY for abi, result in libraries.items()}
     checks = app.build(work.shop, files, demo.assets if demo else {}, work.out)
     for name in (JAR, AAR):
         shutil.move(work.out / name, work.dist)
     return {"evidence": "built", "checks": checks, "notes": notes, "warnings": demo.warnings if demo else []}
-
-
-def _first_classifier(work: Work) -> tuple[Demo | None, list[str]]:
-    reasons = []
-    for model in work.cell.recipe.models:
-        export = work.results[export_name(model)]
-        files = (export.dist / f"{model}.pb", export.path / f"{model}.json", export.path / f"{model}.npz")
-        try:
-            return make_demo(work.cell, model, *files), []
-        except NoClassifier as reason:
-            reasons.append(f"{model} is no image classifier: {reason}")
-    return None, [f"there is no {APK}, since {'; '.join(reasons) or 'the recipe has no model'}"]
 
 
 def _sign(abis: Sequence[str], work: Work) -> Record:

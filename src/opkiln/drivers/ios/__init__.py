@@ -7,8 +7,8 @@ from functools import partial
 from opkiln.catalogue.ios import IosRelease
 from opkiln.catalogue.project import Cell
 from opkiln.drivers import Evidence, templates
-from opkiln.drivers.android.demo import NoClassifier, demo_inputs, make_demo
-from opkiln.drivers.exports import export_name, export_steps
+from opkiln.drivers.classifier import demo_inputs, first_classifier
+from opkiln.drivers.exports import Exported, export_name, export_steps, used_ops
 from opkiln.drivers.extra_ops import check_extra_ops
 from opkiln.drivers.ios import core, mac, make, xcode
 from opkiln.drivers.sources import archive_of
@@ -88,7 +88,7 @@ def _portable_steps(cell: Cell, record: Record) -> list[Step]:
         "project",
         partial(_project, container, record),
         lambda results: {
-            "driver": [*code("drivers/ios", "drivers/android/demo.py"), core.SOURCES, record],
+            "driver": [*code("drivers/ios", "drivers/classifier.py"), core.SOURCES, record],
             "rendered": [render(cell), _header(cell, results)],
             "demo": demo_inputs(cell),
         },
@@ -116,13 +116,13 @@ def _project(container: str, record: Record, work: Work) -> Record:
         checks = [_prove(container, work, model) for model in cell.recipe.models]
         warnings += _bundle_model(work)
     versions = {"pod": _release(cell).pod_version} if cell.recipe.ios.runtime == "pod" else {}
-    ops = _used_ops(cell, work.results)
+    ops = used_ops(cell, work.results)
     return record | {"checks": checks, "warnings": warnings, "versions": versions, "ops": ops}
 
 
 def _prove(container: str, work: Work, model: str) -> str:
     check = work.results["core"].path / "check"
-    comparison = core.prove(work.shop, container, check, _exported(work.results, model))
+    comparison = core.prove(work.shop, container, check, Exported.of(work.results, model))
     if not comparison.passed:
         raise BuildError(
             f"the demo's C++ core gives other answers for {model} than Python does",
@@ -135,25 +135,12 @@ def _prove(container: str, work: Work, model: str) -> str:
 
 def _bundle_model(work: Work) -> list[str]:
     """The first image classifier, or else the first model, which then runs on a sample. Returns warnings."""
-    models = {name: _exported(work.results, name) for name in work.cell.recipe.models}
-    for name, model in models.items():
-        try:
-            demo = make_demo(work.cell, name, model.graph, model.description, model.samples)
-        except NoClassifier:
-            continue
-        core.write_model(model, work.dist / "Model")
-        for file, data in demo.assets.items():
-            (work.dist / "Model" / file).write_bytes(data)
-        return demo.warnings
-    core.write_model(next(iter(models.values())), work.dist / "Model")
-    return []
-
-
-def _exported(results: Results, model: str) -> core.Exported:
-    result = results[export_name(model)]
-    return core.Exported(
-        result.dist / f"{model}.pb", result.path / f"{model}.json", result.path / f"{model}.npz"
-    )
+    demo, _ = first_classifier(work.cell, work.results)
+    model = demo.model if demo else next(iter(work.cell.recipe.models))
+    core.write_model(Exported.of(work.results, model), work.dist / "Model")
+    for file, data in demo.assets.items() if demo else ():
+        (work.dist / "Model" / file).write_bytes(data)
+    return demo.warnings if demo else []
 
 
 def _header(cell: Cell, results: Results) -> str | None:
@@ -161,11 +148,7 @@ def _header(cell: Cell, results: Results) -> str | None:
     recipe = cell.recipe
     if recipe.ios.runtime == "pod" or recipe.ops == "all":
         return None
-    return make.header([*_used_ops(cell, results), *(() if isinstance(recipe.ops, str) else recipe.ops)])
-
-
-def _used_ops(cell: Cell, results: Results) -> list[str]:
-    return sorted({op for model in cell.recipe.models for op in _exported(results, model).names("ops")})
+    return make.header([*used_ops(cell, results), *(() if isinstance(recipe.ops, str) else recipe.ops)])
 
 
 def _has_app(cell: Cell) -> bool:

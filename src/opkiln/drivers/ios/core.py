@@ -1,15 +1,14 @@
 """The demo's C++ core, compiled and run on Linux against the real wheel of the pod's TensorFlow."""
 
-import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.workshop import Workshop
+from opkiln.drivers.exports import Exported
 from opkiln.graphs.messages import TensorProto, serialize
 from opkiln.graphs.tensors import Array, from_array, to_array
 from opkiln.resources import DATA
@@ -25,20 +24,6 @@ LINK = (
     *("-L/opt/tensorflow/lib", "-l:_pywrap_tensorflow_internal.so"),
     *("-Wl,--no-as-needed", "/opt/env/lib/libpython3.6m.so", "-Wl,-rpath,/opt/tensorflow/lib:/opt/env/lib"),
 )
-
-
-@dataclass(frozen=True)
-class Exported:
-    """The files that a model's export leaves."""
-
-    graph: Path
-    description: Path
-    samples: Path
-
-    def names(self, side: str) -> list[str]:
-        """Of its `inputs`, `outputs` or `ops`."""
-        listed = json.loads(self.description.read_bytes())[side]
-        return [item if isinstance(item, str) else item["name"] for item in listed]
 
 
 def compile_check(shop: Workshop, container: str, to: Path) -> None:

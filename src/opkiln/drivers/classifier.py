@@ -1,14 +1,13 @@
-"""The demo app's assets: a graph, what the app must know about it, its labels and a picture."""
+"""The phone demos' assets: a graph, what the app must know about it, its labels and a picture."""
 
-import json
 import struct
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from opkiln.catalogue.project import Cell
-from opkiln.catalogue.reader import decode
+from opkiln.drivers.exports import Exported
+from opkiln.drivers.steps import Results
 from opkiln.errors import InputError
 from opkiln.graphs.tensors import Array
 from opkiln.verify.samples import load_samples
@@ -35,18 +34,27 @@ def demo_inputs(cell: Cell) -> dict[str, object]:
     }
 
 
-def make_demo(cell: Cell, model: str, graph: Path, description: Path, samples: Path) -> Demo:
-    """From the three files that a model's export leaves."""
-    exported = json.loads(description.read_bytes())
-    if len(exported["inputs"]) != 1 or exported.get("init"):
+def first_classifier(cell: Cell, results: Results) -> tuple[Demo | None, list[str]]:
+    """Also says why each model before it is none."""
+    reasons: list[str] = []
+    for model in cell.recipe.models:
+        try:
+            return make_demo(cell, model, Exported.of(results, model)), reasons
+        except NoClassifier as reason:
+            reasons.append(f"{model} is no image classifier: {reason}")
+    return None, reasons
+
+
+def make_demo(cell: Cell, model: str, exported: Exported) -> Demo:
+    if len(exported.names("inputs")) != 1:
         raise NoClassifier("it needs more than one picture to run")
-    (source,), sample = exported["inputs"], load_samples(samples)[0]
+    (source,), sample = exported.facts["inputs"], load_samples(exported.samples)[0]
     pixels = sample.inputs[source["name"]]
     if pixels.ndim != 4 or pixels.shape[3] not in (1, 3) or source["dtype"] not in ("float32", "uint8"):
         raise NoClassifier("its input is not float32 or uint8 [batch, height, width, 1 or 3]")
     if source["shape"] and source["shape"][0] not in (None, 1):
         raise NoClassifier(f"it takes {source['shape'][0]} pictures at a time")
-    outputs = [(output["name"], sample.outputs[output["name"]]) for output in exported["outputs"]]
+    outputs = [(name, sample.outputs[name]) for name in exported.names("outputs")]
     scored = [(name, array.shape[-1]) for name, array in outputs if _is_scores(array, len(pixels))]
     if not scored:
         raise NoClassifier("none of its outputs is float32 [batch, classes]")
@@ -62,7 +70,7 @@ def make_demo(cell: Cell, model: str, graph: Path, description: Path, samples: P
     }
     properties |= dict(zip(("height", "width", "channels"), pixels.shape[1:], strict=True))
     assets = {
-        "model.pb": graph.read_bytes(),
+        "model.pb": exported.graph.read_bytes(),
         "model.properties": "".join(f"{key}={value}\n" for key, value in properties.items()).encode(),
         "labels.txt": "".join(f"{label}\n" for label in labels).encode(),
         "picture": _own_picture(cell, model) or bitmap(pixels[0].astype(float) * std + mean),
@@ -85,9 +93,7 @@ def _is_scores(array: Array, batch: int) -> bool:
 
 def _labels(cell: Cell, model: str, classes: int) -> tuple[list[str], list[str]]:
     """One for each class, and any warning. Some published models have more outputs than labels."""
-    path = cell.model_file(model, "labels")
-    text = decode(path.read_bytes(), cell.catalogue.label(path)) if path else ""
-    given = [line.strip() for line in text.rstrip().splitlines()]
+    path, given = cell.model_file(model, "labels"), cell.labels(model)
     labels = given[:classes] + [f"class {number}" for number in range(len(given), classes)]
     if path is None or len(given) == classes:
         return labels, []
