@@ -76,6 +76,7 @@ def test_a_recipe_resolves_to_frozen_objects(project):
         ("8, 8", "8, x", 7, "valid integer", "correct"),
         ("artifacts", "ops: Conv2D\nartifacts", 9, "[Conv2D]", "correct"),
         ("artifacts", "---\nartifacts", 9, "single document", "check"),
+        ("schema: 1", "```yaml\nschema: 1", 1, "Markdown fence", "lines between"),
         ("[logits]", "[logits", 9, "not valid YAML", "brackets"),
     ],
 )
@@ -124,6 +125,15 @@ def test_a_target_that_needs_a_feature_the_release_lacks(project):
 def test_a_projects_file_replaces_the_built_in_whole(project):
     project.write("releases/2.14.1.yaml", release("2.14.1"))
     assert "artifacts: [graphs]" in refusal(project, RECIPE).mend
+
+
+def test_labels_keep_their_places_and_may_not_be_empty(project):
+    (cell,) = cells(project, RECIPE.replace("    outputs", "    labels: labels.txt\n    outputs"))
+    project.write("labels.txt", "cat \r\n\r\nd\x85g\r\n\r\n".encode("utf-16"))
+    assert cell.labels("digits") == ["cat", "", "d\x85g"]
+    project.write("labels.txt", b"\n")
+    with pytest.raises(InputError, match=r"labels\.txt: the file is empty"):
+        cell.labels("digits")
 
 
 def test_a_missing_model_names_its_line_and_the_nearest_file(project):

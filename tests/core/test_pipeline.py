@@ -123,3 +123,11 @@ def test_records_merge():
     merged = merge_records(records)
     assert (merged["checks"], merged["evidence"]) == (["a", "b"], "rendered")
     assert merged["models"] == {"m": {"parity": {"wheel": 1, "qemu": 2}}}
+
+
+@pytest.mark.full
+def test_a_builds_shell_has_a_bazel_with_the_builds_flags(project):
+    build = ("--recipe", "classifier", "--target", "linux-x86_64")
+    shown = project.run("shell", *build, "--run", "ls; type bazel").stdout
+    assert "selection.bzl" in shown
+    assert "--disk_cache=" in shown

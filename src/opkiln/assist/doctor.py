@@ -92,6 +92,7 @@ def _build(cell: Cell, shop: Workshop, machine_ok: bool) -> str:
     for model in cell.recipe.models:
         for key in FILE_KEYS:
             cell.model_file(model, key)
+        cell.labels(model)
     if preflight := getattr(driver, "preflight", None):
         preflight(cell, shop)
     steps_of(cell, shop)

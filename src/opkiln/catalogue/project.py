@@ -59,8 +59,13 @@ class Cell:
     def labels(self, model: str) -> list[str]:
         """Its class names. A blank line among them is a class too, so that the rest keep their places."""
         path = self.model_file(model, "labels")
-        text = decode(path.read_bytes(), self.catalogue.label(path)).rstrip() if path else ""
-        return [line.strip() for line in text.split("\n")] if text else []
+        if path is None:
+            return []
+        text = decode(path.read_bytes(), self.catalogue.label(path)).rstrip()
+        if not text:
+            mend = "write one class name a line, or leave `labels` out"
+            raise InputError("the file is empty", where=self.catalogue.label(path), mend=mend)
+        return [line.strip() for line in text.split("\n")]
 
 
 class Catalogue:

@@ -94,6 +94,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, label: str) -> InputError:
     where = f"{label}:{number + 1}"
     if re.match(r" *\t", lines[number]) or (mark and lines[number][mark.column : mark.column + 1] == "\t"):
         return InputError("YAML does not allow a tab here", where=where, mend="indent with spaces, not tabs")
+    if lines[number].startswith("```"):
+        return InputError("this is a Markdown fence", where=where, mend="keep only the lines between the two")
     if "nesting depth" in str(error):  # libyaml looks ahead, and may meet its own limit before ours.
         return InputError(f"over the limit of {MAX_DEPTH} levels of nesting", where=where, mend=_FLATTEN)
     parts = [getattr(error, name, None) for name in ("context", "problem", "reason")]

@@ -28,6 +28,8 @@ def enter_build(cell: Cell, shop: Workshop, command: str | None = None) -> int:
 
 
 def _enter(job: Job, shop: Workshop, command: str | None) -> int:
-    argv = ["bash", "-c", command] if command else ["bash", "--norc"]
     env = {**job.env, "TERM": "xterm", "PS1": rf"({job.container}) \w\$ "}
-    return shop.run(replace(job, argv=argv, env=env, timeout=None, interactive=True), check=False).status
+    # Engines start a job through sh, which drops the variables that carry bash's functions.
+    argv = ["env", *(f"{name}={value}" for name, value in env.items())]
+    argv += ["bash", "-c", command] if command else ["bash", "--norc"]
+    return shop.run(replace(job, argv=argv, timeout=None, interactive=True), check=False).status
