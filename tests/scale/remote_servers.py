@@ -52,7 +52,7 @@ instances:
       - !execution {scheduler: *scheduler}
       - !cas {storage: *storage}
       - !bytestream {storage: *storage}
-thread-pool-size: 100
+thread-pool-size: 1000
 """
 _SERVER = """
     bgd() { python -c 'from buildgrid.server.app import cli; cli()' "$@"; }

@@ -25,6 +25,8 @@ CONNECT_SECONDS = 5
 EXECUTOR_JOBS = 64
 EXECUTOR_SECONDS = 600
 """For one call. The first actions upload the compiler, which may outlast Bazel's usual minute."""
+GRPC_CONNECTIONS = 4
+"""Each carries 100 calls. With its usual 100, Bazel would upload thousands of headers at once."""
 _INSIDE = "/remote"
 _TROUBLE = re.compile(r"WARNING: .*\bremote\b", re.IGNORECASE)
 _PORTS = {"http": 80, "grpc": 80, "https": 443, "grpcs": 443}
@@ -82,6 +84,8 @@ def _flags(remote: Remote, jobs: int | None) -> list[str]:
         "--remote_local_fallback",
         "--remote_retries=2",
     ]
+    if url.startswith("grpc"):
+        flags.append(f"--remote_max_connections={GRPC_CONNECTIONS}")
     if remote.executes:
         flags.append(f"--jobs={jobs or EXECUTOR_JOBS}")  # Local fallbacks keep to --local_cpu_resources.
         flags.append(f"--remote_timeout={EXECUTOR_SECONDS}")
