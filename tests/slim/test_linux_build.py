@@ -137,6 +137,14 @@ def test_new_weights_with_the_same_ops_compile_nothing(app, dist, project, start
     assert (built.folder / "digits.pb").read_bytes() != (dist / "digits.pb").read_bytes()
 
 
+def test_labels_of_another_model_get_a_warning(app, project):
+    own_recipe(project, retrained(lambda weights: weights))
+    project.write("labels.txt", "cat\ndog\n")
+    recipe = project.root / "recipes/mine.yaml"
+    recipe.write_text(recipe.read_text().replace("digits.pb", "digits.pb, labels: labels.txt"))
+    assert "no output of digits has 2 scores" in project.run("build").stderr
+
+
 def test_a_library_over_its_budget_is_not_published(app, project):
     own_recipe(project, retrained(lambda weights: weights), "library:\n  size_budget: 1.5 MB\n")
     error = project.run("build", status=1).stderr

@@ -1,6 +1,5 @@
 """The step that compiles libtensorflow_inference.so, and checks all that can be seen without running it."""
 
-import json
 import re
 import shutil
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 from opkiln.catalogue.project import Cell
 from opkiln.containers.jobs import JobError
 from opkiln.drivers import bazel
-from opkiln.drivers.exports import export_name
+from opkiln.drivers.exports import Exported, export_name
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
 from opkiln.drivers.slim.workspace import LIBRARY, Workspace
@@ -82,7 +81,7 @@ def _near(op: str, index: Index) -> str:
 def _model_uses(cell: Cell, results: Results) -> Uses:
     uses: dict[str, list[dict[str, str]]] = {}
     for model in cell.recipe.models:
-        facts = json.loads((results[export_name(model)].path / f"{model}.json").read_bytes())
+        facts = Exported.of(results, model).facts
         for op in facts["ops"]:
             known = uses.setdefault(op, [])
             known += [attrs for attrs in facts["kernels"].get(op) or [{}] if attrs not in known]

@@ -1,6 +1,5 @@
 """The steps that run a built library: on each model's reference inputs, and as the published demo."""
 
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -41,7 +40,7 @@ def demo_step(cell: Cell, runner: Runner) -> Step:
         inputs=lambda _: {
             "runner": repr(runner),
             "opkiln": code(*_CODE),
-            "labels": [cell.model_file(model, "labels") for model in models],
+            "labels": [cell.labels(model) for model in models],
         },
         needs=["library", *map(export_name, models)],
         containers=[runner.container, *runner.mounts],
@@ -112,22 +111,23 @@ def _demo(runner: Runner, work: Work) -> Record:
     if not work.cell.recipe.models:
         return {}
     model = next(iter(work.cell.recipe.models))
-    export = work.results[export_name(model)]
+    export, warnings = work.results[export_name(model)], []
     with work.shop.store.workdir() as folder:
-        arguments = stage(folder, library, export, model, load_samples(export.path / f"{model}.npz")[:1])
-        if labels := work.cell.model_file(model, "labels"):
-            from opkiln.catalogue.reader import decode
-
-            text = decode(labels.read_bytes(), work.cell.catalogue.label(labels))
-            (folder / "labels.txt").write_text(text.rstrip() + "\n", encoding="utf-8")
+        sample = load_samples(export.path / f"{model}.npz")[0]
+        arguments = stage(folder, library, export, model, [sample])
+        if labels := work.cell.labels(model):
+            (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
             arguments += ["--labels", "labels.txt"]
+            if not any(scores.shape[-1:] == (len(labels),) for scores in sample.outputs.values()):
+                warnings.append(f"no output of {model} has {len(labels)} scores, so the demo shows no label")
         (folder / "demo.args").write_text("".join(f"{word}\n" for word in arguments), encoding="utf-8")
         lines = run_demo(work.shop, runner, folder, []).lines
         for path in folder.iterdir():
             if path.name not in (LIBRARY, DEMO, f"{model}.pb"):
                 shutil.copy(path, work.dist)
-    work.shop.reporter.say(f"the demo prints: {next(iter(lines), '')[:200]}")
-    return {"checks": [f"the demo, run {runner.description}, prints: {next(iter(lines), '')[:200]}"]}
+    first = next(iter(lines), "")[:200]
+    work.shop.reporter.say(f"the demo prints: {first}")
+    return {"checks": [f"the demo, run {runner.description}, prints: {first}"], "warnings": warnings}
 
 
 def stage(folder: Path, library: Result, export: Result, model: str, samples: Sequence[Any]) -> list[str]:
@@ -140,6 +140,4 @@ def stage(folder: Path, library: Result, export: Result, model: str, samples: Se
     for number, tensor in enumerate(samples[0].inputs):
         write_arrays(folder / f"input{number}.npy", [sample.inputs[tensor] for sample in samples])
         arguments += ["--input", tensor, f"input{number}.npy"]
-    for op in json.loads((export.path / f"{model}.json").read_bytes()).get("init", ()):
-        arguments += ["--init", op]
     return arguments + [word for tensor in samples[0].outputs for word in ("--output", tensor)]
