@@ -101,6 +101,12 @@ print([answers[key].tolist() for key in (0, 1, 2, "size", "minus:0", "again")])
     assert [entry["name"] for entry in manifest(tmp_path / "out")["inputs"]] == ["x:0"]
 
 
+def test_an_npy_sample_is_not_taken_for_rows_of_text(export, tmp_path):
+    np.save(tmp_path / "images.npy", np.load(REPO / "models/digits/digits.npz")["in|image:0"])
+    export(REPO / "models/digits/digits.pb", tmp_path / "out", samples=tmp_path / "images.npy")
+    assert [entry["name"] for entry in manifest(tmp_path / "out")["inputs"]] == ["image:0"]
+
+
 def test_a_folder_with_someone_elses_model_is_left_alone(export, tmp_path):
     (tmp_path / "model.xml").write_text("mine")
     with pytest.raises(InputError, match=r"has a model\.xml that opkiln did not export"):

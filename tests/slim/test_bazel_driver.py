@@ -110,7 +110,7 @@ def test_a_killed_compiler_is_reported_as_memory(shop, tmp_path, line):
 
 def test_a_compile_error_is_shown_rather_than_the_progress_after_it(shop, tmp_path):
     script = "echo 'ERROR: a.cc failed'; echo 'a.cc:1: error: oops'; "
-    script += 'for i in $(seq 40); do echo "[$i / 50] x"; done'
+    script += 'for i in $(seq 4000); do echo "[$i / 5000] x"; done'
     with pytest.raises(BuildError) as failure:
         stand_in(shop, tmp_path, script + "; exit 1").__enter__()
     assert failure.value.log == ("ERROR: a.cc failed", "a.cc:1: error: oops")

@@ -72,6 +72,7 @@ def test_a_locked_branch_builds_with_no_network(project, fork):
     assert any("Play Store" in warning for warning in manifest["warnings"])
     assert (dist / "licenses/tensorflow/LICENSE").read_text() == "The stand-in's licence.\n"
     assert (dist / "licenses/numbers.tar.gz/COPYING.MPL2").read_text() == "The licence of numbers.\n"
+    assert "texts: numbers.tar.gz/COPYING.MPL2" in (dist / "licenses/README.txt").read_text()
     assert "these downloads hold no licence text: rules_tiny.tar.gz" in manifest["notes"]
     assert "library: cached" in project.run("build", "--offline").stderr
 

@@ -72,12 +72,13 @@ def build(shop: Workshop, invocation: Invocation) -> Iterator[Built]:
             mounts=[*invocation.mounts, *link.mounts],
         )
         job = bazel_job(shop, linked, output, jobs)
+        watch = _Watch(shop.reporter)
         try:
-            outcome = shop.run(job, title="Bazel", on_line=lambda line: _report(line, shop.reporter))
+            outcome = shop.run(job, title="Bazel", on_line=watch.take)
         except JobError as failure:
-            if killed := [line[:300] for line in failure.outcome.lines if _KILLED.search(line)]:
-                raise _out_of_memory(killed, capacity, jobs, invocation.bytes_per_compile) from None
-            failure.log = _errors(failure.outcome.lines) or failure.log
+            if watch.killed:
+                raise _out_of_memory(watch.killed, capacity, jobs, invocation) from None
+            failure.log = tuple(watch.first_error) or failure.log
             raise
         built = Built(_bin(output), outcome)
         for warning in link.warnings(outcome.lines, built.actions.get("local", 0)):
@@ -138,26 +139,31 @@ def _caches(shop: Workshop) -> tuple[list[str], list[Mount]]:
     return [f"--disk_cache={DISK_CACHE}"], [Mount(shop.store.shared("bazel"), DISK_CACHE, writable=True)]
 
 
-def _report(line: str, reporter: Reporter) -> None:
-    if match := _PROGRESS.match(line):
-        done, total = (int(number.replace(",", "")) for number in match.group(1, 2))
-        reporter.status(f"[{done} / {total}] {match[3]}", done, total)
+@dataclass
+class _Watch:
+    """Reads Bazel's output as it comes, since an error may be thousands of lines from the end."""
+
+    reporter: Reporter
+    first_error: list[str] = field(default_factory=list)
+    killed: list[str] = field(default_factory=list)
+
+    def take(self, line: str) -> None:
+        if match := _PROGRESS.match(line):
+            done, total = (int(number.replace(",", "")) for number in match.group(1, 2))
+            self.reporter.status(f"[{done} / {total}] {match[3]}", done, total)
+            return
+        if _KILLED.search(line):
+            self.killed.append(line[:300])
+        if 0 < len(self.first_error) < 20 or (not self.first_error and line.startswith("ERROR: ")):
+            self.first_error += [] if line.startswith("In file included") else [line[:300]]
 
 
-def _errors(lines: Sequence[str]) -> tuple[str, ...]:
-    """The first error and what follows it. The log's end is mostly progress and totals."""
-    rest = [
-        line[:300] for line in lines if not _PROGRESS.match(line) and not line.startswith("In file included")
-    ]
-    first = next((number for number, line in enumerate(rest) if line.startswith("ERROR: ")), len(rest))
-    return tuple(rest[first : first + 20])
-
-
-def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, each: int) -> MachineError:
+def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, invocation: Invocation) -> MachineError:
     fewer = f"set OPKILN_JOBS={jobs // 2}, or " if jobs > 1 else ""
+    kept = ". What was compiled so far is kept" if invocation.cached else ""
     return MachineError(
         f"a compiler ran out of memory ({jobs} at a time in {size(capacity.memory)}); it is no compiler bug",
         log=log[:5],
-        mend=f"{fewer}give the machine or container more memory: up to {size(each)} a job. "
-        "What was compiled so far is kept",
+        mend=f"{fewer}give the machine or container more memory: "
+        f"up to {size(invocation.bytes_per_compile)} a job{kept}",
     )

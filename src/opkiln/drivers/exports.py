@@ -5,28 +5,27 @@ pinned wheel's outputs, and <model>.json, with its inputs, outputs, ops and dtyp
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
-from urllib.parse import urlsplit
+from typing import Literal
 
 from opkiln.catalogue.project import Cell
-from opkiln.catalogue.release import Release
 from opkiln.digests import json_text
 from opkiln.drivers import Evidence
+from opkiln.drivers.models import declared_inputs, model_downloads, model_path, producer_for, producers_of
 from opkiln.drivers.steps import Record, Results, Step, Work
-from opkiln.errors import InputError, OpkilnError, suggest
+from opkiln.errors import InputError, OpkilnError
 from opkiln.resources import code
-from opkiln.store.sources import Download
-from opkiln.store.unpack import unpack
 
-if TYPE_CHECKING:
-    from opkiln.graphs.signature import TensorSpec
-
-_CODE = ("drivers/exports.py", "export", "graphs", "verify/compare.py", "verify/samples.py")
+_CODE = (
+    "drivers/exports.py",
+    "drivers/models.py",
+    "export",
+    "graphs",
+    "verify/compare.py",
+    "verify/samples.py",
+)
 _WORKERS = ("workers/session.py", "workers/keras_to_saved_model.py")
 
 
@@ -90,55 +89,8 @@ def evidence(cell: Cell) -> Evidence:
     return "ran" if cell.target.os == "linux" else "built"
 
 
-@contextmanager
-def model_path(work: Work, name: str) -> Iterator[Path]:
-    """A recipe's model on disk: the project's file, or the download, unpacked if it is an archive."""
-    model = work.cell.recipe.models[name]
-    if path := work.cell.model_file(name):
-        yield path
-        return
-    (download,) = model_downloads(work.cell, name)
-    if not model.member:
-        yield work.shop.fetch(download)
-        return
-    with work.shop.store.workdir() as folder:
-        unpack(work.shop.fetch(download), folder, label=download.path)
-        path = folder / model.member
-        if not path.resolve().is_relative_to(folder.resolve()) or not (
-            path.exists() or Path(f"{path}.index").exists()
-        ):
-            members = [str(file.relative_to(folder)) for file in folder.rglob("*")]
-            where = work.cell.recipe.where("models", name, "member")
-            raise InputError(
-                f'the archive has no "{model.member}"', where=where, mend=suggest(model.member, members[:50])
-            )
-        yield path
-
-
-def declared_inputs(cell: Cell, name: str) -> "list[TensorSpec]":
-    from opkiln.graphs.signature import TensorSpec
-    from opkiln.graphs.tensors import dtype_number
-
-    specs = []
-    for tensor, given in cell.recipe.models[name].inputs.items():
-        dtype = dtype_number(given.dtype) if given.dtype else 0
-        if dtype is None:
-            where = cell.recipe.where("models", name, "inputs", tensor, "dtype")
-            common = ("float32", "float16", "float64", "int32", "int64", "uint8", "bool", "string")
-            raise InputError(
-                f'there is no dtype "{given.dtype}"', where=where, mend=suggest(given.dtype or "", common)
-            )
-        specs.append(TensorSpec(tensor, dtype, given.shape))
-    return specs
-
-
-def model_downloads(cell: Cell, name: str) -> list[Download]:
-    model = cell.recipe.models[name]
-    return [Download("archive", model.url, model.sha256)] if model.url else []
-
-
 def _step(cell: Cell, name: str) -> Step:
-    producers = _producers(cell, name)
+    producers = producers_of(cell, name)
     return Step(
         export_name(name),
         partial(_export, name, [release.name for release in producers]),
@@ -147,35 +99,6 @@ def _step(cell: Cell, name: str) -> Step:
         downloads=model_downloads(cell, name),
         publish="graphs" in cell.recipe.artifacts,
     )
-
-
-def _producers(cell: Cell, name: str) -> list[Release]:
-    """The releases that may have to load a model. A step must name its containers before it downloads."""
-    from opkiln.export.producers import choose_producer, download_producers
-    from opkiln.graphs.models import read_model
-
-    path, model = cell.model_file(name), cell.recipe.models[name]
-    if model.producer:
-        return [cell.catalogue.release(model.producer)]
-    if path:
-        return [choose_producer(cell.catalogue, read_model(path))]
-    return download_producers(cell.catalogue, model.member or urlsplit(model.url or "").path)
-
-
-def _producer(cell: Cell, name: str, path: Path, declared: list[str]) -> str:
-    """Any release that is new enough loads a graph, but Keras 2 and 3 do not read each other's files."""
-    from opkiln.export.producers import choose_producer
-    from opkiln.graphs.models import read_model
-
-    given = cell.recipe.models[name]
-    if given.path or given.producer:
-        return declared[0]
-    model = read_model(path)
-    needed = choose_producer(cell.catalogue, model).name if model.graph is None else declared[0]
-    if needed not in declared:
-        cause = f"this Keras model needs TensorFlow {needed}, which its address does not show"
-        raise InputError(cause, where=str(path), mend=f'add `producer: "{needed}"`')
-    return needed
 
 
 def _inputs(cell: Cell, name: str, _: Results) -> dict[str, object]:
@@ -206,7 +129,7 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
     inputs, samples = declared_inputs(cell, name), cell.model_file(name, "samples")
     with model_path(work, name) as path:
         try:
-            producer = _producer(cell, name, path, producers)
+            producer = producer_for(cell, name, path, producers)
             source = load_source(
                 work.shop, path, producer=producer, inputs=inputs, outputs=model.outputs, samples=samples
             )

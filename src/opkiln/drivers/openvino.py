@@ -5,10 +5,9 @@ from functools import partial
 
 from opkiln.catalogue.project import Cell
 from opkiln.drivers import Evidence
-from opkiln.drivers.exports import declared_inputs, model_downloads, model_path
+from opkiln.drivers.models import declared_inputs, model_downloads, model_path, producer_for, producers_of
 from opkiln.drivers.steps import Record, Results, Step, Work
 from opkiln.errors import InputError
-from opkiln.export.producers import choose_producer
 from opkiln.graphs.models import model_files, read_model
 from opkiln.openvino import converter, estimators
 from opkiln.openvino.command import export_model, summary
@@ -16,6 +15,7 @@ from opkiln.openvino.servable import has_columns
 from opkiln.resources import code
 
 _CODE = (
+    "drivers/models.py",
     "drivers/openvino.py",
     "openvino",
     "export",
@@ -50,15 +50,14 @@ def evidence(cell: Cell) -> Evidence:
 def _step(cell: Cell, name: str) -> Step:
     declared, path = cell.recipe.models[name], cell.model_file(name)
     model = read_model(path) if path else None
-    if model and has_columns(model, list(declared.inputs), cell.model_file(name, "samples")):
-        producer, workers = None, [estimators.TENSORFLOW]
-    else:
-        release = choose_producer(cell.catalogue, model, declared.producer)
-        # What a download holds is not known until it is here.
-        producer, workers = release.name, [release.worker, *([] if model else [estimators.TENSORFLOW])]
+    has_features = model and has_columns(model, list(declared.inputs), cell.model_file(name, "samples"))
+    producers = [] if has_features else producers_of(cell, name)
+    # What a download holds is not known until it is here.
+    workers = [release.worker for release in producers]
+    workers += [estimators.TENSORFLOW] if has_features or not model else []
     return Step(
         f"openvino-{name}",
-        partial(_convert, name, producer),
+        partial(_convert, name, [release.name for release in producers]),
         partial(_inputs, cell, name),
         containers=[*dict.fromkeys(workers), converter.CONTAINER],
         downloads=model_downloads(cell, name),
@@ -79,14 +78,14 @@ def _folder(cell: Cell, name: str) -> str:
     return name if len(cell.recipe.models) > 1 else ""
 
 
-def _convert(name: str, producer: str | None, work: Work) -> Record:
+def _convert(name: str, producers: list[str], work: Work) -> Record:
     cell = work.cell
     with model_path(work, name) as path, work.shop.store.workdir() as folder:
         record = export_model(
             work.shop,
             path,
             folder,
-            producer=producer,
+            producer=producer_for(cell, name, path, producers) if producers else None,
             inputs=declared_inputs(cell, name),
             outputs=cell.recipe.models[name].outputs,
             samples=cell.model_file(name, "samples"),

@@ -103,7 +103,8 @@ def _write_credentials(remote: Remote, folder: Path) -> list[str]:
         (folder / "credentials").write_text(json.dumps(answer))
         (folder / "helper").write_text(f"#!/bin/sh\ncat >/dev/null; exec cat {_INSIDE}/credentials\n")
         (folder / "helper").chmod(0o700)
-        flags.append(f"--credential_helper={_INSIDE}/helper")
+        # Bazel fails the build if the helper takes 10 seconds, as it may on a machine full of compilers.
+        flags += [f"--credential_helper={_INSIDE}/helper", "--credential_helper_timeout=120s"]
     return flags
 
 

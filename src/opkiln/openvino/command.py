@@ -77,7 +77,7 @@ def export_model(
     if precision not in TOLERANCES:
         raise InputError(f'there is no precision "{precision}"', mend=suggest("", TOLERANCES))
     if samples and not samples.is_file():
-        raise InputError("there is no such file", where=str(samples), mend="give a CSV or .npz file")
+        raise InputError("there is no such file", where=str(samples), mend="give a CSV, .npz or .npy file")
     model = read_model(path)
     names = [entry if isinstance(entry, str) else entry.name for entry in inputs]
     if has_columns(model, names, samples):

@@ -23,7 +23,7 @@ from opkiln.openvino.legacy import mo_inputs
 from opkiln.openvino.probes import ROWS, probe_batches
 from opkiln.openvino.samples import Rows, from_arrays, read_csv
 from opkiln.openvino.servable import Servable
-from opkiln.verify.samples import Sample, load_samples
+from opkiln.verify.samples import Sample, holds_arrays, load_samples
 
 TENSORFLOW = "tf-2.15.1"
 """The last release with Estimators. It loads what every release since 1.14 saved."""
@@ -38,7 +38,7 @@ def export_columns(
     with shop.reporter.step("freeze in TensorFlow"):
         frozen, outputs = tensorflow.freeze()
     parts = cut(frozen, servable.inputs, outputs)
-    arrays = load_samples(samples) if samples and samples.suffix.lower() == ".npz" else []
+    arrays = load_samples(samples) if samples and holds_arrays(samples) else []
     with shop.reporter.step("answer rows in TensorFlow"):
         probes = [Rows(batch) for batch in probe_batches(parts)]
         digest = _write_rows(folder, parts, chain(_sample_rows(samples, arrays, parts), probes))

@@ -13,6 +13,7 @@ from opkiln.graphs.order import by_name, needed
 from opkiln.graphs.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.openvino import training
 from opkiln.openvino.naming import COLUMN_SCOPE
+from opkiln.verify.samples import holds_arrays
 
 #: `predict` comes first because it alone, of an Estimator's signatures, names the outputs as the head does.
 _SIGNATURES = ("predict", "serving_default")
@@ -38,7 +39,7 @@ def has_columns(model: Model, inputs: Sequence[str], samples: Path | None) -> bo
     """Whether a model needs preprocess.py. One that `inputs` cut in the middle is fed tensors instead."""
     if model.graph is None:
         return False
-    if samples and samples.suffix.lower() != ".npz":
+    if samples and not holds_arrays(samples):
         return True
     nodes = by_name(model.graph)
     cuts = [nodes[node_of(name)] for name in inputs if node_of(name) in nodes]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opkiln.containers.workshop import Workshop
+from opkiln.digests import folder_digests
 from opkiln.errors import InputError
 from opkiln.pipeline.components import Component
 
@@ -15,9 +16,12 @@ INDEX = f"{FOLDER}/README.txt"
 def write_licences(components: Sequence[Component], shop: Workshop, dist: Path) -> None:
     """The index also says where each source is published, as the MPL requires."""
     paragraphs = []
+    # A step that downloads a source publishes its texts itself, under the download's name.
+    published = folder_digests(dist / FOLDER) if (dist / FOLDER).is_dir() else {}
     for component in components:
         if component.shipped:
             copies = [_copy(component, text, shop, dist / FOLDER) for text in component.texts]
+            copies = copies or [name for name in published if name.startswith(f"{component.name}/")]
             facts = {
                 "licence": component.license,
                 "texts": ", ".join(copies),

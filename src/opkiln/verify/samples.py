@@ -32,6 +32,11 @@ class Sample:
     outputs: Mapping[str, Array] = field(default_factory=dict)
 
 
+def holds_arrays(path: Path) -> bool:
+    """As opposed to rows of text."""
+    return path.suffix.lower() in (".npz", ".npy")
+
+
 def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> list[Sample]:
     """`signature` gives the model's tensors. It is asked only if an array is not marked in| or out|."""
     runs: dict[int, dict[str, dict[str, Array]]] = {}
