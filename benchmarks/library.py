@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from opkiln.drivers.exports import export_name, export_steps
 from opkiln.drivers.slim import workspace_of
 from opkiln.drivers.slim.library import selection_of
 from opkiln.drivers.slim.running import run_demo, stage
+from opkiln.drivers.slim.toolchains import Runner
 from opkiln.drivers.slim.workspace import LIBRARY, TARGETS
 from opkiln.drivers.steps import Results
 from opkiln.pipeline.execute import execute, steps_of
@@ -30,7 +32,7 @@ DIGITS = DATA / "models/digits/digits.pb"
 MTCNN = DATA.parent / "shared/graphs/public/mtcnn_112.pb"
 #: One group of the runtime, a hot kernel and a helper.
 SAMPLE = ("//runtime:eager", "//:kernels.bias_op", "//:kernels.fill_functor")
-REPEATS = 20
+ROUNDS, REPEATS = 5, 20
 _HEADINGS = ["CPU s", "largest process", "actions run", "library"]
 
 
@@ -92,22 +94,28 @@ def compare_speed(shop: Workshop, cell: Cell, results: Results) -> list[list[str
         arguments = stage(
             folder, results["library"], export, model, load_samples(export.path / f"{model}.npz")[:1]
         )
-        lines = run_demo(shop, runner, folder, [*arguments, "--threads", "1", "--repeat", str(REPEATS)]).lines
-        times = {"opkiln": float(re.findall(r"([\d.]+) ms of CPU", "\n".join(lines))[0])}
-        for title, custom in (
-            ("the wheel, Eigen's product", "0"),
-            ("the wheel, oneDNN's product held to AVX", "1"),
-        ):
-            env = {
-                "TF_ENABLE_ONEDNN_OPTS": "0",
-                "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": custom,
-                "DNNL_MAX_CPU_ISA": "AVX",
-            }
-            _in_wheel(shop, folder, ["time", str(REPEATS), *arguments], env)
-            timed = json.loads((folder / "times.json").read_bytes())
-            times |= {f"{title}, Grappler {state}": taken for state, taken in timed.items()}
+        rounds = [_time_each(shop, runner, folder, arguments) for _ in range(ROUNDS)]
+    times = {title: statistics.median(timed[title] for timed in rounds) for title in rounds[0]}
     rows = [[title, f"{taken:.1f}", f"{times['opkiln'] / taken:.2f}"] for title, taken in times.items()]
     return [[f"{model}, one thread", "ms of CPU", "opkiln takes, times"], *rows]
+
+
+def _time_each(shop: Workshop, runner: Runner, folder: Path, arguments: Sequence[str]) -> dict[str, float]:
+    lines = run_demo(shop, runner, folder, [*arguments, "--threads", "1", "--repeat", str(REPEATS)]).lines
+    times = {"opkiln": float(re.findall(r"([\d.]+) ms of CPU", "\n".join(lines))[0])}
+    for title, custom in (
+        ("the wheel, Eigen's product", "0"),
+        ("the wheel, oneDNN's product held to AVX", "1"),
+    ):
+        env = {
+            "TF_ENABLE_ONEDNN_OPTS": "0",
+            "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": custom,
+            "DNNL_MAX_CPU_ISA": "AVX",
+        }
+        _in_wheel(shop, folder, ["time", str(REPEATS), *arguments], env)
+        timed = json.loads((folder / "times.json").read_bytes())
+        times |= {f"{title}, Grappler {state}": taken for state, taken in timed.items()}
+    return times
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """Other models, targets and ways of asking for ops. Each compiles for minutes."""
 
 import json
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +13,16 @@ from support import REPO, SHARED
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers import bazel
 from opkiln.drivers.slim import indexing
+from opkiln.drivers.slim.running import run_demo
 from opkiln.drivers.slim.selection import Index
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.drivers.slim.workspace import Workspace
+from opkiln.verify.compare import compare
+from opkiln.verify.npy import read_arrays, write_arrays
+from opkiln.verify.samples import load_samples
 
 sys.path.append(str(REPO / "tests/graphs"))
+from graph_maker import MADE, Maker
 from keras_models import keras_models
 
 pytestmark = pytest.mark.full
@@ -50,7 +58,7 @@ def public(*names):
 
 
 def test_every_made_graph_shares_one_library(project):
-    paths = [path for path in sorted((REPO / "tests/data/made").glob("*.pb")) if path.stem not in UNRUNNABLE]
+    paths = [path for path in sorted(MADE.glob("*.pb")) if path.stem not in UNRUNNABLE]
     assert len(build(project, paths)["models"]) == 18
 
 
@@ -69,6 +77,35 @@ def test_keras_models(project, shop):
     assert len(build(project, sorted(folder.glob("*.keras")))["models"]) == len(names)
 
 
+def families(shop):
+    names = ("images", "audio", "quantized", "text", "dtypes", "functions", "extras")
+    folder = keras_models(shop, "tf-2.14.1", *names, maker=REPO / "tests/slim/make_families.py")
+    return [folder / f"{name}.pb" for name in names]
+
+
+def test_codecs_and_other_families_of_ops(project, shop):
+    ops = set(build(project, families(shop))["ops"])
+    assert {"DecodeJpeg", "AudioSpectrogram", "QuantizedConv2D", "UnicodeDecode"} <= ops
+
+
+def test_ops_all_runs_graphs_that_it_was_not_built_for(project, shop):
+    """They are not exported either, so their functions and lookup tables are the runtime's to run."""
+    build(project, [REPO / "models/digits/digits.pb"], more="ops: all\n")
+    folder = project.root / "dist/app/linux-x86_64"
+    runner = linux_toolchain(shop.catalogue.target("linux-x86_64")).runner
+    for graph in [*families(shop), MADE / "functional_while.pb", MADE / "lstm_tensor_list.pb"]:
+        sample = load_samples(graph.with_suffix(".npz"))[0]
+        arguments = ["--graph", Path(shutil.copy(graph, folder)).name, "--save", "outputs.npy"]
+        arguments += ["--init", "init_all_tables"] if graph.stem == "text" else []
+        arguments += [word for tensor in sample.outputs for word in ("--output", tensor)]
+        for number, (tensor, array) in enumerate(sample.inputs.items()):
+            write_arrays(folder / f"{number}.npy", [array])
+            arguments += ["--input", tensor, f"{number}.npy"]
+        run_demo(shop, runner, folder, arguments)
+        got = dict(zip(sample.outputs, read_arrays(folder / "outputs.npy"), strict=True))
+        assert not compare([sample.outputs], [got]).problems, graph.name
+
+
 def test_aarch64(project):
     manifest = build(project, [REPO / "models/digits/digits.pb"], "linux-aarch64")
     assert "ELF machine EM_AARCH64" in manifest["checks"]
@@ -79,6 +116,28 @@ def test_extra_ops_and_no_jni(project):
     manifest = build(project, [REPO / "models/digits/digits.pb"], more=more)
     assert manifest["sizes"]["ops"]["StringLower"] > 0
     assert "JNI" not in manifest["sizes"]["components"]
+
+
+def test_a_dtype_that_the_index_misses_costs_a_second_link(project):
+    index = json.loads((REPO / "releases/slim/2.14.1.json").read_text())
+    for needs in index["needs"]:
+        needs |= {path: [] for path in needs if path.endswith("/concat_lib_cpu.cc")}
+    project.write("releases/slim/2.14.1.json", json.dumps(index))
+    maker = Maker()
+    maker.op("ConcatV2", [maker.input(np.ones((2, 3))), maker.input(np.ones((2, 3)))], 1)
+    maker.save(project.root / "join.pb")
+    recipe = "schema: 1\ntensorflow: 2.14.1\ntargets: [linux-x86_64]\nmodels: {join: {path: join.pb}}\n"
+    project.write("recipes/app.yaml", recipe)
+    assert "linking again, with concat_lib_cpu.cc" in project.run("build").stderr
+
+
+def test_the_shell_has_the_workspace_and_a_bazel_that_shares_the_cache(project):
+    project.run("build", "--recipe", "classifier", "--target", "linux-armv7")
+    arguments = ["shell", "--recipe", "classifier", "--target", "linux-armv7"]
+    with project.start(*arguments, stdin=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        said, _ = child.communicate("bazel build //:kernels.softmax_op\n")
+    assert child.returncode == 0, said
+    assert "3 disk cache hit" in said
 
 
 def test_views_agree_with_eigen(shop, tmp_path):

@@ -4,13 +4,16 @@ import pytest
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
+from opkiln.drivers.slim.ir import read_module
+from opkiln.drivers.slim.names import dtypes_in
 from opkiln.drivers.slim.selection import Index, select
 from opkiln.drivers.slim.sizes import apportion
-from opkiln.drivers.slim.symbols import dtypes_in, link_modules, read_module
+from opkiln.drivers.slim.symbols import link_modules
 from opkiln.errors import BuildError
 
 RELEASE = Catalogue(REPO).release("2.14.1").slim
 INDEX = Index.load(REPO / RELEASE.index)
+CONCAT = "tensorflow/core/kernels/concat_lib_cpu.cc"
 FLOAT = [{"T": "float32"}]
 NET = {"Conv2D": FLOAT, "BiasAdd": FLOAT, "Relu": FLOAT, "MatMul": FLOAT}
 
@@ -44,7 +47,7 @@ def test_helpers_that_no_include_names_are_found_and_narrowed():
     assert chosen["kernels.concat_lib_cpu"].dtypes == ("int64",)
     assert "tensorflow/core/kernels/tile_functor_cpu_float.cc" in chosen["tiles"].srcs
     assert not [name for name in chosen if "tile_ops_cpu_impl" in name], "those serve only TileGrad"
-    assert units({"ConcatV2": FLOAT}, narrow=False)["kernels.concat_lib_cpu"].dtypes is None
+    assert units({"ConcatV2": FLOAT}, whole=[CONCAT])["kernels.concat_lib_cpu"].dtypes is None
 
 
 def test_casts_keep_the_dtypes_of_every_cast_node():
@@ -97,6 +100,24 @@ def test_every_op_without_a_kernel_is_refused_by_name():
 )
 def test_a_symbols_dtypes_are_its_template_arguments(symbol, dtypes):
     assert dtypes_in(symbol) == dtypes
+
+
+@pytest.mark.parametrize(
+    ("symbol", "file"),
+    [
+        (
+            "void tensorflow::ConcatCPU<long>(tensorflow::DeviceBase*, std::__ndk1::vector<int> const&)",
+            "concat_lib_cpu.cc",
+        ),
+        (
+            "tensorflow::LaunchConv2DOp<Eigen::ThreadPoolDevice, Eigen::half>::operator()(bool)",
+            "conv_ops_half.cc",
+        ),
+        ("tensorflow::BFloat16ToFloat(Eigen::bfloat16 const*, float*, long)", "bfloat16.cc"),
+    ],
+)
+def test_a_symbol_that_a_link_misses_leads_to_its_file(symbol, file):
+    assert [path.rpartition("/")[2] for path in INDEX.definers(symbol)] == [file]
 
 
 def kernel_ir(number, key, calls):

@@ -7,7 +7,7 @@ from opkiln.commands.support import command, required, workshop
 
 @command(tensorflow="The release's name.")
 def index(_: Context, tensorflow: str | None = None, engine: str | None = None) -> None:
-    """Find again which source files each op of a release needs. The first run takes about an hour of CPU."""
+    """Find again which source files each op of a release needs. The first run takes 30 CPU minutes."""
     from opkiln.drivers.slim.indexing import index_text, listed_files, make_index
     from opkiln.store.files import write_whole
 

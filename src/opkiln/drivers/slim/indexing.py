@@ -16,8 +16,9 @@ from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
 from opkiln.drivers import bazel
+from opkiln.drivers.slim.ir import Module, read_module
 from opkiln.drivers.slim.selection import Unit, unit_name
-from opkiln.drivers.slim.symbols import Module, link_modules, read_module
+from opkiln.drivers.slim.symbols import link_modules
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.drivers.slim.workspace import Workspace
 from opkiln.errors import InputError
@@ -63,7 +64,7 @@ def modules_of(
     workspace = _workspace(shop, release)
     common = [
         *map(shop.digest, workspace.containers),
-        *map(path_digest, (*workspace.overlay.values(), *code("drivers/slim/symbols.py"))),
+        *map(path_digest, (*workspace.overlay.values(), *code("drivers/slim/ir.py"))),
         workspace.rendered(),
         _TO_IR,
     ]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from opkiln.progress import size
 from opkiln.resources import DATA, code
 
 DEMO = "demo"
+_UNDEFINED = re.compile(r"error: undefined (?:\w+ )?symbol: (.+)")
 C_HEADERS = ("tensorflow/c/c_api.h",)
 
 
@@ -33,7 +35,10 @@ def library_step(cell: Cell, workspace: Workspace) -> Step:
             "release": [workspace.release, index_path(cell)],
             "Bazel files": [workspace.overlay, DATA / "WORKSPACE.tmpl", DATA / "bazel/bazelrc.tmpl"],
             "opkiln": code(
-                *(f"drivers/slim/{name}.py" for name in ("library", "selection", "sizes", "workspace")),
+                *(
+                    f"drivers/slim/{name}.py"
+                    for name in ("library", "names", "selection", "sizes", "workspace")
+                ),
                 *("drivers/templates.py", "verify/elf.py"),
             ),
         },
@@ -54,7 +59,9 @@ def index_path(cell: Cell) -> Path:
     )
 
 
-def selection_of(cell: Cell, workspace: Workspace, results: Results, *, narrow: bool = True) -> Selection:
+def selection_of(
+    cell: Cell, workspace: Workspace, results: Results, whole: Collection[str] = ()
+) -> Selection:
     index, ops = Index.load(index_path(cell)), cell.recipe.ops
     extra = () if ops == "models" else index.ops if ops == "all" else ops
     for number, op in enumerate(extra):
@@ -70,7 +77,7 @@ def selection_of(cell: Cell, workspace: Workspace, results: Results, *, narrow: 
             "the library would hold no ops", where=cell.recipe.where("models"), mend="add `models` or `ops`"
         )
     uses = {**_model_uses(cell, results), **dict.fromkeys(extra)}
-    return select(uses, index, workspace.release, narrow=narrow, tuned=workspace.tuned)
+    return select(uses, index, workspace.release, whole=whole, tuned=workspace.tuned)
 
 
 def _near(op: str, index: Index) -> str:
@@ -102,18 +109,7 @@ def _build(workspace: Workspace, work: Work) -> Record:
     from opkiln.verify.elf import verify_elf
 
     cell, library = work.cell, work.dist / LIBRARY
-    selection = selection_of(cell, workspace, work.results)
-    try:
-        link_map = _compile(workspace, selection, work)
-    except JobError as failure:
-        if not any(
-            "undefined symbol" in line or "undefined hidden symbol" in line for line in failure.outcome.lines
-        ):
-            raise
-        work.shop.reporter.warn("a kernel uses a dtype that its node does not name; linking with every dtype")
-        selection = selection_of(cell, workspace, work.results, narrow=False)
-        link_map = _compile(workspace, selection, work)
-
+    selection, link_map = _link(workspace, work)
     entry_points = [n for n in Index.load(index_path(cell)).exports if workspace.jni or n.startswith("TF_")]
     checks = verify_elf(library, workspace.toolchain.abi, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)
@@ -124,6 +120,23 @@ def _build(workspace: Workspace, work: Work) -> Record:
     versions = {p.name.removesuffix("-18"): p.version for p in packages if p.name in tools}
     record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
     return record if cell.recipe.models and workspace.toolchain.runner else record | {"evidence": "built"}
+
+
+def _link(workspace: Workspace, work: Work) -> tuple[Selection, str]:
+    """The index judges a kernel by its float twin. Where a rarer dtype calls more, the linker names it."""
+    index, whole = Index.load(index_path(work.cell)), set[str]()
+    while True:
+        selection = selection_of(work.cell, workspace, work.results, whole)
+        try:
+            return selection, _compile(workspace, selection, work)
+        except JobError as failure:
+            missing = _UNDEFINED.findall("\n".join(failure.outcome.lines))
+            if not (more := set().union(*map(index.definers, missing)) - whole):
+                raise
+            whole |= more
+            work.shop.reporter.say(
+                f"linking again, with {', '.join(Path(path).name for path in sorted(more))}"
+            )
 
 
 def _compile(workspace: Workspace, selection: Selection, work: Work) -> str:

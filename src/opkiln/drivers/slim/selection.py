@@ -5,7 +5,7 @@ and another app finds the units that it has in common in Bazel's cache.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from opkiln.catalogue.slim import SlimRelease
+from opkiln.drivers.slim.names import dtypes_in, stem
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.tensors import dtype_name, dtype_number
 
@@ -96,6 +97,12 @@ class Index:
     def startup(self, file: str) -> Mapping[str, Sequence[str]]:
         return dict(self._data["needs"][self._data["startup"][file]])
 
+    def definers(self, symbol: str) -> set[str]:
+        """The files that may define a demangled symbol: of those with its name, the best fits by dtype."""
+        files, dtypes = self._data.get("defines", {}).get(stem(symbol), {}), dtypes_in(symbol)
+        fit = {path: len(dtypes.intersection(used)) for path, used in files.items()}
+        return {path for path in fit if fit[path] == max(fit.values())}
+
     def refusal(self, op: str, attrs: Mapping[str, str]) -> str | None:
         """Why no library can run this node."""
         if self.matching(op, attrs):
@@ -123,16 +130,16 @@ class _File:
 
 
 def select(
-    uses: Uses, index: Index, release: SlimRelease, *, narrow: bool = True, tuned: bool = True
+    uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[str] = (), tuned: bool = True
 ) -> Selection:
-    """With `narrow` off, helper files keep every dtype. `tuned` is off for the benchmark's baseline."""
+    """`whole` are files to compile in any case, with every dtype. `tuned` is off for the baseline."""
     nodes = list(_nodes(uses, release))
     if refusals := sorted({why for op, attrs in nodes if (why := index.refusal(op, attrs or {}))}):
         raise BuildError(
             "; ".join(refusals),
             mend="cut the graph before these ops with `inputs` and `outputs`, or do their work in the app",
         )
-    files: dict[str, _File] = {}
+    files = {path: _File() for added in whole for path in (added, *index.startup(added))}
     for op, attrs in nodes:
         kernels = index.matching(op, attrs or {})
         own = [index.definitions[op], *release.brings.get(op, ())]
@@ -150,11 +157,12 @@ def select(
                 file.node_dtypes.update(map(macro_name, (*attrs.values(), *constrained)))
     units, users = [], {}
     for name, paths in _groups(files, release).items():
-        unit = _unit(name, paths, files[paths[0]], index, release, narrow)
+        unit = _unit(name, paths, files[paths[0]], index, release, narrow=set(paths).isdisjoint(whole))
         for part in _split(unit, release) if tuned else [_untuned(unit)]:
             units.append(part)
             ops = {key.split()[0] for key in part.wanted} if part.name != name else None
-            users[part.name] = tuple(sorted(ops or {op for path in paths for op in files[path].users}))
+            if ops := ops or {op for path in paths for op in files[path].users}:
+                users[part.name] = tuple(sorted(ops))
     # The linker keeps the first copy of an inline function, which should be the fastest.
     units.sort(key=lambda unit: (unit.level, unit.name))
     return Selection(tuple(sorted({op for op, _ in nodes})), tuple(units), users)
@@ -199,7 +207,7 @@ def _unit(
 
 
 def _split(unit: Unit, release: SlimRelease) -> list[Unit]:
-    if unit.srcs[0] not in release.split:
+    if unit.srcs[0] not in release.split or not unit.wanted:
         return [unit]
     keys: dict[str, list[str]] = {}
     for key in unit.wanted:
