@@ -47,3 +47,8 @@ cc_library(
     textual_hdrs = glob(["jpeg/*.h"]),
     deps = ["@sources//:codec_headers"],
 )
+
+cc_library(
+    name = "batch_norm",
+    textual_hdrs = ["batch_norm.h"],
+)

@@ -12,6 +12,7 @@ qint16 qint32 qint8 quint16 quint8 resource string tstring uint16 uint32 uint64 
 # What some files need beyond the runtime's headers, by the name of the file or of its folder.
 _MORE_HEADERS = {
     "checkpoint_callback_manager.cc": ["//kernels:regex"],
+    "fused_batch_norm_op.cc": ["//kernels:batch_norm"],
     "list_kernels.cc": ["//kernels:lists"],
     "ragged_tensor_to_tensor_op.cc": ["//kernels:lists"],
     "regex_full_match_op.cc": ["//kernels:regex"],

@@ -126,6 +126,15 @@ def extras(feed):
     ]
 
 
+def norms(feed):
+    """Depths below, at and beyond a vector's width, for the paths of bazel/kernels/batch_norm.h."""
+    results = []
+    for depth in (1, 3, 8, 37):
+        x, (scale, offset, mean) = feed(noise(2, 40, 41, depth)), noise(3, depth)
+        results.append(v1.nn.fused_batch_norm(x, scale, offset, mean, mean * mean + 1, is_training=False)[0])
+    return results
+
+
 def save(family, stem):
     feeds = {}
 

@@ -78,7 +78,7 @@ def test_keras_models(project, shop):
 
 
 def families(shop):
-    names = ("images", "audio", "quantized", "text", "dtypes", "functions", "extras")
+    names = ("images", "audio", "quantized", "text", "dtypes", "functions", "extras", "norms")
     folder = keras_models(shop, "tf-2.14.1", *names, maker=REPO / "tests/slim/make_families.py")
     return [folder / f"{name}.pb" for name in names]
 
