@@ -2,7 +2,7 @@
 
 import difflib
 import errno
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 FREE_SPACE = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
 
@@ -71,3 +71,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near:
         return f'did you mean "{by_folded[near[0]]}"?'
     return "use one of: " + ", ".join(by_folded.values()) if by_folded else "there are none to choose from"
+
+
+def some(names: Collection[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

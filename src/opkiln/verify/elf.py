@@ -12,7 +12,7 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from opkiln.errors import BuildError
+from opkiln.errors import BuildError, some
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,13 @@ def verify_elf(library: Path, abi: Abi, required: Collection[str], allowed: Sequ
     elif abi.hard_float is not None and facts.hard_float != abi.hard_float:
         problems.append(f"its float ABI is {floats[facts.hard_float]}, not {floats[abi.hard_float]}")
     if foreign := set(facts.needed) - set(abi.needed):
-        problems.append(f"it needs {_some(foreign)}, which the target may lack")
+        problems.append(f"it needs {some(foreign)}, which the target may lack")
     if facts.relocates_text:
         problems.append("it has text relocations")
     if missing := set(required) - facts.exports:
-        problems.append(f"it does not export {_some(missing)}")
+        problems.append(f"it does not export {some(missing)}")
     if strays:
-        problems.append(f"it also exports {_some(strays)}")
+        problems.append(f"it also exports {some(strays)}")
     if problems:
         raise BuildError(f"{library.name} fails verification: {'; '.join(problems)}")
     float_abi = "" if abi.hard_float is None else f", {floats[abi.hard_float]}-float ABI"
@@ -91,7 +91,3 @@ def verify_elf(library: Path, abi: Abi, required: Collection[str], allowed: Sequ
         f"needs only {', '.join(facts.needed)}",
         f"exports all {len(required)} entry points, and nothing outside {' '.join(allowed)}",
     ]
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

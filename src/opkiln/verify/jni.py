@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opkiln.errors import BuildError
+from opkiln.errors import BuildError, some
 from opkiln.verify.elf import read_facts
 
 _NATIVE = 0x100
@@ -48,12 +48,12 @@ def check_jni(jar: Path, library: Path, *, optional: Sequence[str] = ()) -> str:
     ]:
         raise BuildError(
             f"{library.name} lacks {len(missing)} of {jar.name}'s native methods, "
-            f"which would throw UnsatisfiedLinkError: {_some(missing)}",
+            f"which would throw UnsatisfiedLinkError: {some(missing)}",
             mend=mend,
         )
     if strays := exports - {symbol for method in methods for symbol in method.symbols}:
         raise BuildError(
-            f"{library.name} exports JNI functions that {jar.name} does not declare: {_some(sorted(strays))}",
+            f"{library.name} exports JNI functions that {jar.name} does not declare: {some(strays)}",
             mend=mend,
         )
     return f"the library's {len(exports)} JNI exports are exactly the jar's native methods"
@@ -70,10 +70,6 @@ def native_methods(jar: Path) -> list[NativeMethod]:
 
 def _mangle(name: str) -> str:
     return re.sub("[^A-Za-z0-9]", lambda match: _ESCAPES.get(match[0], f"_0{ord(match[0]):04x}"), name)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
 
 
 class _ClassFile:
