@@ -84,7 +84,7 @@ def decoding_graph():
 
 
 @pytest.mark.report(3)
-@pytest.mark.parametrize("version", ["1.1.0", "1.8.0", "2.14.1"])
+@pytest.mark.parametrize("version", ["1.1.0", "1.8.0"])
 def test_a_decoder_is_cut_away_or_a_cut_is_suggested(findings, version):
     assert not findings(decoding_graph(), version)
     (needed,) = findings(decoding_graph(), version, ANDROID)
@@ -92,6 +92,10 @@ def test_a_decoder_is_cut_away_or_a_cut_is_suggested(findings, version):
     assert "--input Mul:0" in needed.message
     (cut,) = findings(decoding_graph(), version, ANDROID, inputs=["Mul"])
     assert cut.fixable
+
+
+def test_the_slim_build_has_decoders(findings):
+    assert not findings(decoding_graph(), "2.14.1", ANDROID)
 
 
 def switching_graph(flag="keras_learning_phase"):
