@@ -15,7 +15,7 @@ slim:
   index: releases/slim/2.14.1.json
   always: [Const, Identity, NoOp, Placeholder, _Arg, _Recv, _Retval, _Send]
   implies:
-    AccumulateNV2: [Assign, AssignAdd, DestroyTemporaryVariable, TemporaryVariable]
+    AccumulateNV2: [Assign, AssignAdd, DestroyTemporaryVariable, Fill, Shape, TemporaryVariable]
     Case: [IdentityN, Merge, Switch, _SwitchN]
     If: [IdentityN, Merge, Switch]
     PartitionedCall: [IdentityN]

@@ -66,6 +66,10 @@ def test_a_functional_loop_brings_the_ops_that_it_is_lowered_to():
     )
 
 
+def test_an_op_that_a_graph_pass_replaces_needs_no_kernel():
+    assert "common_runtime.accumulate_n_optimizer" in units({"AccumulateNV2": None})
+
+
 def test_every_op_can_be_selected_at_once():
     selection = select(dict.fromkeys(INDEX.ops), INDEX, RELEASE)
     names = [unit.name for unit in selection.units]

@@ -63,7 +63,7 @@ def selection_of(
     cell: Cell, workspace: Workspace, results: Results, whole: Collection[str] = ()
 ) -> Selection:
     index, ops = Index.load(index_path(cell)), cell.recipe.ops
-    extra = () if ops == "models" else index.ops if ops == "all" else ops
+    extra = () if ops == "models" else [*index.ops, *workspace.release.brings] if ops == "all" else ops
     for number, op in enumerate(extra):
         if op not in index.definitions:
             where = cell.recipe.where("ops", number)

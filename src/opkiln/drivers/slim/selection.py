@@ -134,7 +134,8 @@ def select(
 ) -> Selection:
     """`whole` are files to compile in any case, with every dtype. `tuned` is off for the baseline."""
     nodes = list(_nodes(uses, release))
-    if refusals := sorted({why for op, attrs in nodes if (why := index.refusal(op, attrs or {}))}):
+    run = [node for node in nodes if node[0] not in release.brings]  # A graph pass replaces the others.
+    if refusals := sorted({why for op, attrs in run if (why := index.refusal(op, attrs or {}))}):
         raise BuildError(
             "; ".join(refusals),
             mend="cut the graph before these ops with `inputs` and `outputs`, or do their work in the app",
