@@ -7,9 +7,9 @@ from benchmarks import library
 from benchmarks.gpu import speed
 from opkiln import progress
 from opkiln.commands.support import print_table
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import InputError, OpkilnError, suggest
 from opkiln.resources import DATA
+from opkiln.workshop import Workshop
 
 Rows = Sequence[Sequence[str]]
 

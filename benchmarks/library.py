@@ -9,22 +9,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from opkiln.catalogue.project import Catalogue, Cell
+from opkiln.bazel.invocation import run_bazel
+from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, file_digest
-from opkiln.drivers import bazel
-from opkiln.drivers.exports import export_name, export_steps
 from opkiln.drivers.slim import workspace_of
 from opkiln.drivers.slim.library import selection_of
 from opkiln.drivers.slim.running import run_demo, stage
 from opkiln.drivers.slim.toolchains import Runner
 from opkiln.drivers.slim.workspace import LIBRARY, TARGETS
-from opkiln.drivers.steps import Results
 from opkiln.pipeline.execute import execute, steps_of
 from opkiln.progress import size
+from opkiln.proof.samples import load_samples
 from opkiln.resources import DATA
-from opkiln.verify.samples import load_samples
+from opkiln.steps.exports import export_name, export_steps
+from opkiln.steps.step import Results
+from opkiln.workshop import Workshop
 
 WHEEL = Path(__file__).with_name("in_tensorflow.py")
 DIGITS = DATA / "models/digits/digits.pb"
@@ -45,21 +45,21 @@ def cold_builds(shop: Workshop) -> list[list[str]]:
             ("one op added", "[Tanh]"),
             ("a second app", "[Sigmoid, Softplus]"),
         ):
-            with _cell(shop, DIGITS, "linux-armv7", ops=ops) as cell:
-                rows.append([title, *_compile(shop, cell, cache, TARGETS, tuned=True)])
-    with shop.store.workdir() as cache, _cell(shop, DIGITS, "linux-armv7") as cell:
-        return [*rows, ["cold, tuning off", *_compile(shop, cell, cache, TARGETS, tuned=False)]]
+            with _build(shop, DIGITS, "linux-armv7", ops=ops) as build:
+                rows.append([title, *_compile(shop, build, cache, TARGETS, tuned=True)])
+    with shop.store.workdir() as cache, _build(shop, DIGITS, "linux-armv7") as build:
+        return [*rows, ["cold, tuning off", *_compile(shop, build, cache, TARGETS, tuned=False)]]
 
 
 def sampled_builds(shop: Workshop) -> list[list[str]]:
     """What `cold_builds` compares, on a few files. The work that both need first is measured apart."""
     rows = [["a sample of the classifier, linux-armv7", *_HEADINGS]]
-    with _cell(shop, DIGITS, "linux-armv7") as cell:
+    with _build(shop, DIGITS, "linux-armv7") as build:
         for tuned in (True, False):
             with shop.store.workdir() as cache:
                 name = "tuned" if tuned else "tuning off"
-                rows.append([f"{name}: headers", *_compile(shop, cell, cache, ["//runtime:pch"], tuned)])
-                rows.append([f"{name}: the sample", *_compile(shop, cell, cache, SAMPLE, tuned)])
+                rows.append([f"{name}: headers", *_compile(shop, build, cache, ["//runtime:pch"], tuned)])
+                rows.append([f"{name}: the sample", *_compile(shop, build, cache, SAMPLE, tuned)])
     return rows
 
 
@@ -72,8 +72,8 @@ def sizes(shop: Workshop) -> list[list[str]]:
         shop.reporter.warn(f"leaving out {MTCNN}, which is absent")
     rows = [["stripped library", "bytes", "of which kernels"]]
     for model, target in cases:
-        with _cell(shop, model, target) as cell:
-            components = execute(cell, shop, steps_of(cell, shop))["library"].record["sizes"]["components"]
+        with _build(shop, model, target) as build:
+            components = execute(build, shop, steps_of(build, shop))["library"].record["sizes"]["components"]
         rows.append(
             [f"{model.stem}, {target}", f"{sum(components.values()):,}", f"{components['kernels']:,}"]
         )
@@ -82,12 +82,12 @@ def sizes(shop: Workshop) -> list[list[str]]:
 
 def inference(shop: Workshop) -> list[list[str]]:
     """MobileNetV2 on one thread. The wheel's matrix product is oneDNN's even with oneDNN's ops off."""
-    with _cell(shop, _mobilenet(shop), "linux-x86_64") as cell:
-        return compare_speed(shop, cell, execute(cell, shop, steps_of(cell, shop)))
+    with _build(shop, _mobilenet(shop), "linux-x86_64") as build:
+        return compare_speed(shop, build, execute(build, shop, steps_of(build, shop)))
 
 
-def compare_speed(shop: Workshop, cell: Cell, results: Results) -> list[list[str]]:
-    (model,), runner = cell.recipe.models, workspace_of(cell).toolchain.runner
+def compare_speed(shop: Workshop, build: Build, results: Results) -> list[list[str]]:
+    (model,), runner = build.recipe.models, workspace_of(build).toolchain.runner
     export = results[export_name(model)]
     assert runner
     with shop.store.workdir() as folder:
@@ -119,7 +119,7 @@ def _time_each(shop: Workshop, runner: Runner, folder: Path, arguments: Sequence
 
 
 @contextmanager
-def _cell(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iterator[Cell]:
+def _build(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iterator[Build]:
     with shop.store.workdir() as project:
         entry = {"path": Path(shutil.copy(model, project)).name}
         if model.with_suffix(".npz").exists():
@@ -131,17 +131,19 @@ def _cell(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iter
         (project / "recipes/bench.yaml").write_text(
             "\n".join([*lines, f"models: {json.dumps({model.stem: entry})}"])
         )
-        yield Catalogue(project).cell("bench", target)
+        yield Catalogue(project).build("bench", target)
 
 
-def _compile(shop: Workshop, cell: Cell, cache: Path, targets: Sequence[str], tuned: bool) -> list[str]:
+def _compile(shop: Workshop, build: Build, cache: Path, targets: Sequence[str], tuned: bool) -> list[str]:
     """Bazel's whole process tree, on a disk cache of the benchmark's own."""
-    workspace = replace(workspace_of(cell), tuned=tuned)
+    workspace = replace(workspace_of(build), tuned=tuned)
     with shop.store.workdir() as folder:
-        workspace.write(folder, selection_of(cell, workspace, execute(cell, shop, export_steps(cell))).units)
+        workspace.write(
+            folder, selection_of(build, workspace, execute(build, shop, export_steps(build))).units
+        )
         invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *targets])
         mounts = [*invocation.mounts, Mount(cache, "/bench-cache", writable=True)]
-        with bazel.build(shop, replace(invocation, mounts=mounts, cached=False)) as built:
+        with run_bazel(shop, replace(invocation, mounts=mounts, cached=False)) as built:
             library, outcome = built.bin / LIBRARY, built.outcome
             return [
                 f"{outcome.cpu_seconds or 0:.0f}",

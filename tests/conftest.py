@@ -6,7 +6,7 @@ from hypothesis import settings
 from servers import docker_daemon
 from support import REPO, Project
 
-from opkiln.containers.workshop import Workshop
+from opkiln.workshop import Workshop
 
 # `--engine auto` falls back to Docker. Tests use only the daemon that they start themselves.
 os.environ["DOCKER_HOST"] = "unix:///nonexistent/opkiln-tests/docker.sock"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from benchmarks.gpu.cases import Conv, MatMul, Numbers
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.resources import DATA
+from opkiln.workshop import Workshop
 
 HERE = Path(__file__).parent
 ENGINE = DATA / "bazel/gpu/engine"

@@ -2,7 +2,7 @@
 
 from benchmarks.gpu.cases import Axis, Conv, MatMul
 from benchmarks.gpu.programs import HERE, Programs
-from opkiln.containers.workshop import Workshop
+from opkiln.workshop import Workshop
 
 SHAPES: dict[str, MatMul | Conv] = {
     "MatMul 256x256x256": MatMul(256, 256, 256),

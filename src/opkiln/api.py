@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import BuildError, InputError, MachineError, OpkilnError
-from opkiln.export.graph import Export, export_file
+from opkiln.export.graphdef import Export, export_file
 from opkiln.graphs.check import Report, check_file
-from opkiln.graphs.runtime import Runtime
+from opkiln.graphs.support.runtime import Runtime
 from opkiln.pipeline import execute
-from opkiln.pipeline.build import Built, build_cells
+from opkiln.pipeline.build import Built, run_builds
 from opkiln.pipeline.execute import Planned
-from opkiln.pipeline.lock import lock_cells
+from opkiln.pipeline.lock import lock_builds
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
+from opkiln.workshop import Workshop
 
 __all__ = [
     "BuildError",
@@ -55,19 +55,19 @@ class Project:
     def lock(self, recipe: str | None = None, *, update: bool = False) -> list[str]:
         """Resolve what is not yet pinned. Returns the files written."""
         with self._open() as shop:
-            return lock_cells(shop.catalogue.cells(recipe), shop, update=update)
+            return lock_builds(shop.catalogue.builds(recipe), shop, update=update)
 
     def plan(self, recipe: str | None = None, targets: Sequence[str] = ()) -> dict[str, list[Planned]]:
         """The steps of each build, by its id, "recipe/target"."""
         with self._open() as shop:
-            return {cell.id: execute.plan(cell, shop) for cell in shop.catalogue.cells(recipe, targets)}
+            return {build.id: execute.plan(build, shop) for build in shop.catalogue.builds(recipe, targets)}
 
     def build(
         self, recipe: str | None = None, targets: Sequence[str] = (), *, check: bool = True
     ) -> list[Built]:
         """Build and publish every chosen target. Then raise the first failure, unless `check` is off."""
         with self._open() as shop:
-            outcomes = build_cells(shop.catalogue.cells(recipe, targets), shop)
+            outcomes = run_builds(shop.catalogue.builds(recipe, targets), shop)
         for built in outcomes:
             if check and built.error:
                 raise built.error

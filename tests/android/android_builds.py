@@ -10,11 +10,11 @@ from pathlib import Path
 from stand_in_ndk import COMPILERS
 from support import REPO, Project
 
+from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import bazel
-from opkiln.drivers.android.app import LIBRARY
 from opkiln.drivers.slim.android import android_steps
-from opkiln.verify.elf import verify_elf
+from opkiln.platforms.android.app import LIBRARY
+from opkiln.platforms.elf import verify_elf
 
 JDK = "/opt/env/lib/jvm/bin"
 _JNI_HEADERS = ("tensorflow/java/src/main/native", "tensorflow/tools/android/inference_interface/jni")
@@ -58,7 +58,7 @@ def jni_functions(sources):
     return sorted({*named, *(f"Java_org_tensorflow_contrib_android_RunStats_{name}" for name in statistics)})
 
 
-def with_tiny_library(cell, workspace, common):
+def with_tiny_library(build, workspace, common):
     """The real steps, workspace, toolchain and rules, with empty functions in TensorFlow's place."""
     *exports, library = common
     tiny = replace(
@@ -66,7 +66,7 @@ def with_tiny_library(cell, workspace, common):
         run=partial(_build_tiny, workspace),
         inputs=lambda results: {**library.inputs(results), "stand-in": Path(__file__)},
     )
-    return android_steps(cell, workspace, [*exports, tiny])
+    return android_steps(build, workspace, [*exports, tiny])
 
 
 def _build_tiny(workspace, work):
@@ -81,7 +81,7 @@ def _build_tiny(workspace, work):
         (folder / "functions.cc").write_text(code)
         # In Bazel's sandbox a file that the toolchain does not declare is not there.
         arguments = ["//:libtiny", "--spawn_strategy=sandboxed"]
-        with bazel.build(work.shop, workspace.invocation(work.shop, folder, arguments)) as built:
+        with run_bazel(work.shop, workspace.invocation(work.shop, folder, arguments)) as built:
             shutil.copyfile(built.bin / "libtiny.so", work.dist / LIBRARY)
     checks = verify_elf(work.dist / LIBRARY, workspace.toolchain.abi, functions, ["Java_*"])
     return {"checks": checks, "ops": []}

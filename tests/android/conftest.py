@@ -2,9 +2,9 @@ import pytest
 import stand_in_ndk
 from android_builds import classifier_project, picture_reader, with_tiny_library
 
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import slim
-from opkiln.pipeline.build import build_cells
+from opkiln.pipeline.build import run_builds
+from opkiln.workshop import Workshop
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def ndk(shop, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def build(ndk, tmp_path_factory):
+def build_app(ndk, tmp_path_factory):
     """Builds the classifier for some targets around a tiny library. Returns dist/<recipe>."""
 
     def run(*targets):
@@ -27,7 +27,7 @@ def build(ndk, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch, Workshop.open(project.root) as shop:
             patch.setenv("ANDROID_NDK_HOME", str(ndk))
             patch.setattr(slim, "android_steps", with_tiny_library)
-            for built in build_cells(shop.catalogue.cells(), shop):
+            for built in run_builds(shop.catalogue.builds(), shop):
                 if built.error:
                     raise built.error
         return project.root / "dist/app"
@@ -36,8 +36,8 @@ def build(ndk, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def dist(build):
-    return build("android-universal", "android-armeabi-v7a", "android-arm64-v8a")
+def dist(build_app):
+    return build_app("android-universal", "android-armeabi-v7a", "android-arm64-v8a")
 
 
 @pytest.fixture(scope="session")

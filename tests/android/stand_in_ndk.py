@@ -8,7 +8,7 @@ import shutil
 
 from opkiln.catalogue.android import ABIS
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers.android.ndk import PREBUILT
+from opkiln.platforms.android.ndk import PREBUILT
 
 COMPILERS = "bazel-6-clang-18"
 REVISION = "27.2.12479018"

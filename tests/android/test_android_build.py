@@ -10,15 +10,15 @@ from android_builds import jni_functions, with_tiny_library
 from support import Project
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import slim
-from opkiln.drivers.android import sign
-from opkiln.drivers.android.app import AAR, JAR, LIBRARY, TOOLS, UNSIGNED, App
 from opkiln.errors import BuildError
 from opkiln.pipeline.execute import plan
-from opkiln.verify.apk import check_package
-from opkiln.verify.elf import read_facts
-from opkiln.verify.jni import check_jni
+from opkiln.platforms.android import sign
+from opkiln.platforms.android.apk import check_package
+from opkiln.platforms.android.app import AAR, JAR, LIBRARY, TOOLS, UNSIGNED, App
+from opkiln.platforms.android.jni import check_jni
+from opkiln.platforms.elf import read_facts
+from opkiln.workshop import Workshop
 
 SOURCES = "tensorflow-source-2.14.1"
 ABIS = ["arm64-v8a", "armeabi-v7a"]
@@ -75,7 +75,7 @@ def test_plan_knows_that_the_parts_of_android_universal_are_built(dist, ndk, mon
     monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
     monkeypatch.setattr(slim, "android_steps", with_tiny_library)
     with Workshop.open(dist.parents[1]) as shop:
-        planned = plan(shop.catalogue.cell("app", "android-universal"), shop)
+        planned = plan(shop.catalogue.build("app", "android-universal"), shop)
     assert [step for step in planned if step.action != "cached"] == []
 
 
@@ -184,7 +184,7 @@ def test_a_second_build_gives_the_same_bytes(shop, dist, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.report(16)
-def test_x86_64_builds_too_and_does_not_make_up_for_arm64(build):
-    dist = build("android-armeabi-v7a", "android-x86_64")
+def test_x86_64_builds_too_and_does_not_make_up_for_arm64(build_app):
+    dist = build_app("android-armeabi-v7a", "android-x86_64")
     assert read_facts(dist / "android-x86_64" / LIBRARY).alignment == 16384
     assert "Play Store" in manifest_of(dist / "android-armeabi-v7a")["warnings"][0]

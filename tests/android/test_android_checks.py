@@ -7,8 +7,8 @@ import stand_in_ndk
 
 from opkiln.catalogue.android import ABIS
 from opkiln.errors import BuildError
-from opkiln.verify.apk import check_library, check_package, store_warnings
-from opkiln.verify.jni import NativeMethod
+from opkiln.platforms.android.apk import check_library, check_package, store_warnings
+from opkiln.platforms.android.jni import NativeMethod
 
 PAGES_16K, PAGES_4K = "-Wl,-z,max-page-size=16384", "-Wl,-z,max-page-size=4096"
 

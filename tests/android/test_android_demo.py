@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.drivers.classifier import NoClassifier, bitmap, make_demo
-from opkiln.drivers.exports import Exported
 from opkiln.errors import InputError
-from opkiln.verify.samples import Sample, samples_bytes
+from opkiln.platforms.demo_assets import NoClassifier, bitmap, make_demo
+from opkiln.proof.samples import Sample, samples_bytes
+from opkiln.steps.exports import Exported
 
 GREY, SCORES = np.zeros((2, 4, 6, 1), np.float32), np.zeros((2, 3), np.float32)
 
@@ -29,7 +29,7 @@ def demo(project):
             project.write("m.json", json.dumps(described)),
             project.write("m.npz", samples_bytes([Sample({"x:0": pixels}, named)])),
         )
-        return make_demo(Catalogue(project.root).cell("app", "android-x86_64"), "m", exported)
+        return make_demo(Catalogue(project.root).build("app", "android-x86_64"), "m", exported)
 
     return make
 

@@ -11,18 +11,19 @@ import stand_in_ndk
 from android_builds import classifier_project, compile_java
 from support import REPO
 
+from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers import bazel, slim
-from opkiln.drivers.android.app import JAR, LIBRARY
-from opkiln.drivers.android.ndk import CLANG, PREBUILT
-from opkiln.drivers.exports import export_steps
+from opkiln.drivers import slim
 from opkiln.drivers.slim.library import selection_of
 from opkiln.errors import BuildError
 from opkiln.pipeline.execute import execute
-from opkiln.verify.apk import check_library
-from opkiln.verify.jni import check_jni
-from opkiln.verify.samples import load_samples
+from opkiln.platforms.android.apk import check_library
+from opkiln.platforms.android.app import JAR, LIBRARY
+from opkiln.platforms.android.jni import check_jni
+from opkiln.platforms.android.ndk import CLANG, PREBUILT
+from opkiln.proof.samples import load_samples
+from opkiln.steps.exports import export_steps
+from opkiln.workshop import Workshop
 
 pytestmark = pytest.mark.full
 
@@ -70,11 +71,13 @@ def library(glibc_ndk, app, tmp_path_factory):
     """Taken from Bazel, since the library step would refuse it."""
     with pytest.MonkeyPatch.context() as patch, Workshop.open(app.root) as shop:
         patch.setenv("ANDROID_NDK_HOME", str(glibc_ndk))
-        cell, folder = shop.catalogue.cell("app", TARGET), tmp_path_factory.mktemp("workspace")
-        workspace = slim.workspace_of(cell)
-        workspace.write(folder, selection_of(cell, workspace, execute(cell, shop, export_steps(cell))).units)
+        build, folder = shop.catalogue.build("app", TARGET), tmp_path_factory.mktemp("workspace")
+        workspace = slim.workspace_of(build)
+        workspace.write(
+            folder, selection_of(build, workspace, execute(build, shop, export_steps(build))).units
+        )
         arguments = ["--keep_going", "//:libtensorflow_inference"]
-        with bazel.build(shop, workspace.invocation(shop, folder, arguments)) as built:
+        with run_bazel(shop, workspace.invocation(shop, folder, arguments)) as built:
             return Path(shutil.copy(built.bin / LIBRARY, tmp_path_factory.mktemp("library")))
 
 

@@ -13,12 +13,12 @@ from support import REPO, serving
 
 from opkiln.catalogue.android import read_ndk
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import driver_for
-from opkiln.drivers.android.ndk import PREBUILT
 from opkiln.errors import InputError, MachineError
 from opkiln.pipeline.execute import execute
 from opkiln.pipeline.lock import lock_containers
+from opkiln.platforms.android.ndk import PREBUILT
+from opkiln.workshop import Workshop
 
 TARGET = "android-arm64-v8a"
 
@@ -37,12 +37,12 @@ def own(tmp_path, monkeypatch):
 
 def first_step(app):
     with Workshop.open(app.root) as shop:
-        cell = shop.catalogue.cell("app", TARGET)
-        return execute(cell, shop, driver_for(cell).steps(cell)[:1])["ndk"].record
+        build = shop.catalogue.build("app", TARGET)
+        return execute(build, shop, driver_for(build).steps(build)[:1])["ndk"].record
 
 
-def cell_of(root, targets, more=""):
-    return Catalogue(classifier_project(root, targets, more).root).cell("app", targets[0])
+def build_of(root, targets, more=""):
+    return Catalogue(classifier_project(root, targets, more).root).build("app", targets[0])
 
 
 def test_build_first_asks_for_the_licence_or_an_ndk(app):
@@ -112,11 +112,11 @@ def test_a_folder_that_is_no_usable_ndk_is_explained(app, own, damage, cause):
 
 def test_an_ndk_is_known_by_its_contents_and_not_its_place(app, own, tmp_path, monkeypatch):
     def identity():
-        cell = Catalogue(app.root).cell("app", TARGET)
+        build = Catalogue(app.root).build("app", TARGET)
         return (
             first_step(app),
-            repr(driver_for(cell).workspace_of(cell).toolchain),
-            driver_for(cell).render(cell),
+            repr(driver_for(build).workspace_of(build).toolchain),
+            driver_for(build).render(build),
         )
 
     first = identity()
@@ -143,8 +143,8 @@ def test_an_api_level_that_the_ndk_lacks_is_refused(app):
 
 @pytest.mark.parametrize(("target", "wanted"), [(TARGET, False), (f"{TARGET}-gpu", True)])
 def test_gpu_targets_name_opencl_in_both_manifests(tmp_path, target, wanted):
-    cell = cell_of(tmp_path, [target])
-    files = driver_for(cell).render(cell)
+    build = build_of(tmp_path, [target])
+    files = driver_for(build).render(build)
     for name in ("java/AndroidManifest.xml", "java/demo/AndroidManifest.xml"):
         entries = ElementTree.fromstring(files[name]).findall("application/uses-native-library")
         assert (["libOpenCL.so", "false"] in [list(entry.attrib.values()) for entry in entries]) is wanted
@@ -159,12 +159,12 @@ def test_gpu_targets_name_opencl_in_both_manifests(tmp_path, target, wanted):
     ],
 )
 def test_android_universal_says_what_it_cannot_hold(tmp_path, others, more, cause):
-    cell = cell_of(tmp_path, ["android-universal", *others], more)
+    build = build_of(tmp_path, ["android-universal", *others], more)
     with pytest.raises(InputError, match=f"app.yaml:3: android-universal {cause}"):
-        driver_for(cell).steps(cell)
+        driver_for(build).steps(build)
 
 
 def test_no_android_build_claims_to_have_been_run(tmp_path):
     for targets in ([TARGET], [f"{TARGET}-gpu"], ["android-universal", TARGET]):
-        cell = cell_of(tmp_path, targets)
-        assert driver_for(cell).evidence(cell) == "rendered"
+        build = build_of(tmp_path, targets)
+        assert driver_for(build).evidence(build) == "rendered"

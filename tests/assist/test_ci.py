@@ -8,9 +8,9 @@ from support import REPO
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
-from opkiln.pipeline.matrix import cache_key, changed_cells
+from opkiln.pipeline.matrix import cache_key, changed_builds
 from opkiln.pipeline.package import identity
+from opkiln.workshop import Workshop
 
 
 def git(project, *arguments):
@@ -48,9 +48,9 @@ def test_matrix_lists_and_filters(apps):
     assert "shallow clone" in apps.run("matrix", "--since", "no-such-revision", status=2).stderr
 
 
-def test_only_the_cells_that_a_change_touches_are_kept(apps):
+def test_only_the_builds_that_a_change_touches_are_kept(apps):
     def changed(revision="HEAD"):
-        return [cell.id for cell in changed_cells(Catalogue(apps.root).cells(), revision, apps.root)]
+        return [build.id for build in changed_builds(Catalogue(apps.root).builds(), revision, apps.root)]
 
     apps.write("README.md", "unrelated")
     assert changed() == []
@@ -68,7 +68,7 @@ def test_only_the_cells_that_a_change_touches_are_kept(apps):
 def test_the_cache_key_follows_the_inputs(apps):
     def key():
         with Workshop.open(apps.root) as shop:
-            return cache_key(shop.catalogue.cell("two", "linux-armv7"), shop)
+            return cache_key(shop.catalogue.build("two", "linux-armv7"), shop)
 
     first = key()
     assert first.startswith("opkiln-linux-armv7-")
@@ -82,9 +82,9 @@ def test_the_cache_key_follows_the_inputs(apps):
 def test_a_picture_and_the_weights_beside_a_graph_are_inputs(apps, name):
     def state():
         with Workshop.open(apps.root) as shop:
-            cell = shop.catalogue.cell("saved", "linux-armv7")
-            digests = identity(cell, shop, [])["inputs"]["models"]
-            return len(changed_cells([cell], "HEAD", apps.root)), cache_key(cell, shop), digests
+            build = shop.catalogue.build("saved", "linux-armv7")
+            digests = identity(build, shop, [])["inputs"]["models"]
+            return len(changed_builds([build], "HEAD", apps.root)), cache_key(build, shop), digests
 
     shutil.copytree(REPO / "tests/data/wide_deep/plain_tf114/saved_model", apps.root / "saved")
     apps.write("seven.png", b"a picture")

@@ -9,7 +9,7 @@ from opkiln import api
 from opkiln.assist.init import slug, start_project
 from opkiln.catalogue.base import NAME
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.workshop import Workshop
+from opkiln.workshop import Workshop
 
 DIGITS = (REPO / "models/digits/digits.pb").read_bytes()
 AWKWARD = 'Modèle "final" #2: {{ x }}.pb'
@@ -23,10 +23,10 @@ def start(project, model, **options):
 def test_init_writes_a_recipe_that_needs_no_editing(project):
     model = project.write(AWKWARD, DIGITS)
     project.run("init", "--model", AWKWARD, "--ci", "github")
-    cells = Catalogue(project.root).cells()
-    assert [cell.id for cell in cells] == ["modele-final-2-x/linux-x86_64", "modele-final-2-x/linux-armv7"]
-    ((name, described),) = cells[0].recipe.models.items()
-    assert cells[0].model_file(name) == model
+    builds = Catalogue(project.root).builds()
+    assert [build.id for build in builds] == ["modele-final-2-x/linux-x86_64", "modele-final-2-x/linux-armv7"]
+    ((name, described),) = builds[0].recipe.models.items()
+    assert builds[0].model_file(name) == model
     assert described.inputs["image:0"].model_dump() == {"dtype": "float32", "shape": (None, 8, 8, 1)}
     assert described.outputs == ("probabilities:0",)
     assert (project.root / ".gitignore").read_text() == "/dist/\n"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.pipeline.report import report_page, treemap
+from opkiln.pipeline.describe.report import report_page, treemap
 
 HOSTILE = '"><script>window.injected = true</script>'
 MANIFEST = {

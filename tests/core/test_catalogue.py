@@ -27,26 +27,26 @@ def release(version):
     return f"schema: 1\nversion: {version}\nworker: tf-1.1.0\ntables: 1.1.0\n"
 
 
-def cells(project, text):
+def builds(project, text):
     project.write("recipes/app.yaml", text if isinstance(text, bytes) else text.encode())
-    return Catalogue(project.root).cells("app")
+    return Catalogue(project.root).builds("app")
 
 
 def refusal(project, text):
     with pytest.raises(InputError) as caught:
-        cells(project, text)
+        builds(project, text)
     assert caught.value.mend
     return caught.value
 
 
 def test_a_recipe_resolves_to_frozen_objects(project):
-    (cell,) = cells(project, RECIPE)
-    model = cell.recipe.models["digits"]
-    assert (cell.id, cell.driver, cell.release.version) == ("app/linux-armv7", "slim", "2.14.1")
+    (build,) = builds(project, RECIPE)
+    model = build.recipe.models["digits"]
+    assert (build.id, build.driver, build.release.version) == ("app/linux-armv7", "slim", "2.14.1")
     assert model.outputs == ("logits:0",)
     assert model.inputs["image:0"].shape == (None, 8, 8, 1)
     with pytest.raises(ValueError, match="frozen"):
-        cell.recipe.tensorflow = "1.1.0"
+        build.recipe.tensorflow = "1.1.0"
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_mistake_names_its_line_cause_and_mend(project, old, new, line, cause,
     ],
 )
 def test_a_file_as_editors_save_it_means_the_same(project, saved):
-    assert cells(project, saved)[0].recipe.content() == cells(project, RECIPE)[0].recipe.content()
+    assert builds(project, saved)[0].recipe.content() == builds(project, RECIPE)[0].recipe.content()
 
 
 def test_another_encoding_is_named(project):
@@ -112,7 +112,7 @@ def test_two_apps_pin_1_10_and_1_1_unquoted(project):
     project.write("releases/1.10.yaml", release("1.10"))
     for name, version in (("new", "1.10"), ("old", "1.1")):
         project.write(f"recipes/{name}.yaml", RECIPE.replace("2.14.1", version).replace("library, ", ""))
-    assert [cell.release.version for cell in Catalogue(project.root).cells()] == ["1.10", "1.1.0"]
+    assert [build.release.version for build in Catalogue(project.root).builds()] == ["1.10", "1.1.0"]
 
 
 def test_a_target_that_needs_a_feature_the_release_lacks(project):
@@ -128,18 +128,18 @@ def test_a_projects_file_replaces_the_built_in_whole(project):
 
 
 def test_labels_keep_their_places_and_may_not_be_empty(project):
-    (cell,) = cells(project, RECIPE.replace("    outputs", "    labels: labels.txt\n    outputs"))
+    (build,) = builds(project, RECIPE.replace("    outputs", "    labels: labels.txt\n    outputs"))
     project.write("labels.txt", "cat \r\n\r\nd\x85g\r\n\r\n".encode("utf-16"))
-    assert cell.labels("digits") == ["cat", "", "d\x85g"]
+    assert build.labels("digits") == ["cat", "", "d\x85g"]
     project.write("labels.txt", b"\n")
     with pytest.raises(InputError, match=r"labels\.txt: the file is empty"):
-        cell.labels("digits")
+        build.labels("digits")
 
 
 def test_a_missing_model_names_its_line_and_the_nearest_file(project):
     project.write("Digits.pb", b"")
     with pytest.raises(InputError) as caught:
-        cells(project, RECIPE)[0].model_file("digits")
+        builds(project, RECIPE)[0].model_file("digits")
     assert (caught.value.where, caught.value.mend) == ("recipes/app.yaml:6", 'did you mean "Digits.pb"?')
 
 
@@ -180,4 +180,4 @@ def test_every_built_in_file_is_valid():
     for kind in KINDS:
         names = list(catalogue.files(kind))
         assert [getattr(catalogue, kind[:-1])(name).name for name in names] == names != []
-    assert "classifier/linux-armv7" in [cell.id for cell in catalogue.cells()]
+    assert "classifier/linux-armv7" in [build.id for build in catalogue.builds()]

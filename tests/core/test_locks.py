@@ -11,9 +11,9 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job
 from opkiln.containers.locks import fresh_lock, require_lock
 from opkiln.containers.tree import EPOCH
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import InputError
 from opkiln.settings import Settings
+from opkiln.workshop import Workshop
 
 CONTAINER = """\
 schema: 1

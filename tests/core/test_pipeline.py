@@ -7,14 +7,14 @@ from xml.etree import ElementTree
 import pytest
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import file_digest, folder_digests
-from opkiln.drivers.steps import Step
 from opkiln.errors import BuildError
 from opkiln.pipeline import execute, summary
-from opkiln.pipeline.build import build_cells
-from opkiln.pipeline.keys import key_of
+from opkiln.pipeline.build import run_builds
 from opkiln.pipeline.package import merge_records
+from opkiln.steps.inputs import key_of
+from opkiln.steps.step import Step
+from opkiln.workshop import Workshop
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def app(project, new_store, monkeypatch):
 
     def export(work):
         ran.append("export")
-        if f"bad-{work.cell.target.abi}" in model.read_text():
+        if f"bad-{work.build.target.abi}" in model.read_text():
             raise BuildError("wrong <numbers>", log=["\x1b[31m\0 ]]>"], mend="retrain")
         (work.dist / "m.pb").write_text(model.read_text())
         return {"ops": model.read_text().split()[:1], "evidence": "ran"}
@@ -38,24 +38,24 @@ def app(project, new_store, monkeypatch):
         (work.dist / "lib.so").write_text(work.results["export"].record["ops"][0])
         return {"evidence": "built"}
 
-    def steps(cell):
+    def steps(build):
         return [
-            Step("export", export, lambda _: {"model": model, "target": cell.target}),
+            Step("export", export, lambda _: {"model": model, "target": build.target}),
             Step("library", library, lambda done: {"ops": done["export"].record["ops"]}, after=["export"]),
         ]
 
     monkeypatch.setattr(execute, "driver_for", lambda _: SimpleNamespace(steps=steps))
     shop = Workshop(Catalogue(project.root), new_store())
-    cells = shop.catalogue.cells()
+    builds = shop.catalogue.builds()
 
-    def build(count=1):
+    def run(count=1):
         ran.clear()
-        return build_cells(cells[:count], shop)
+        return run_builds(builds[:count], shop)
 
     def plan():
-        return [(step.action, step.why) for step in execute.plan(cells[0], shop)]
+        return [(step.action, step.why) for step in execute.plan(builds[0], shop)]
 
-    return SimpleNamespace(model=model, ran=ran, build=build, plan=plan, shop=shop)
+    return SimpleNamespace(model=model, ran=ran, build=run, plan=plan, shop=shop)
 
 
 def test_the_manifest_describes_every_published_file(app):
@@ -93,7 +93,7 @@ def test_a_tampered_dist_or_cache_is_mended(app):
     assert (app.ran, folder_digests(built.folder)) == (["library"], good)
 
 
-def test_a_failed_cell_keeps_its_last_good_dist_and_the_others_go_on(app):
+def test_a_failed_build_keeps_its_last_good_dist_and_the_others_go_on(app):
     first, _ = app.build(2)
     good = folder_digests(first.folder)
     app.model.write_text("conv bad-armv7")

@@ -15,7 +15,7 @@ from support import REPO, Project
 
 from opkiln.containers.jobs import ENVIRONMENT, Job, JobError, Mount
 from opkiln.containers.tree import EPOCH
-from opkiln.containers.workshop import Workshop
+from opkiln.workshop import Workshop
 
 TESTS = Project(REPO / "tests")
 

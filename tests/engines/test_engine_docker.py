@@ -16,8 +16,8 @@ from support import REPO, Project
 from opkiln.containers.engines import docker as docker_engine
 from opkiln.containers.image import LABEL
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import MachineError
+from opkiln.workshop import Workshop
 
 TESTS = Project(REPO / "tests")
 WITHOUT_USER_NAMESPACES = [

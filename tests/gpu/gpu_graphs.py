@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks.gpu.cases import MatMul
-from opkiln.graphs import attrs
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.graphs.tensors import dtype_of, from_array, write_shape
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.tensors import dtype_of, from_array, write_shape
 
 
 class Graph:

@@ -21,18 +21,18 @@ REPORT = [
 ]
 
 
-def cell_of(project, target, **more):
+def build_of(project, target, **more):
     model = {"digits": {"path": "digits.pb", "outputs": ["probabilities"]}}
     recipe = {"schema": 1, "tensorflow": "2.14.1", "targets": [target], "models": model, **more}
     project.write("digits.pb", (REPO / "models/digits/digits.pb").read_bytes())
     project.write("recipes/app.yaml", json.dumps(recipe))
-    return Catalogue(project.root).cell("app", target)
+    return Catalogue(project.root).build("app", target)
 
 
 @pytest.mark.parametrize("base", ["linux-x86_64", "android-armeabi-v7a", "android-arm64-v8a"])
 @pytest.mark.parametrize(("suffix", "kernels"), [("-gpu", {"matmul", "conv"}), ("-gpu-matmul", {"matmul"})])
 def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, kernels):
-    plain, offloading = (slim.workspace_of(cell_of(project, target)) for target in (base, base + suffix))
+    plain, offloading = (slim.workspace_of(build_of(project, target)) for target in (base, base + suffix))
     (feature,) = offloading.features
     assert set(feature.objects) == {f"//gpu:{name}" for name in ("engine", "wrap", "jni", *kernels)}
     # So every other object comes from the base target's cache.
@@ -40,14 +40,14 @@ def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, 
 
 
 def test_a_library_without_jni_has_no_java_entry_points(project):
-    (feature,) = slim.workspace_of(cell_of(project, "linux-x86_64-gpu", library={"jni": False})).features
+    (feature,) = slim.workspace_of(build_of(project, "linux-x86_64-gpu", library={"jni": False})).features
     assert "//gpu:jni" not in feature.objects
 
 
 def test_parity_is_forced_on_pocl_where_it_can_run_and_always_without_opencl(project):
     project.write("targets/board.yaml", "schema: 1\nos: linux\nabi: aarch64\nrequires: [gpu-conv]\n")
     names = {
-        target: [step.name for step in slim.steps(cell_of(project, target)) if "OpenCL" in step.name]
+        target: [step.name for step in slim.steps(build_of(project, target)) if "OpenCL" in step.name]
         for target in ("linux-x86_64", "linux-x86_64-gpu", "board", "android-arm64-v8a-gpu")
     }
     assert names == {
@@ -63,8 +63,8 @@ def test_the_manifest_names_every_library_that_android_opens_by_name(project):
     opened = re.findall(
         r'^ *"(lib[^"]+)",$', loader.split("#ifdef __ANDROID__")[1].split("#else")[0], re.MULTILINE
     )
-    assert list(native_libraries(cell_of(project, "android-arm64-v8a-gpu").target)) == opened != []
-    assert native_libraries(cell_of(project, "android-arm64-v8a").target) == ()
+    assert list(native_libraries(build_of(project, "android-arm64-v8a-gpu").target)) == opened != []
+    assert native_libraries(build_of(project, "android-arm64-v8a").target) == ()
 
 
 def test_counts_are_added_up():

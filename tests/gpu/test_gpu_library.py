@@ -16,7 +16,7 @@ from benchmarks.gpu.programs import Programs
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers.slim.gpu import HEADER, read_counts
 from opkiln.drivers.slim.workspace import LIBRARY
-from opkiln.verify.npy import read_arrays
+from opkiln.proof.npy import read_arrays
 
 pytestmark = pytest.mark.full
 HERE = Path(__file__).parent

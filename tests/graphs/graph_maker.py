@@ -6,10 +6,10 @@ import numpy as np
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.graphs import attrs
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.graphs.runtime import Runtime
-from opkiln.graphs.tensors import dtype_of, numpy_dtype
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.tensors import dtype_of, numpy_dtype
+from opkiln.graphs.support.runtime import Runtime
 
 MADE = REPO / "tests/data/made"
 CATALOGUE = Catalogue(REPO / "tests")

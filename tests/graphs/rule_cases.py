@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opkiln.graphs.tensors import BOOL, FLOAT, HALF, INT32, INT64
+from opkiln.graphs.ir.tensors import BOOL, FLOAT, HALF, INT32, INT64
 
 CASES = {}
 SPECIAL = np.array(

@@ -7,8 +7,8 @@ import pytest
 from graph_maker import MADE, Maker, runtime
 
 from opkiln.errors import InputError
-from opkiln.graphs import attrs
 from opkiln.graphs.check import check_file
+from opkiln.graphs.ir import attrs
 
 MANIFEST = json.loads((MADE / "manifest.json").read_text())
 ANDROID, IOS = "android-armeabi-v7a", "ios-arm64"

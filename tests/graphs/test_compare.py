@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opkiln.errors import InputError
-from opkiln.verify.compare import compare
-from opkiln.verify.samples import Sample, load_samples, samples_bytes
+from opkiln.proof.compare import compare
+from opkiln.proof.samples import Sample, load_samples, samples_bytes
 
 RUNS = [np.float32([[0.1, 0.9]]), np.float32([[0.7, 0.3]])]
 

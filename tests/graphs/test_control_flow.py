@@ -5,11 +5,11 @@ import pytest
 from graph_maker import runtime
 from keras_models import MAKER, keras_models
 
-from opkiln.export.runner import Trial, run_trials
 from opkiln.export.source import load_source
 from opkiln.graphs.check import lower_or_refuse
-from opkiln.graphs.finish import finished_bytes
-from opkiln.verify.compare import compare
+from opkiln.graphs.passes.finish import finished_bytes
+from opkiln.proof.compare import compare
+from opkiln.proof.wheel import Trial, run_trials
 
 NAMES = [f"{name}{form}.pb" for name in ("branches", "nested_loops", "lists") for form in ("", "_lowered")]
 TARGETS = (None, "ios-arm64")

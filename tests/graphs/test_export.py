@@ -13,15 +13,15 @@ from test_check import ANDROID, IOS, MANIFEST, decoding_graph, switching_graph
 
 from opkiln.containers.jobs import Job
 from opkiln.errors import BuildError, InputError
-from opkiln.export.graph import export_file
-from opkiln.export.runner import Trial, run_trials
+from opkiln.export.graphdef import export_file
 from opkiln.export.source import load_source, model_signature
 from opkiln.graphs.check import check_file, lower_or_refuse
-from opkiln.graphs.finish import finished_bytes
-from opkiln.graphs.models import read_model
-from opkiln.graphs.rules.registry import Rule
-from opkiln.verify.compare import compare
-from opkiln.verify.samples import load_samples
+from opkiln.graphs.passes.finish import finished_bytes
+from opkiln.graphs.passes.rules.registry import Rule
+from opkiln.graphs.read.models import read_model
+from opkiln.proof.compare import compare
+from opkiln.proof.samples import load_samples
+from opkiln.proof.wheel import Trial, run_trials
 
 MENDABLE = [entry for entry in MANIFEST if entry["rewrite_exists"]]
 PUBLIC = SHARED / "graphs/public"
@@ -101,7 +101,7 @@ def test_the_dilations_cure_is_one_command_and_gives_the_same_bytes_again(projec
 
 def plant(monkeypatch, op, apply):
     monkeypatch.setattr(
-        "opkiln.graphs.lower.rules_for", lambda name: [Rule((op,), "planted", apply)] * (name == op)
+        "opkiln.graphs.passes.lower.rules_for", lambda name: [Rule((op,), "planted", apply)] * (name == op)
     )
 
 

@@ -13,8 +13,8 @@ from keras_models import keras_models
 from support import REPO, serving
 
 from opkiln.errors import BuildError
-from opkiln.export.runner import Trial, run_trials
 from opkiln.export.source import model_signature
+from opkiln.proof.wheel import Trial, run_trials
 
 TF1, KERAS_2, KERAS_3 = "tf-1.14.0", "tf-2.15.1", "tf-2.22.0"
 DIGITS = REPO / "models/digits/digits.pb"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from opkiln.errors import InputError, OpkilnError
 from opkiln.graphs.check import check_file
-from opkiln.graphs.models import read_model
+from opkiln.graphs.read.models import read_model
 
 GRAPH = (MADE / "seed000_tf18.pb").read_bytes()
 TEXT = text_format.MessageToString(read_model(MADE / "einsum.pb").graph)

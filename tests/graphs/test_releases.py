@@ -5,12 +5,12 @@ from graph_maker import CATALOGUE, MADE, runtime
 from support import REPO
 
 from opkiln.export.releases import container_text
-from opkiln.export.runner import run_worker
-from opkiln.graphs.limits import LIMITS
-from opkiln.graphs.messages import DESCRIPTORS
-from opkiln.graphs.platforms import MOBILE, MobileKernels
-from opkiln.graphs.probes import probes
-from opkiln.graphs.tables import Tables
+from opkiln.graphs.ir.messages import DESCRIPTORS
+from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.support.kernels import MOBILE, MobileKernels
+from opkiln.graphs.support.limits import LIMITS
+from opkiln.graphs.support.probes import probes
+from opkiln.proof.wheel import run_worker
 
 TABLES = Tables(CATALOGUE)
 

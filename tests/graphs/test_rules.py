@@ -12,16 +12,16 @@ import pytest
 from graph_maker import Maker, runtime
 from rule_cases import CASES
 
-from opkiln.export.runner import Trial, run_trials
 from opkiln.graphs.check import lower_or_refuse
-from opkiln.graphs.finish import finished_bytes
-from opkiln.graphs.lower import Lowering
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.graphs.net import Net
-from opkiln.graphs.order import by_name, needed
-from opkiln.graphs.prepare import Rewrites
-from opkiln.graphs.rules import RULES
-from opkiln.graphs.signature import Signature, TensorSpec
+from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import by_name, needed
+from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.passes.finish import finished_bytes
+from opkiln.graphs.passes.lower import Lowering
+from opkiln.graphs.passes.prepare import Rewrites
+from opkiln.graphs.passes.rules import RULES
+from opkiln.proof.wheel import Trial, run_trials
 
 PHONES = ("android-armeabi-v7a", "ios-arm64")
 #: How much of its inputs' shapes a graph is told.

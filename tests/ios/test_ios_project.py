@@ -11,13 +11,13 @@ from support import REPO, Project
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import ios
-from opkiln.drivers.exports import Exported
-from opkiln.drivers.ios import core, make
+from opkiln.drivers import pod
+from opkiln.drivers.pod import core, make
 from opkiln.errors import InputError
-from opkiln.graphs.messages import GraphDef
+from opkiln.graphs.ir.messages import GraphDef
 from opkiln.pipeline.execute import execute
-from opkiln.verify.samples import Sample, load_samples, samples_bytes
+from opkiln.proof.samples import Sample, load_samples, samples_bytes
+from opkiln.steps.exports import Exported
 
 CONTAINER = "tf-1.1.0-cxx"
 SAMPLES = REPO / "models/inception/inception.npz"
@@ -33,14 +33,14 @@ def built(tmp_path_factory):
 @pytest.fixture(scope="module")
 def check(shop, built):
     """The compiled core, from the cache that the build filled."""
-    steps = ios.steps(cell := shop.catalogue.cell("ios-inception", "ios-arm64"))
-    return execute(cell, shop, [step for step in steps if step.name == "core"])["core"].path / "check"
+    steps = pod.steps(build := shop.catalogue.build("ios-inception", "ios-arm64"))
+    return execute(build, shop, [step for step in steps if step.name == "core"])["core"].path / "check"
 
 
 def app(project, extra="", path="models/inception/inception.pb"):
     model = f"models: {{m: {{path: {REPO / path}}}}}"
     project.write("recipes/app.yaml", f"schema: 1\ntensorflow: 1.1\ntargets: [ios-arm64]\n{model}\n{extra}\n")
-    return Catalogue(project.root).cell("app", "ios-arm64")
+    return Catalogue(project.root).build("app", "ios-arm64")
 
 
 def app_settings(path):
@@ -96,7 +96,7 @@ def test_the_project_parses_and_every_file_in_it_exists(built):
     [("pod", "framework/tensorflow_experimental"), ("source", "lib/libtensorflow-core.a")],
 )
 def test_the_app_target_itself_force_loads_tensorflow(project, runtime, archive):
-    files = ios.render(app(project, f"ios: {{runtime: {runtime}}}\napp_id: com.example.my_app"))
+    files = pod.render(app(project, f"ios: {{runtime: {runtime}}}\napp_id: com.example.my_app"))
     both = app_settings(project.write("project.pbxproj", files["Demo.xcodeproj/project.pbxproj"].encode()))
     assert len(both) == 2
     for settings in both:
@@ -177,7 +177,7 @@ def test_selection_keeps_whichever_conv2d_the_targets_macros_choose(shop, projec
 )
 def test_what_cannot_be_built_is_refused_at_its_line(project, extra, cause):
     with pytest.raises(InputError) as caught:
-        ios.render(app(project, extra))
+        pod.render(app(project, extra))
     assert str(caught.value).startswith("recipes/app.yaml:5: ") and cause in str(caught.value)
 
 

@@ -9,7 +9,7 @@ from support import REPO
 
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import data_digest, file_digest
-from opkiln.openvino import converter
+from opkiln.export.openvino import converter
 
 DATA = REPO / "tests/data/wide_deep"
 ZOO = Path(__file__).with_name("estimator_zoo.py")

@@ -7,9 +7,16 @@ import numpy as np
 import pytest
 
 from opkiln.errors import BuildError
-from opkiln.openvino.converter import Judge
-from opkiln.openvino.runtime.cells import Column, RowError, cells_of, check_weights, read_cell, to_tensors
-from opkiln.openvino.script import script
+from opkiln.export.openvino.converter import Judge
+from opkiln.export.openvino.runtime.cells import (
+    Column,
+    RowError,
+    cells_of,
+    check_weights,
+    read_cell,
+    to_tensors,
+)
+from opkiln.export.openvino.script import script
 
 NUMBER, WORD = Column("x", "float32"), Column("x", "string", blank="")
 ID = Column("x", "int64", blank=-1, limit=7)

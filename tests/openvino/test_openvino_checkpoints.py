@@ -4,9 +4,9 @@ import pytest
 from openvino_support import DATA, recorded
 
 from opkiln.errors import InputError
-from opkiln.graphs.models import read_model
-from opkiln.openvino.naming import feature_names
-from opkiln.openvino.servable import open_model
+from opkiln.export.openvino.naming import feature_names
+from opkiln.export.openvino.servable import open_model
+from opkiln.graphs.read.models import read_model
 
 
 @pytest.fixture

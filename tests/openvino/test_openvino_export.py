@@ -14,15 +14,15 @@ from support import REPO
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import folder_digests
 from opkiln.errors import BuildError, InputError
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.openvino import converter, export_command, script
+from opkiln.export.openvino import converter, export_command, script
+from opkiln.graphs.ir.messages import GraphDef, serialize
 
 HASHED = DATA / "hashed_crossed_tf215"
 
 
 @pytest.fixture
 def export(shop):
-    return partial(export_command, workshop=shop)
+    return partial(export_command, shop=shop)
 
 
 def manifest(folder):

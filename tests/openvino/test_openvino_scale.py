@@ -6,7 +6,7 @@ import pytest
 from openvino_support import DATA
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.openvino import converter, export_command
+from opkiln.export.openvino import converter, export_command
 
 MODEL = DATA / "hashed_crossed_tf215"
 _PROGRAM = """
@@ -37,9 +37,7 @@ def test_a_million_rows_take_linear_time_and_memory(shop, tmp_path, monkeypatch)
 
     monkeypatch.setattr(shop, "run", recording)
     start = time.process_time()
-    text = export_command(
-        MODEL / "saved_model", tmp_path / "out", workshop=shop, samples=tmp_path / "rows.csv"
-    )
+    text = export_command(MODEL / "saved_model", tmp_path / "out", shop=shop, samples=tmp_path / "rows.csv")
     host = time.process_time() - start
     print(text, f"host {host:.0f} s", [(job.cpu_seconds, job.peak_bytes) for job in outcomes])
     assert "1000000 sample rows" in text

@@ -11,10 +11,10 @@ from pathlib import Path
 from servers import accepts, daemon, eventually
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers.slim import workspace_of
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
+from opkiln.workshop import Workshop
 
 PASSWORD = "hunter2-of-the-cache"
 
@@ -154,4 +154,4 @@ def empty_store(shop, cache, containers=None):
 
 
 def classifier_workspace(shop):
-    return workspace_of(shop.catalogue.cell("classifier", "linux-armv7"))
+    return workspace_of(shop.catalogue.build("classifier", "linux-armv7"))

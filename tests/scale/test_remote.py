@@ -18,14 +18,15 @@ from remote_servers import (
     nginx,
 )
 
-from opkiln.containers.workshop import Workshop
+from opkiln.bazel import remote
+from opkiln.bazel.invocation import run_bazel
 from opkiln.digests import file_digest, folder_digests, walk
-from opkiln.drivers import bazel, remote
 from opkiln.errors import InputError
-from opkiln.pipeline.build import build_cells
+from opkiln.pipeline.build import run_builds
+from opkiln.pipeline.differences import differences
 from opkiln.pipeline.reproduce import elsewhere
 from opkiln.settings import Settings
-from opkiln.verify.reproduce import differences
+from opkiln.workshop import Workshop
 
 SECRETS = [PASSWORD.encode(), base64.b64encode(f"ann:{PASSWORD}".encode())]
 TINY = {
@@ -48,7 +49,7 @@ def compiled(shop, *arguments):
         (folder / "tiny").mkdir()
         for name, text in TINY.items():
             (folder / "tiny" / name).write_text(text)
-        with bazel.build(shop, workspace.invocation(shop, folder, arguments)) as built:
+        with run_bazel(shop, workspace.invocation(shop, folder, arguments)) as built:
             yield built
 
 
@@ -205,7 +206,7 @@ def test_the_classifier_is_the_same_from_bubblewrap_from_docker_and_from_a_cache
     """One cold build serves three ends: it is on Docker, has reproduce's variations, and fills a cache."""
 
     def build(bench, name):
-        (built,) = build_cells(bench.catalogue.cells("classifier", ["linux-armv7"]), bench, tmp_path / name)
+        (built,) = run_builds(bench.catalogue.builds("classifier", ["linux-armv7"]), bench, tmp_path / name)
         assert built.error is None, built.error
         return built.folder
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opkiln.containers.jobs import Job
+from opkiln.pipeline.differences import differences, places_in
 from opkiln.pipeline.reproduce import elsewhere
-from opkiln.verify.reproduce import differences, places_in
 
 # Overwrites a message in a real ELF file with the time, as __TIME__ would.
 PLANT = """

@@ -18,13 +18,13 @@ from tiny_project import SHA256, SOURCE
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.locks import fresh_lock
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import folder_digests
-from opkiln.drivers.steps import Step
-from opkiln.pipeline.components import components_of
-from opkiln.pipeline.provenance import provenance
-from opkiln.pipeline.sbom import sbom
+from opkiln.pipeline.describe.components import components_of
+from opkiln.pipeline.describe.provenance import provenance
+from opkiln.pipeline.describe.sbom import sbom
+from opkiln.steps.step import Step
 from opkiln.store.sources import Download
+from opkiln.workshop import Workshop
 
 CYCLONEDX = JsonStrictValidator(SchemaVersion.V1_6)
 

@@ -14,12 +14,12 @@ import time
 
 from opkiln.commands.program import main
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers.steps import Step
+from opkiln.steps.step import Step
 
 
-def steps(cell):
-    root = cell.catalogue.root
-    inputs = {"script": root / "build.sh", "target": cell.target}
+def steps(build):
+    root = build.catalogue.root
+    inputs = {"script": root / "build.sh", "target": build.target}
     return [Step("library", _library, lambda _: inputs, containers=["shell", "source"])]
 
 

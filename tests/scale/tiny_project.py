@@ -12,8 +12,8 @@ from pathlib import Path
 from support import REPO, Project
 
 from opkiln.containers.resolve import lock_container
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import folder_digests
+from opkiln.workshop import Workshop
 
 SOURCE = {"LICENSE": b"Use it freely.\n", "a.txt": b"first\n", "z.bin": random.Random(0).randbytes(2**20)}
 RELEASE = "schema: 1\nversion: 2.14.1\nworker: shell\ntables: 2.14.1\ndrivers: {linux: slim}\n"

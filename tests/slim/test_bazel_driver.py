@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opkiln.drivers import bazel
-from opkiln.drivers.capacity import Capacity
-from opkiln.drivers.templates import Repository, render, render_workspace, starlark
+from opkiln.bazel.capacity import Capacity
+from opkiln.bazel.invocation import Invocation, run_bazel
+from opkiln.bazel.templates import Repository, render, render_workspace, starlark
 from opkiln.errors import BuildError, MachineError
 
 GB = 10**9
@@ -89,7 +89,7 @@ def test_jobs_fit_in_memory(cores, memory, asked, jobs):
 
 def stand_in(shop, tmp_path, script):
     """A shell script in Bazel's place, since no test should exhaust this machine's memory."""
-    return bazel.build(shop, bazel.Invocation("shell", tmp_path, [], program=["sh", "-c", script, "bazel"]))
+    return run_bazel(shop, Invocation("shell", tmp_path, [], program=["sh", "-c", script, "bazel"]))
 
 
 @pytest.mark.report(13)

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 from support import REPO, SHARED
 
+from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import bazel
 from opkiln.drivers.slim import indexing
 from opkiln.drivers.slim.running import run_demo
 from opkiln.drivers.slim.selection import Index
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.drivers.slim.workspace import Workspace
-from opkiln.verify.compare import compare
-from opkiln.verify.npy import read_arrays, write_arrays
-from opkiln.verify.samples import load_samples
+from opkiln.proof.compare import compare
+from opkiln.proof.npy import read_arrays, write_arrays
+from opkiln.proof.samples import load_samples
 
 sys.path.append(str(REPO / "tests/graphs"))
 from graph_maker import MADE, Maker
@@ -151,7 +151,7 @@ def test_views_agree_with_eigen(shop, tmp_path):
         'unit(name = "code", srcs = ["views_test.cc"], deps = ["//kernels:views", "//runtime:headers"])\n'
         'link(name = "check", suffix = ".bin", objects = [":code"])\n'
     )
-    with bazel.build(shop, workspace.invocation(shop, tmp_path, ["//check"])) as built:
+    with run_bazel(shop, workspace.invocation(shop, tmp_path, ["//check"])) as built:
         outcome = shop.run(Job("qemu", ["/check/check.bin"], [Mount(built.bin / "check", "/check")]))
     assert outcome.lines == ("0 of 1120 differ",)
 

@@ -8,25 +8,25 @@ import numpy as np
 import pytest
 from support import REPO, Project
 
+from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import JobError
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers import bazel
-from opkiln.drivers.exports import export_name
 from opkiln.drivers.slim import workspace_of
 from opkiln.drivers.slim.running import prove, run_demo
 from opkiln.drivers.slim.selection import Index
 from opkiln.drivers.slim.workspace import LIBRARY
-from opkiln.drivers.steps import Result
 from opkiln.errors import BuildError
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.graphs.tensors import from_array, to_array
-from opkiln.pipeline.build import build_cells
+from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.tensors import from_array, to_array
+from opkiln.pipeline.build import run_builds
 from opkiln.pipeline.execute import execute, steps_of
-from opkiln.verify.elf import read_facts, verify_elf
+from opkiln.platforms.elf import read_facts, verify_elf
+from opkiln.steps.exports import export_name
+from opkiln.steps.step import Result
+from opkiln.workshop import Workshop
 
 TARGET = "linux-armv7"
-CELL = Catalogue(REPO).cell("classifier", TARGET)
+CELL = Catalogue(REPO).build("classifier", TARGET)
 WORKSPACE = workspace_of(CELL)
 ENTRY_POINTS = Index.load(REPO / WORKSPACE.release.index).exports
 
@@ -115,7 +115,7 @@ def test_a_second_build_starts_nothing_and_beats_bazels_own_no_op(app, shop, sta
     def rebuild():
         start = time.process_time()
         with Workshop.open(app.root) as fresh:
-            (built,) = build_cells([fresh.catalogue.cell("classifier", TARGET)], fresh)
+            (built,) = run_builds([fresh.catalogue.build("classifier", TARGET)], fresh)
         assert built.error is None
         return time.process_time() - start
 
@@ -123,14 +123,14 @@ def test_a_second_build_starts_nothing_and_beats_bazels_own_no_op(app, shop, sta
     assert started == []
     # Bazel has even less to do here than in a rebuild of the library: one small target, found in its cache.
     WORKSPACE.write(tmp_path, [])
-    with bazel.build(shop, WORKSPACE.invocation(shop, tmp_path, ["//runtime:nsync"])) as built:
+    with run_bazel(shop, WORKSPACE.invocation(shop, tmp_path, ["//runtime:nsync"])) as built:
         assert ours < built.outcome.cpu_seconds / 5
 
 
 def test_new_weights_with_the_same_ops_compile_nothing(app, dist, project, started):
     own_recipe(project, retrained(lambda weights: weights[:, ::-1]))
     with Workshop.open(project.root) as shop:
-        (built,) = build_cells(shop.catalogue.cells(), shop)
+        (built,) = run_builds(shop.catalogue.builds(), shop)
     assert built.error is None
     assert WORKSPACE.release.bazel not in started
     assert (built.folder / LIBRARY).read_bytes() == (dist / LIBRARY).read_bytes()

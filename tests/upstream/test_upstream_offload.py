@@ -7,11 +7,11 @@ import pytest
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.graphs import attrs
 from opkiln.graphs.check import check_file
-from opkiln.graphs.messages import GraphDef, serialize
-from opkiln.graphs.runtime import Runtime
-from opkiln.graphs.tensors import FLOAT, INT32, numpy_dtype
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.tensors import FLOAT, INT32, numpy_dtype
+from opkiln.graphs.support.runtime import Runtime
 
 CATALOGUE = Catalogue(REPO)
 RUNTIMES = {

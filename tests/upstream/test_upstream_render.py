@@ -20,8 +20,8 @@ DOCUMENTED = [
 
 
 def rendered(root, recipe="app", target=None):
-    cell = Catalogue(root).cells(recipe, [target] if target else [])[0]
-    return driver_for(cell).render(cell)
+    build = Catalogue(root).builds(recipe, [target] if target else [])[0]
+    return driver_for(build).render(build)
 
 
 def rules(workspace):

@@ -8,7 +8,6 @@ from support import REPO
 from tiny_fork import commit, git
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers.upstream import outputs, pins
 from opkiln.drivers.upstream.downloads import declared_hashes, lacking_files
 from opkiln.drivers.upstream.edits import edit_source
@@ -17,6 +16,7 @@ from opkiln.errors import BuildError, InputError, MachineError
 from opkiln.settings import Settings
 from opkiln.store.git import resolve
 from opkiln.store.sources import Download
+from opkiln.workshop import Workshop
 
 MANIFEST = "tensorflow/examples/android/AndroidManifest.xml"
 
@@ -109,7 +109,7 @@ def source(project):
 
 
 def plan(recipe="rs-matmul-conv", root=REPO):
-    return plan_of(Catalogue(root).cells(recipe)[0])
+    return plan_of(Catalogue(root).builds(recipe)[0])
 
 
 def test_the_sources_own_workspace_and_bazelrc_are_kept_byte_for_byte(source):

@@ -4,15 +4,15 @@ import pytest
 import yaml
 from support import REPO
 
+from opkiln.bazel.invocation import bazel_job
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.locks import request_digest, require_lock
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import upstream
-from opkiln.drivers.bazel import bazel_job
 from opkiln.drivers.upstream.plan import plan_of
 from opkiln.drivers.upstream.tools import check_tools, invocation
 from opkiln.errors import InputError, MachineError
+from opkiln.workshop import Workshop
 
 
 @pytest.fixture
@@ -28,12 +28,12 @@ def install_ndk(project, monkeypatch):
 def app(project, upstream="{}"):
     text = f"schema: 1\ntensorflow: rstensorflow\ntargets: [android-armeabi-v7a]\nupstream: {upstream}\n"
     project.write("recipes/app.yaml", text)
-    return Catalogue(project.root).cell("app", "android-armeabi-v7a")
+    return Catalogue(project.root).build("app", "android-armeabi-v7a")
 
 
-def checked(project, cell):
+def checked(project, build):
     with Workshop.open(project.root) as shop:
-        return check_tools(plan_of(cell), shop)
+        return check_tools(plan_of(build), shop)
 
 
 @pytest.mark.report(8)

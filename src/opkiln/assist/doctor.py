@@ -6,58 +6,58 @@ from dataclasses import dataclass
 from functools import partial
 
 from opkiln import progress
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.catalogue.recipe import FILE_KEYS
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import driver_for
 from opkiln.errors import MachineError, OpkilnError, from_os_error
 from opkiln.pipeline.execute import steps_of
 from opkiln.store.sources import bases
+from opkiln.workshop import Workshop
 
 NEEDED_SPACE = 8 * 10**9
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     subject: str
     ok: bool
     detail: str
     mend: str | None = None
 
 
-def examine_machine(shop: Workshop) -> list[Finding]:
+def examine_machine(shop: Workshop) -> list[Diagnosis]:
     return [
-        _finding("cache", partial(_cache, shop)),
-        _finding("downloads", partial(_downloads, shop)),
-        _finding("engine", lambda: f"{shop.engine.name} runs jobs"),
+        _diagnose("cache", partial(_cache, shop)),
+        _diagnose("downloads", partial(_downloads, shop)),
+        _diagnose("engine", lambda: f"{shop.engine.name} runs jobs"),
     ]
 
 
-def examine_builds(shop: Workshop, recipe: str | None, machine_ok: bool) -> list[Finding]:
+def examine_builds(shop: Workshop, recipe: str | None, machine_ok: bool) -> list[Diagnosis]:
     """Of one recipe, or the project's own, or else the built-in ones."""
     catalogue = shop.catalogue
     findings = []
     for name in [recipe] if recipe else catalogue.files("recipes", own=True) or catalogue.files("recipes"):
         try:
-            cells = catalogue.cells(name)
+            builds = catalogue.builds(name)
         except OpkilnError as error:
             findings.append(_failed(name, error))
         else:
-            findings += [_finding(cell.id, partial(_build, cell, shop, machine_ok)) for cell in cells]
+            findings += [_diagnose(build.id, partial(_build, build, shop, machine_ok)) for build in builds]
     return findings
 
 
-def _finding(subject: str, examine: Callable[[], str]) -> Finding:
+def _diagnose(subject: str, examine: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(subject, True, examine())
+        return Diagnosis(subject, True, examine())
     except OpkilnError as error:
         return _failed(subject, error)
     except OSError as error:
         return _failed(subject, from_os_error(error))
 
 
-def _failed(subject: str, error: OpkilnError) -> Finding:
-    return Finding(
+def _failed(subject: str, error: OpkilnError) -> Diagnosis:
+    return Diagnosis(
         subject, False, f"{error.where}: {error.message}" if error.where else error.message, error.mend
     )
 
@@ -87,15 +87,15 @@ def _downloads(shop: Workshop) -> str:
     return f"Debian packages come from {debian}; the network is not tested"
 
 
-def _build(cell: Cell, shop: Workshop, machine_ok: bool) -> str:
-    driver = driver_for(cell)
-    for model in cell.recipe.models:
+def _build(build: Build, shop: Workshop, machine_ok: bool) -> str:
+    driver = driver_for(build)
+    for model in build.recipe.models:
         for key in FILE_KEYS:
-            cell.model_file(model, key)
-        cell.labels(model)
+            build.model_file(model, key)
+        build.labels(model)
     if preflight := getattr(driver, "preflight", None):
-        preflight(cell, shop)
-    steps_of(cell, shop)
+        preflight(build, shop)
+    steps_of(build, shop)
     if not machine_ok:
         raise MachineError("its files are in order, but this machine is not ready")
-    return f"ready (evidence: {driver.evidence(cell)})"
+    return f"ready (evidence: {driver.evidence(build)})"

@@ -10,12 +10,12 @@ import jinja2
 import yaml
 
 from opkiln.assist.schemas import json_schema
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import json_text
 from opkiln.errors import InputError, suggest
 from opkiln.export.source import model_signature
-from opkiln.graphs.models import read_model
+from opkiln.graphs.read.models import read_model
 from opkiln.resources import DATA
+from opkiln.workshop import Workshop
 
 DEFAULT_TENSORFLOW = "2.14.1"
 WORKFLOWS = {

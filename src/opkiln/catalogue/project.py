@@ -24,7 +24,7 @@ _D = TypeVar("_D", bound=Document)
 
 
 @dataclass(frozen=True)
-class Cell:
+class Build:
     """One recipe on one target, with every name resolved."""
 
     recipe: Recipe
@@ -113,10 +113,10 @@ class Catalogue:
         name = f"{name}.0" if name not in known and f"{name}.0" in known else name
         return self._get(Release, "releases", name, where)
 
-    def cell(self, recipe_name: str, target_name: str) -> Cell:
-        return self.cells(recipe_name, [target_name])[0]
+    def build(self, recipe_name: str, target_name: str) -> Build:
+        return self.builds(recipe_name, [target_name])[0]
 
-    def cells(self, recipe_name: str | None = None, targets: Sequence[str] = ()) -> list[Cell]:
+    def builds(self, recipe_name: str | None = None, targets: Sequence[str] = ()) -> list[Build]:
         """The chosen builds. Without a recipe's name, those of all the project's own recipes."""
         names = [recipe_name] if recipe_name else list(self.files("recipes", own=True))
         if not names:
@@ -126,18 +126,18 @@ class Catalogue:
                 + ", ".join(self.files("recipes")),
             )
         recipes = [self.recipe(name) for name in names]
-        cells = [self._resolve(recipe, index) for recipe in recipes for index in range(len(recipe.targets))]
+        builds = [self._resolve(recipe, index) for recipe in recipes for index in range(len(recipe.targets))]
         for name in targets:
             self.target(name)
-            if all(cell.target.name != name for cell in cells):
+            if all(build.target.name != name for build in builds):
                 raise InputError(
                     f'"{name}" is not among the targets of {" or ".join(names)}',
                     where=recipes[0].where("targets"),
-                    mend="add it to `targets`, or " + suggest("", [cell.target.name for cell in cells]),
+                    mend="add it to `targets`, or " + suggest("", [build.target.name for build in builds]),
                 )
-        return [cell for cell in cells if not targets or cell.target.name in targets]
+        return [build for build in builds if not targets or build.target.name in targets]
 
-    def _resolve(self, recipe: Recipe, index: int) -> Cell:
+    def _resolve(self, recipe: Recipe, index: int) -> Build:
         where = recipe.where("targets", index)
         if recipe.targets[index] in recipe.targets[:index]:
             raise InputError(
@@ -166,7 +166,7 @@ class Catalogue:
                 where=where,
                 mend=f"set `artifacts: [graphs]`, or pin one of: {', '.join(able)}",
             )
-        return Cell(recipe, target, release, driver, self)
+        return Build(recipe, target, release, driver, self)
 
     def _get(self, model: type[_D], kind: str, name: str, where: str | None) -> _D:
         known = self.files(kind)

@@ -11,7 +11,7 @@ from invoke.context import Context
 from invoke.exceptions import Exit
 
 from opkiln import progress
-from opkiln.commands.support import command, print_json, print_table, workshop
+from opkiln.commands.support import command, open_shop, print_json, print_table
 
 if TYPE_CHECKING:
     from opkiln.pipeline.build import Built
@@ -29,18 +29,18 @@ def build(
 ) -> None:
     """Build, verify and publish to dist/<recipe>/<target>/."""
     from opkiln.assist.explain import explain
-    from opkiln.pipeline.build import build_cells
+    from opkiln.pipeline.build import run_builds
 
-    with workshop(engine, offline) as shop:
-        outcomes = build_cells(shop.catalogue.cells(recipe, target or ()), shop)
+    with open_shop(engine, offline) as shop:
+        outcomes = run_builds(shop.catalogue.builds(recipe, target or ()), shop)
     if json:
         print_json({"builds": [_as_data(built) for built in outcomes]})
     else:
         _print_outcomes(outcomes)
     _tell_ci(outcomes, junit)
     failures = [(built.id, built.error) for built in outcomes if built.error]
-    for cell, error in failures:
-        print(f"error: {error}" if len(outcomes) == 1 else f"error in {cell}: {error}", file=sys.stderr)
+    for build, error in failures:
+        print(f"error: {error}" if len(outcomes) == 1 else f"error in {build}: {error}", file=sys.stderr)
         for known in explain("\n".join(error.log))[:1]:
             print(f"  in the log: {known.cause} {known.mend}", file=sys.stderr)
     if failures:
@@ -59,13 +59,13 @@ def plan(
     """Say which steps `build` would run, and why."""
     from opkiln.pipeline import execute
 
-    with workshop(engine, offline) as shop:
-        plans = {cell.id: execute.plan(cell, shop) for cell in shop.catalogue.cells(recipe, target or ())}
+    with open_shop(engine, offline) as shop:
+        plans = {build.id: execute.plan(build, shop) for build in shop.catalogue.builds(recipe, target or ())}
     if json:
-        print_json({cell: [asdict(step) for step in steps] for cell, steps in plans.items()})
+        print_json({build: [asdict(step) for step in steps] for build, steps in plans.items()})
         return
-    for cell, steps in plans.items():
-        print(cell)
+    for build, steps in plans.items():
+        print(build)
         print_table([(step.step, step.action, step.why) for step in steps], indent="  ")
 
 

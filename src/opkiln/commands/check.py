@@ -36,7 +36,7 @@ def check(
     """Give every reason why a model will not run on a TensorFlow. Needs no project or container."""
     from opkiln.catalogue.project import Catalogue
     from opkiln.graphs.check import check_file
-    from opkiln.graphs.runtime import Runtime
+    from opkiln.graphs.support.runtime import Runtime
 
     path, version = Path(required(model, "--model")), required(tensorflow, "--tensorflow")
     runtime = Runtime.named(Catalogue(Path.cwd()), version, target)

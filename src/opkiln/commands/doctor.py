@@ -5,7 +5,7 @@ from dataclasses import asdict
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln.commands.support import command, print_json, workshop
+from opkiln.commands.support import command, open_shop, print_json
 from opkiln.errors import MachineError
 
 
@@ -20,7 +20,7 @@ def doctor(
     """Say what this machine can build, and how to mend the rest."""
     from opkiln.assist.doctor import examine_builds, examine_machine
 
-    with workshop(engine, offline) as shop:
+    with open_shop(engine, offline) as shop:
         if recipe:
             shop.catalogue.recipe(recipe)
         machine = examine_machine(shop)

@@ -5,7 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from opkiln.commands.check import MODEL_HELP, tensor_names
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 from opkiln.errors import InputError, suggest
 
 _FORMATS = ("graphdef", "openvino")
@@ -40,14 +40,14 @@ def export(
     if format.lower() not in _FORMATS:
         raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))
     if format.lower() == "openvino":
-        from opkiln.openvino import export_command
+        from opkiln.export.openvino import export_command
 
-        with workshop(engine, offline) as shop:
+        with open_shop(engine, offline) as shop:
             print(
                 export_command(
                     path,
                     destination,
-                    workshop=shop,
+                    shop=shop,
                     producer=producer,
                     inputs=inputs,
                     outputs=outputs,
@@ -58,10 +58,10 @@ def export(
         return
     if precision:
         raise InputError("--precision applies only to --format openvino", mend="leave it out")
-    from opkiln.export.graph import export_file
-    from opkiln.graphs.runtime import Runtime
+    from opkiln.export.graphdef import export_file
+    from opkiln.graphs.support.runtime import Runtime
 
-    with workshop(engine, offline) as shop:
+    with open_shop(engine, offline) as shop:
         runtime = Runtime.named(shop.catalogue, required(tensorflow, "--tensorflow"), target)
         exported = export_file(
             shop,

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, print_json, workshop
+from opkiln.commands.support import command, open_shop, print_json
 from opkiln.progress import size
 
 
@@ -13,7 +13,7 @@ def gc(_: Context, max_size: str = "20GB", json: bool = False) -> None:
     """Trim the cache to a size. Safe while builds run."""
     from opkiln.store.gc import parse_size, trim
 
-    with workshop() as shop:
+    with open_shop() as shop:
         trimmed = trim(shop.store, parse_size(max_size))
     if json:
         print_json(asdict(trimmed))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 
 
 @command(container="The container's name.", to="The tar file to write.")
@@ -15,7 +15,7 @@ def image(_: Context, container: str | None = None, to: str | None = None, offli
     from opkiln.store.files import writing
 
     name, path = required(container, "--container"), Path(required(to, "--to"))
-    with workshop(offline=offline) as shop, writing(path) as file:
+    with open_shop(offline=offline) as shop, writing(path) as file:
         tree, env = shop.tree(name), ENVIRONMENT | shop.catalogue.container(name).env
         identity = write_image(tree, env, file)
     print(f"{path}  {image_name(tree, env)}  {identity}")

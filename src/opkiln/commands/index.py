@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 
 
 @command(tensorflow="The release's name.")
@@ -11,7 +11,7 @@ def index(_: Context, tensorflow: str | None = None, engine: str | None = None) 
     from opkiln.drivers.slim.indexing import index_text, listed_files, make_index
     from opkiln.store.files import write_whole
 
-    with workshop(engine) as shop:
+    with open_shop(engine) as shop:
         release = shop.catalogue.release(required(tensorflow, "--tensorflow"))
         made = make_index(shop, release, listed_files(shop, release))
         assert release.slim

@@ -5,7 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from opkiln.commands.check import MODEL_HELP
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 
 
 @command(
@@ -29,7 +29,7 @@ def init(
     from opkiln.assist.init import start_project
 
     path = Path(required(model, "--model"))
-    with workshop(engine, offline) as shop:
+    with open_shop(engine, offline) as shop:
         started = start_project(shop, path, tensorflow=tensorflow, producer=producer, name=name, ci=ci)
     for verb, lines in (("wrote", started.written), ("kept your", started.kept), ("note:", started.notes)):
         for line in lines:

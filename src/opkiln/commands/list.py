@@ -14,16 +14,16 @@ def list_catalogue(_: Context, json: bool = False) -> None:
     from opkiln.drivers import driver_for
 
     catalogue = Catalogue(Path.cwd())
-    builds = [
+    rows_of_builds = [
         {
             "recipe": name,
-            "target": cell.target.name,
-            "tensorflow": cell.release.name,
-            "driver": cell.driver,
-            "evidence": driver_for(cell).evidence(cell),
+            "target": build.target.name,
+            "tensorflow": build.release.name,
+            "driver": build.driver,
+            "evidence": driver_for(build).evidence(build),
         }
         for name in catalogue.files("recipes")
-        for cell in catalogue.cells(name)
+        for build in catalogue.builds(name)
     ]
     targets = [
         {"target": name, "description": catalogue.target(name).description}
@@ -34,8 +34,8 @@ def list_catalogue(_: Context, json: bool = False) -> None:
         for name in catalogue.files("releases")
     ]
     if json:
-        print_json({"builds": builds, "targets": targets, "releases": releases})
+        print_json({"builds": rows_of_builds, "targets": targets, "releases": releases})
         return
-    for rows in filter(None, (builds, targets, releases)):
+    for rows in filter(None, (rows_of_builds, targets, releases)):
         print_table([[heading.upper() for heading in rows[0]], *(list(row.values()) for row in rows)])
         print()

@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, workshop
+from opkiln.commands.support import command, open_shop
 
 
 @command(
@@ -18,13 +18,13 @@ def lock(
     update: bool = False,
 ) -> None:
     """Resolve versions and record them with their hashes. No other command resolves."""
-    from opkiln.pipeline.lock import lock_cells, lock_containers
+    from opkiln.pipeline.lock import lock_builds, lock_containers
 
-    with workshop() as shop:
+    with open_shop() as shop:
         catalogue = shop.catalogue
         own = [] if recipe or target else list(catalogue.files("containers", own=True))
         only_containers = container or (own and not catalogue.files("recipes", own=True))
-        cells = [] if only_containers else catalogue.cells(recipe, target or ())
+        builds = [] if only_containers else catalogue.builds(recipe, target or ())
         written = lock_containers(container or own, shop, update=update)
-        written += lock_cells(cells, shop, update=update)
+        written += lock_builds(builds, shop, update=update)
     print("\n".join(f"wrote {name}" for name in dict.fromkeys(written)) or "all locks are fresh")

@@ -4,7 +4,7 @@ import json as jsonlib
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 from opkiln.errors import InputError, suggest
 
 FORMATS = ("github", "gitlab")
@@ -13,7 +13,7 @@ FORMATS = ("github", "gitlab")
 @command(
     repeated=["target", "os"],
     os="Keep only targets of this operating system; may be repeated.",
-    since="Keep only the cells whose inputs changed since this git revision.",
+    since="Keep only the builds whose inputs changed since this git revision.",
     format="github (the default) for a matrix, or gitlab for a child pipeline.",
     json="Accepted for symmetry: the output is always JSON.",
 )
@@ -30,25 +30,25 @@ def matrix(
     from typing import get_args
 
     from opkiln.catalogue.target import Os
-    from opkiln.pipeline.matrix import changed_cells, gitlab_pipeline
+    from opkiln.pipeline.matrix import changed_builds, gitlab_pipeline
 
     for flag, values, known in (("--format", [format], FORMATS), ("--os", os or [], get_args(Os))):
         if wrong := [value for value in values if value not in known]:
             raise InputError(f'{flag} cannot be "{wrong[0]}"', mend=suggest(wrong[0], known))
-    with workshop() as shop:
-        cells = [
-            cell for cell in shop.catalogue.cells(recipe, target or ()) if not os or cell.target.os in os
+    with open_shop() as shop:
+        builds = [
+            build for build in shop.catalogue.builds(recipe, target or ()) if not os or build.target.os in os
         ]
-        cells = changed_cells(cells, since or "", shop.catalogue.root)
-        rows = [{"recipe": c.recipe.name, "target": c.target.name, "runner": c.target.runner} for c in cells]
-        print(jsonlib.dumps(gitlab_pipeline(cells, shop) if format == "gitlab" else {"include": rows}))
+        builds = changed_builds(builds, since or "", shop.catalogue.root)
+        rows = [{"recipe": c.recipe.name, "target": c.target.name, "runner": c.target.runner} for c in builds]
+        print(jsonlib.dumps(gitlab_pipeline(builds, shop) if format == "gitlab" else {"include": rows}))
 
 
 @command(recipe="The recipe's name.", target="The target's name.")
 def cache_key(_: Context, recipe: str | None = None, target: str | None = None) -> None:
     """Print the key under which CI should cache the store for one build."""
-    from opkiln.pipeline import matrix as cells
+    from opkiln.pipeline import matrix as builds
 
-    with workshop() as shop:
-        cell = shop.catalogue.cell(required(recipe, "--recipe"), required(target, "--target"))
-        print(cells.cache_key(cell, shop))
+    with open_shop() as shop:
+        build = shop.catalogue.build(required(recipe, "--recipe"), required(target, "--target"))
+        print(builds.cache_key(build, shop))

@@ -2,7 +2,7 @@
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 
 
 @command(
@@ -16,6 +16,6 @@ def add_release(
     """Add a published TensorFlow to this project: lock its container, and dump its ops and kernels."""
     from opkiln.export import releases
 
-    with workshop(engine) as shop:
+    with open_shop(engine) as shop:
         written = releases.add_release(shop, required(tensorflow, "--tensorflow"), descriptors=descriptors)
         print("\n".join(f"wrote {shop.catalogue.label(path)}" for path in written))

@@ -16,13 +16,13 @@ def render(_: Context, recipe: str | None = None, target: str | None = None, to:
     from opkiln.store.files import write_whole
 
     folder = Path(required(to, "--to"))
-    cell = Catalogue(Path.cwd()).cell(required(recipe, "--recipe"), required(target, "--target"))
+    build = Catalogue(Path.cwd()).build(required(recipe, "--recipe"), required(target, "--target"))
     workspace = folder / "WORKSPACE"
     if workspace.is_file() and b"# Added by opkiln" not in workspace.read_bytes():
         mend = "render into another folder, and copy over what you need"
         raise InputError(
             "opkiln did not write this file, and would overwrite it", where=str(workspace), mend=mend
         )
-    for name, text in driver_for(cell).render(cell).items():
+    for name, text in driver_for(build).render(build).items():
         write_whole(folder / name, text.encode())
         print(folder / name)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln.commands.support import command, print_json, workshop
+from opkiln.commands.support import command, open_shop, print_json
 
 
 @command(repeated=["target"])
@@ -22,15 +22,15 @@ def reproduce(
     from opkiln.pipeline.package import DESCRIPTIONS
 
     results = []
-    with workshop(engine, offline) as shop:
-        for cell in shop.catalogue.cells(recipe, target or ()):
-            results.append(result := pipeline.reproduce(cell, shop))
+    with open_shop(engine, offline) as shop:
+        for build in shop.catalogue.builds(recipe, target or ()):
+            results.append(result := pipeline.reproduce(build, shop))
             if json:
                 continue
             if not result.differences:
-                print(f"{cell.id}: reproduced; all {result.files} files are identical")
+                print(f"{build.id}: reproduced; all {result.files} files are identical")
                 continue
-            print(f"{cell.id}: not reproduced; the second build is in dist/{pipeline.KEPT}/{cell.id}/")
+            print(f"{build.id}: not reproduced; the second build is in dist/{pipeline.KEPT}/{build.id}/")
             causes = [d for d in result.differences if d.file not in DESCRIPTIONS] or result.differences
             for difference in causes:
                 print(f"  {difference.file}", *(f"    {place}" for place in difference.places), sep="\n")

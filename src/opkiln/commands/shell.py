@@ -3,7 +3,7 @@
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln.commands.support import command, workshop
+from opkiln.commands.support import command, open_shop
 
 
 @command(
@@ -24,9 +24,9 @@ def shell(
     """Open a shell in a build's container, with its workspace ready."""
     from opkiln.pipeline.shell import enter_build, enter_container
 
-    with workshop(engine, offline) as shop:
+    with open_shop(engine, offline) as shop:
         if container:
             status = enter_container(container, shop, run)
         else:
-            status = enter_build(shop.catalogue.cells(recipe, [target] if target else [])[0], shop, run)
+            status = enter_build(shop.catalogue.builds(recipe, [target] if target else [])[0], shop, run)
     raise Exit(code=status)

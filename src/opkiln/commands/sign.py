@@ -7,7 +7,7 @@ from pathlib import Path
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 from opkiln.errors import InputError
 
 
@@ -27,7 +27,7 @@ def sign(
     offline: bool = False,
 ) -> None:
     """Sign an APK with your own key, which reaches no cache, log or manifest."""
-    from opkiln.drivers.android import sign as signing
+    from opkiln.platforms.android import sign as signing
 
     source, store, signed = (
         Path(required(value, flag)).expanduser()
@@ -38,8 +38,8 @@ def sign(
             raise InputError("there is no such file", where=str(path), mend="check the path")
     if signed.is_dir() or (signed.exists() and any(signed.samefile(path) for path in (source, store))):
         raise InputError("--to names a folder or an input", where=str(signed), mend="name a new .apk file")
-    key = signing.Key(store, _password(store), alias, os.environ.get("OPKILN_KEY_PASSWORD"))
-    with workshop(engine, offline) as shop:
+    key = signing.SigningKey(store, _password(store), alias, os.environ.get("OPKILN_KEY_PASSWORD"))
+    with open_shop(engine, offline) as shop:
         certificate = signing.sign(shop, source, key, signed)
     print(f"{signed}  certificate sha256:{certificate}")
 

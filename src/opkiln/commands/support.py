@@ -12,7 +12,7 @@ from invoke.tasks import Task
 from opkiln.errors import InputError, OpkilnError, from_os_error
 
 if TYPE_CHECKING:
-    from opkiln.containers.workshop import Workshop
+    from opkiln.workshop import Workshop
 
 T = TypeVar("T")
 
@@ -57,11 +57,11 @@ def required(value: T | None, flag: str) -> T:
 
 
 @contextmanager
-def workshop(engine: str | None = None, offline: bool = False) -> Iterator["Workshop"]:
+def open_shop(engine: str | None = None, offline: bool = False) -> Iterator["Workshop"]:
     """The project in the current folder, reporting on stderr."""
     from opkiln import progress
-    from opkiln.containers.workshop import Workshop
     from opkiln.settings import Settings
+    from opkiln.workshop import Workshop
 
     with Workshop.open(None, Settings.load(engine=engine, offline=offline), progress.for_stderr()) as shop:
         yield shop

@@ -6,7 +6,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from opkiln import progress
-from opkiln.commands.support import command, required, workshop
+from opkiln.commands.support import command, open_shop, required
 
 
 @command(
@@ -26,8 +26,8 @@ def vendor(
     from opkiln.pipeline import vendor as pipeline
 
     bundle = Path(required(to, "--to"))
-    with workshop(offline=offline) as shop:
-        files = pipeline.vendor(shop.catalogue.cells(recipe, target or ()), shop, bundle)
+    with open_shop(offline=offline) as shop:
+        files = pipeline.vendor(shop.catalogue.builds(recipe, target or ()), shop, bundle)
         print(f"{bundle}: {len(files)} files, {progress.size(sum(file.stat().st_size for file in files))}")
         if with_opkiln:
             from opkiln.pipeline.wheelhouse import PYTHON, write_wheelhouse

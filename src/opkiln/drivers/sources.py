@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from opkiln.catalogue.upstream import Source
-from opkiln.containers.workshop import Workshop
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
+from opkiln.workshop import Workshop
 
 
 def archive_of(source: Source) -> Download | None:

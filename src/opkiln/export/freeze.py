@@ -7,33 +7,35 @@ import numpy as np
 
 from opkiln.catalogue.release import Release
 from opkiln.containers.jobs import Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
 from opkiln.errors import BuildError, InputError
-from opkiln.export.runner import Trial, run_trials, run_worker
-from opkiln.graphs import attrs, saved, state
-from opkiln.graphs.cut import Cut
-from opkiln.graphs.keras import AS_SAVED_MODEL
-from opkiln.graphs.limits import FILLS
-from opkiln.graphs.messages import Graph, Message, serialize
-from opkiln.graphs.models import Model, read_model
-from opkiln.graphs.order import assemble, needed
-from opkiln.graphs.tensors import from_array, node_of
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import Graph, Message, serialize
+from opkiln.graphs.ir.order import assemble, needed
+from opkiln.graphs.ir.tensors import from_array, node_of
+from opkiln.graphs.passes import state
+from opkiln.graphs.passes.cut import Cut
+from opkiln.graphs.read import saved
+from opkiln.graphs.read.keras import AS_SAVED_MODEL
+from opkiln.graphs.read.models import ModelFile, read_model
+from opkiln.graphs.support.limits import FILLS
+from opkiln.proof.wheel import Trial, run_trials, run_worker
 from opkiln.resources import PACKAGE
+from opkiln.workshop import Workshop
 
 _KERAS_WORKER = "keras_to_saved_model.py"
 
 
-def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
+def with_graph(shop: Workshop, model: ModelFile, producer: Release) -> ModelFile:
     """The model itself, or for a Keras model the SavedModel that Keras makes of it, which the store keeps."""
     if model.graph is not None:
         return model
 
     def make(entry: Path) -> None:
         title = f"load the Keras model in TensorFlow {producer.version}"
-        with workshop.reporter.step(title), workshop.store.workdir() as folder:
+        with shop.reporter.step(title), shop.store.workdir() as folder:
             mounts = [Mount(model.path.resolve(), "/model")]
-            run_worker(workshop, producer.worker, _KERAS_WORKER, folder, mounts=mounts)
+            run_worker(shop, producer.worker, _KERAS_WORKER, folder, mounts=mounts)
             if (folder / "error").exists():
                 raise BuildError(
                     f"Keras cannot load this model in TensorFlow {producer.version}",
@@ -48,13 +50,13 @@ def with_graph(workshop: Workshop, model: Model, producer: Release) -> Model:
 
     parts = [
         path_digest(model.path),
-        workshop.digest(producer.worker),
+        shop.digest(producer.worker),
         path_digest(PACKAGE / "workers" / _KERAS_WORKER),
     ]
-    return read_model(workshop.store.entry("steps", f"keras-{data_digest(parts)[:32]}", make) / "saved")
+    return read_model(shop.store.entry("steps", f"keras-{data_digest(parts)[:32]}", make) / "saved")
 
 
-def load_steps(model: Model, cut: Cut) -> list[saved.LoadStep]:
+def load_steps(model: ModelFile, cut: Cut) -> list[saved.LoadStep]:
     """What to run before the model: restoring its variables and filling its tables, if it has any."""
     used = cut.needed()
     fills = [name for name, node in used.items() if node.op in FILLS]
@@ -93,7 +95,7 @@ def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> Graph:
 
 
 def read_contents(
-    workshop: Workshop, model: Model, producer: Release, cut: Cut, steps: list[saved.LoadStep]
+    shop: Workshop, model: ModelFile, producer: Release, cut: Cut, steps: list[saved.LoadStep]
 ) -> state.Contents:
     """Load the model as the producer's C++ loader does, and fetch what each variable and table holds."""
     if not steps or model.meta is None:
@@ -119,8 +121,8 @@ def read_contents(
     trial = Trial(
         serialize(graph), [tensor for tensors in fetches.values() for tensor in tensors], [{}], steps
     )
-    with workshop.reporter.step(f"read the weights in TensorFlow {producer.version}"):
-        (run,) = run_trials(workshop, producer.worker, [trial], model=model.path)[0].runs
+    with shop.reporter.step(f"read the weights in TensorFlow {producer.version}"):
+        (run,) = run_trials(shop, producer.worker, [trial], model=model.path)[0].runs
         if run.error:
             raise InputError(
                 f"TensorFlow {producer.version} cannot load this {model.kind}",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
-from opkiln.graphs.models import Model
-from opkiln.graphs.tables import Tables, version_key
+from opkiln.graphs.ir.tables import Tables, version_key
+from opkiln.graphs.read.models import ModelFile
 
 #: Graph versions after 1.1's hardly moved while kernels and attrs did, and old freezers dropped them.
 #: So a frozen graph of that era, or of none, goes to 1.14, whose graph version is the last here.
@@ -19,10 +19,10 @@ def download_producers(catalogue: Catalogue, name: str) -> list[Release]:
     newest = choose_producer(catalogue, None)
     if not name.lower().endswith((".keras", ".h5", ".hdf5")):
         return [newest]
-    return [newest, choose_producer(catalogue, Model("Keras model", Path(name), made_by="2"))]
+    return [newest, choose_producer(catalogue, ModelFile("Keras model", Path(name), made_by="2"))]
 
 
-def choose_producer(catalogue: Catalogue, model: Model | None, named: str | None = None) -> Release:
+def choose_producer(catalogue: Catalogue, model: ModelFile | None, named: str | None = None) -> Release:
     """The named release, or else the oldest one that is new enough. With no model to go by, the newest."""
     if named:
         return catalogue.release(named)

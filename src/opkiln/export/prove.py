@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import BuildError
-from opkiln.export.runner import Trial, run_trials
 from opkiln.export.source import Source
-from opkiln.graphs.order import MERGE, SWITCH, needed
-from opkiln.graphs.runtime import Runtime
-from opkiln.graphs.tensors import STRING, numpy_dtype
-from opkiln.verify.compare import Comparison, compare
-from opkiln.verify.samples import Sample
+from opkiln.graphs.ir.order import MERGE, SWITCH, needed
+from opkiln.graphs.ir.tensors import STRING, numpy_dtype
+from opkiln.graphs.support.runtime import Runtime
+from opkiln.proof.compare import Comparison, compare
+from opkiln.proof.samples import Sample
+from opkiln.proof.wheel import Trial, run_trials
+from opkiln.workshop import Workshop
 
 #: At most this many tensors are fetched to find where two graphs part.
 _MOST_WATCHED = 300
@@ -28,7 +28,7 @@ class Proof:
 
 
 def prove(
-    workshop: Workshop,
+    shop: Workshop,
     source: Source,
     runtime: Runtime,
     exported: bytes,
@@ -37,7 +37,7 @@ def prove(
 ) -> Proof:
     """Raises BuildError unless it is proof. `rewritten` names the nodes that rules replaced."""
     trial = Trial(exported, source.signature.output_names, [sample.inputs for sample in expected])
-    (result,) = run_trials(workshop, runtime.pinned.worker, [trial])
+    (result,) = run_trials(shop, runtime.pinned.worker, [trial])
     if result.error:
         named = re.search(r"(?:Node: |NodeDef: |\{\{node )([^\s}]+)", result.error)
         place = f' at "{named[1].split("/opkiln/")[0]}"' if named else ""
@@ -48,7 +48,7 @@ def prove(
         )
     comparison = compare([sample.outputs for sample in expected], [run.outputs for run in result.runs])
     if wrong := [f"{output.name} {output.mismatch}" for output in comparison.outputs if output.mismatch]:
-        parting = _first_difference(workshop, source, runtime, trial, rewritten)
+        parting = _first_difference(shop, source, runtime, trial, rewritten)
         raise BuildError(
             f"in {runtime.release}, {wrong[0]}"
             + (f'; the first node to differ is "{parting}"' if parting else ""),
@@ -78,7 +78,7 @@ def _unproven(source: Source, comparison: Comparison, rewritten: Collection[str]
 
 
 def _first_difference(
-    workshop: Workshop, source: Source, runtime: Runtime, trial: Trial, rewritten: Collection[str]
+    shop: Workshop, source: Source, runtime: Runtime, trial: Trial, rewritten: Collection[str]
 ) -> str | None:
     """Rewrites keep their nodes' names, so the same tensors can be fetched from both graphs."""
     net = source.net
@@ -92,12 +92,10 @@ def _first_difference(
     if len(fetchable) > _MOST_WATCHED:
         fetchable = [name for name in fetchable if name in rewritten] or fetchable
     fetch = [f"{name}:0" for name in fetchable[:: len(fetchable) // _MOST_WATCHED + 1]]
-    (before,) = run_trials(workshop, source.producer.worker, [Trial(source.plain, fetch, trial.feeds[:1])])[
+    (before,) = run_trials(shop, source.producer.worker, [Trial(source.plain, fetch, trial.feeds[:1])])[
         0
     ].runs
-    (after,) = run_trials(workshop, runtime.pinned.worker, [Trial(trial.graph, fetch, trial.feeds[:1])])[
-        0
-    ].runs
+    (after,) = run_trials(shop, runtime.pinned.worker, [Trial(trial.graph, fetch, trial.feeds[:1])])[0].runs
     for name, right in before.outputs.items() if after.outputs else ():
         got = after.outputs[name]
         if (

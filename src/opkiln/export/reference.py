@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import BuildError
-from opkiln.export import seeds
-from opkiln.export.runner import Result, Trial, run_trials
-from opkiln.export.seeds import Feeds
 from opkiln.export.source import Source
-from opkiln.graphs.tensors import Shape
-from opkiln.verify.compare import compare, has_nan, magnitude, spread
-from opkiln.verify.samples import Sample
+from opkiln.graphs.ir.tensors import Shape
+from opkiln.proof import seeds
+from opkiln.proof.compare import compare, has_nan, magnitude, spread
+from opkiln.proof.samples import Sample
+from opkiln.proof.seeds import Feeds
+from opkiln.proof.wheel import Result, Trial, run_trials
+from opkiln.workshop import Workshop
 
 #: Inputs that move every output by this share of its size need no better ones.
 _LIVELY = 0.02
@@ -47,11 +47,11 @@ class _Attempt:
         return not self.flaw and self.liveliness >= (len(self.samples[0].outputs), _LIVELY)
 
 
-def reference_samples(workshop: Workshop, source: Source) -> list[Sample]:
-    return reference(workshop, source).samples
+def reference_samples(shop: Workshop, source: Source) -> list[Sample]:
+    return reference(shop, source).samples
 
 
-def reference(workshop: Workshop, source: Source) -> Reference:
+def reference(shop: Workshop, source: Source) -> Reference:
     """Run the user's samples, or seeded ones, through the model as it was given."""
     given = [sample.inputs for sample in source.samples]
     others = seeds.seeded(source.net, source.signature, given[0] if given else None)
@@ -62,17 +62,17 @@ def reference(workshop: Workshop, source: Source) -> Reference:
     )
     if not first:
         raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
-    with workshop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
+    with shop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
         onednn = False
-        result, shapes = _run(workshop, source, [first], onednn, Trial(source.plain))
+        result, shapes = _run(shop, source, [first], onednn, Trial(source.plain))
         if any(word in (result.error or "") for word in _NEEDS_ONEDNN):  # Some layouts run on a CPU only so.
             onednn = True
-            (result,) = _run(workshop, source, [first], onednn)
+            (result,) = _run(shop, source, [first], onednn)
         best = _attempt(source, first, result, len(given) or len(first))
         if given:
             _require_agreement(source, best)
         if not best.is_lively and (rest := list(itertools.islice(others, 15))):
-            results = _run(workshop, source, rest, onednn)
+            results = _run(shop, source, rest, onednn)
             attempts = [
                 _attempt(source, feeds, r, len(feeds)) for feeds, r in zip(rest, results, strict=True)
             ]
@@ -91,7 +91,7 @@ def reference(workshop: Workshop, source: Source) -> Reference:
 
 
 def _run(
-    workshop: Workshop, source: Source, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
+    shop: Workshop, source: Source, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
 ) -> list[Result]:
     """Each set's first run is repeated at its end, to show whether the model is random."""
     trials = [
@@ -99,7 +99,7 @@ def _run(
         for feeds in sets
     ]
     folder = source.model.path if any(step.paths for step in source.setup) else None
-    return run_trials(workshop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
+    return run_trials(shop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
 
 
 def _attempt(source: Source, feeds: list[Feeds], result: Result, required: int) -> _Attempt:

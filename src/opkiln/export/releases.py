@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from opkiln.containers.resolve import lock_container
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import BuildError, InputError
-from opkiln.export.runner import Trial, run_trials, run_worker
-from opkiln.graphs import probes, tables
-from opkiln.graphs.messages import DESCRIPTORS, serialize
+from opkiln.graphs.ir import tables
+from opkiln.graphs.ir.messages import DESCRIPTORS, serialize
+from opkiln.graphs.support import probes
+from opkiln.proof.wheel import Trial, run_trials, run_worker
 from opkiln.store.files import write_whole
+from opkiln.workshop import Workshop
 
 _CONTAINER = """\
 schema: 1
@@ -38,12 +39,12 @@ tables: "{name}"
 _UNUSED = ("libclang", "tensorboard", "tensorflow-io-gcs-filesystem", "tensorflow-tensorboard")
 
 
-def add_release(workshop: Workshop, name: str, *, descriptors: bool = False) -> list[Path]:
+def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list[Path]:
     """Returns the files written. Existing container and release files are kept; tables are dumped again."""
     if not re.fullmatch(r"[1-9][0-9]?\.[0-9]{1,3}(\.[0-9]{1,3})?", name):
         mend = "give one from 1.0.0 on, such as 1.12.0; 1.12 means its last patch release"
         raise InputError(f'"{name[:40]}" is not a version of TensorFlow', mend=mend)
-    catalogue, worker = workshop.catalogue, f"tf-{name}"
+    catalogue, worker = shop.catalogue, f"tf-{name}"
     written: list[Path] = []
 
     def write(relative: str, data: bytes) -> None:
@@ -53,15 +54,15 @@ def add_release(workshop: Workshop, name: str, *, descriptors: bool = False) -> 
     try:
         if worker not in catalogue.files("containers"):
             write(f"containers/{worker}.yaml", container_text(name).encode())
-        if lock_container(catalogue, workshop.store, worker):
+        if lock_container(catalogue, shop.store, worker):
             written.append(catalogue.container(worker).file.with_suffix(".lock"))
         with (
-            workshop.reporter.step(f"dump the tables of TensorFlow {name}"),
-            workshop.store.workdir() as folder,
+            shop.reporter.step(f"dump the tables of TensorFlow {name}"),
+            shop.store.workdir() as folder,
         ):
-            run_worker(workshop, worker, "dump.py", folder)
+            run_worker(shop, worker, "dump.py", folder)
             table = json.loads((folder / "table.json").read_text())
-            table["lacks"] = _failed_probes(workshop, worker)
+            table["lacks"] = _failed_probes(shop, worker)
             if descriptors:
                 write_whole(DESCRIPTORS, (folder / DESCRIPTORS.name).read_bytes())
     except BaseException:
@@ -102,11 +103,11 @@ def container_text(name: str) -> str:
     )
 
 
-def _failed_probes(workshop: Workshop, worker: str) -> list[str]:
+def _failed_probes(shop: Workshop, worker: str) -> list[str]:
     every = list(probes.probes())
     trials = [Trial(serialize(probe.graph), [probes.OUTPUT], [probe.feeds]) for probe in every]
     failed = []
-    results = run_trials(workshop, worker, trials)
+    results = run_trials(shop, worker, trials)
     for probe, result in zip(every, results, strict=True):
         got = result.runs[0].outputs.get(probes.OUTPUT)
         if (

@@ -6,27 +6,27 @@ from functools import partial
 from pathlib import Path
 
 from opkiln.catalogue.release import Release
-from opkiln.containers.workshop import Workshop
 from opkiln.errors import InputError
 from opkiln.export import freeze
-from opkiln.export.fitting import fitted_runs, sampled_tensors
 from opkiln.export.producers import choose_producer
-from opkiln.graphs.cut import Request, cut, open_net, resolve, with_serving_tensors
-from opkiln.graphs.messages import Graph, GraphDef, serialize
-from opkiln.graphs.models import Model, blaming, read_model
-from opkiln.graphs.net import Net
-from opkiln.graphs.order import assemble
-from opkiln.graphs.prepare import Rewrites, prepare
-from opkiln.graphs.saved import LoadStep
-from opkiln.graphs.signature import Signature, TensorSpec
-from opkiln.graphs.tables import Tables
-from opkiln.graphs.tensors import full_name
-from opkiln.verify.samples import Sample, load_samples
+from opkiln.graphs.ir.messages import Graph, GraphDef, serialize
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import assemble
+from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.ir.tensors import full_name
+from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, with_serving_tensors
+from opkiln.graphs.passes.prepare import Rewrites, prepare
+from opkiln.graphs.read.models import ModelFile, blaming, read_model
+from opkiln.graphs.read.saved import LoadStep
+from opkiln.proof.fitting import fitted_runs, sampled_tensors
+from opkiln.proof.samples import Sample, load_samples
+from opkiln.workshop import Workshop
 
 
 @dataclass
 class Source:
-    model: Model
+    model: ModelFile
     producer: Release
     signature: Signature
     net: Net
@@ -45,7 +45,7 @@ class Source:
 
 
 def load_source(
-    workshop: Workshop,
+    shop: Workshop,
     path: Path,
     *,
     producer: str | None = None,
@@ -54,9 +54,9 @@ def load_source(
     samples: Path | None = None,
 ) -> Source:
     model = read_model(path)
-    release = choose_producer(workshop.catalogue, model, producer)
-    model = freeze.with_graph(workshop, model, release)
-    tables, rewrites = Tables(workshop.catalogue), Rewrites()
+    release = choose_producer(shop.catalogue, model, producer)
+    model = freeze.with_graph(shop, model, release)
+    tables, rewrites = Tables(shop.catalogue), Rewrites()
     specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(full_name(spec)) for spec in inputs]
     with blaming(path):
         request = with_serving_tensors(model, Request(specs, outputs))
@@ -68,25 +68,23 @@ def load_source(
             raise InputError("no output can be inferred from this graph", mend="name its outputs")
         trimmed = cut(net, model.graph, signature)
     if unused := sorted({*request.sampled.output_names} - {*signature.output_names}):
-        workshop.reporter.warn(f"out|{unused[0]} in the samples is not an output, so it is not compared")
+        shop.reporter.warn(f"out|{unused[0]} in the samples is not an output, so it is not compared")
     ignored = {f"{flag}:0" for flag in trimmed.flags}
     with blaming(samples or path):
         fitted = [run for sample in given for run in fitted_runs(sample, signature, trimmed.renamed, ignored)]
     with blaming(path):
         setup = freeze.load_steps(model, trimmed)
         original = serialize(freeze.original_graph(trimmed, setup))
-        net = prepare(
-            trimmed, tables, freeze.read_contents(workshop, model, release, trimmed, setup), rewrites
-        )
+        net = prepare(trimmed, tables, freeze.read_contents(shop, model, release, trimmed, setup), rewrites)
     plain = serialize(assemble(net.nodes.values(), model.graph))
     return Source(model, release, trimmed.signature, net, rewrites, fitted, original, setup, plain)
 
 
-def model_signature(workshop: Workshop, path: Path, producer: str | None = None) -> Signature:
+def model_signature(shop: Workshop, path: Path, producer: str | None = None) -> Signature:
     """The inputs and outputs that a model says or implies. Only a Keras model needs a container for it."""
     model = read_model(path)
     if model.graph is None:
-        model = freeze.with_graph(workshop, model, choose_producer(workshop.catalogue, model, producer))
+        model = freeze.with_graph(shop, model, choose_producer(shop.catalogue, model, producer))
     with blaming(path):
         request = with_serving_tensors(model, Request())
-        return resolve(open_net(model, Tables(workshop.catalogue), request), request)
+        return resolve(open_net(model, Tables(shop.catalogue), request), request)

@@ -4,21 +4,21 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opkiln.graphs import state
-from opkiln.graphs.cut import Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
 from opkiln.graphs.findings import Finding, describe, from_failures
-from opkiln.graphs.functions import inline
-from opkiln.graphs.keras import judge_layers
-from opkiln.graphs.lower import Lowering
-from opkiln.graphs.messages import Graph, copied
-from opkiln.graphs.models import Model, blaming, read_model
-from opkiln.graphs.net import Net
-from opkiln.graphs.offload import offload_faults
-from opkiln.graphs.order import needed
-from opkiln.graphs.prepare import Rewrites, prepare
-from opkiln.graphs.runtime import Runtime
-from opkiln.graphs.signature import Signature, TensorSpec
-from opkiln.graphs.tensors import node_of
+from opkiln.graphs.ir.messages import Graph, copied
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import needed
+from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.ir.tensors import node_of
+from opkiln.graphs.passes import state
+from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
+from opkiln.graphs.passes.functions import inline
+from opkiln.graphs.passes.lower import Lowering
+from opkiln.graphs.passes.prepare import Rewrites, prepare
+from opkiln.graphs.read.keras import judge_layers
+from opkiln.graphs.read.models import ModelFile, blaming, read_model
+from opkiln.graphs.support.offload import offload_faults
+from opkiln.graphs.support.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def check_file(
         return check(read_model(path), runtime, Request([TensorSpec(name) for name in inputs], outputs))
 
 
-def check(model: Model, runtime: Runtime, request: Request) -> Report:
+def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     """Changes the model's graph. What is fixable is found by trying the rewrites, without their proof."""
     notes = [runtime.platform.caveat] if runtime.platform and runtime.platform.caveat else []
     is_frozen = model.kind == "frozen graph"
@@ -102,7 +102,7 @@ def lower_or_refuse(
     return refusals + from_failures(failures, net) + faults
 
 
-def _prepared(net: Net, model: Model, signature: Signature) -> tuple[Net, Signature]:
+def _prepared(net: Net, model: ModelFile, signature: Signature) -> tuple[Net, Signature]:
     """The graph as `export` would lower it, with blank weights where the file holds none."""
     if not signature.outputs:
         return net, signature

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from opkiln.graphs.lower import Failure
-from opkiln.graphs.net import Net
-from opkiln.graphs.order import data_inputs
-from opkiln.graphs.tensors import FLOAT, node_of
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import data_inputs
+from opkiln.graphs.ir.tensors import FLOAT, node_of
+from opkiln.graphs.passes.lower import Failure
 
 _NAMED_NODES = 3
 _WITH_WEIGHTS = ("Conv2D", "DepthwiseConv2dNative", "MatMul")

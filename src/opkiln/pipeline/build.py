@@ -1,4 +1,4 @@
-"""Build cells and publish them. One that fails does not stop the others."""
+"""Build builds and publish them. One that fails does not stop the others."""
 
 import shutil
 import time
@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opkiln.catalogue.project import Cell
-from opkiln.containers.workshop import Workshop
+from opkiln.catalogue.project import Build
 from opkiln.digests import folder_digests, walk
-from opkiln.drivers.steps import Record
 from opkiln.errors import OpkilnError, from_os_error
 from opkiln.pipeline.execute import execute, steps_of
+from opkiln.steps.step import Record
 from opkiln.store.files import replacing, settled
+from opkiln.workshop import Workshop
 
 
 @dataclass(frozen=True)
 class Built:
-    """How one cell's build ended: with a manifest, or with an error."""
+    """How one build's build ended: with a manifest, or with an error."""
 
     id: str
     folder: Path
@@ -26,23 +26,23 @@ class Built:
     error: OpkilnError | None = None
 
 
-def build_cells(cells: Sequence[Cell], shop: Workshop, dist: Path | None = None) -> list[Built]:
+def run_builds(builds: Sequence[Build], shop: Workshop, dist: Path | None = None) -> list[Built]:
     shop.store.sweep()
     outcomes = []
-    for cell in cells:
-        folder = (dist or shop.catalogue.root / "dist") / cell.id
+    for build in builds:
+        folder = (dist or shop.catalogue.root / "dist") / build.id
         start = time.monotonic()
         manifest, error = None, None
-        with shop.reporter.section(cell.id):
+        with shop.reporter.section(build.id):
             try:
-                package = execute(cell, shop, steps_of(cell, shop))["package"]
+                package = execute(build, shop, steps_of(build, shop))["package"]
                 publish(package.dist, folder)
                 manifest = package.record
             except OpkilnError as failure:
                 error = failure
             except OSError as failure:
                 error = from_os_error(failure)
-        outcomes.append(Built(cell.id, folder, time.monotonic() - start, manifest, error))
+        outcomes.append(Built(build.id, folder, time.monotonic() - start, manifest, error))
     return outcomes
 
 

@@ -1,12 +1,12 @@
-"""Lock everything that some cells need."""
+"""Lock everything that some builds need."""
 
 from collections.abc import Sequence
 
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.containers.locks import lock_path
 from opkiln.containers.resolve import lock_container
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import driver_for
+from opkiln.workshop import Workshop
 
 
 def lock_containers(names: Sequence[str], shop: Workshop, *, update: bool = False) -> list[str]:
@@ -15,11 +15,11 @@ def lock_containers(names: Sequence[str], shop: Workshop, *, update: bool = Fals
     return [shop.catalogue.label(lock_path(shop.catalogue, name)) for name in written]
 
 
-def lock_cells(cells: Sequence[Cell], shop: Workshop, *, update: bool = False) -> list[str]:
+def lock_builds(builds: Sequence[Build], shop: Workshop, *, update: bool = False) -> list[str]:
     """Returns the files written. Containers come first, since a driver's own pins may be found by a job."""
-    names = {name for cell in cells for step in driver_for(cell).steps(cell) for name in step.containers}
+    names = {name for build in builds for step in driver_for(build).steps(build) for name in step.containers}
     written = lock_containers(sorted(names), shop, update=update)
-    for cell in cells:
-        if lock := getattr(driver_for(cell), "lock", None):
-            written += lock(cell, shop, update)
+    for build in builds:
+        if lock := getattr(driver_for(build), "lock", None):
+            written += lock(build, shop, update)
     return list(dict.fromkeys(written))

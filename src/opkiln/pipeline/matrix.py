@@ -1,81 +1,81 @@
-"""Cells for a CI matrix: which ones a change touches, and the key to cache the store under."""
+"""Builds for a CI matrix: which ones a change touches, and the key to cache the store under."""
 
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from opkiln import __version__
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.catalogue.recipe import FILE_KEYS
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
 from opkiln.drivers import driver_for
 from opkiln.errors import InputError, MachineError
 from opkiln.resources import DATA, PACKAGE
+from opkiln.workshop import Workshop
 
 
-def changed_cells(cells: Sequence[Cell], revision: str, project: Path) -> list[Cell]:
-    """The cells with an input that differs from `revision`, committed or not."""
+def changed_builds(builds: Sequence[Build], revision: str, project: Path) -> list[Build]:
+    """The builds with an input that differs from `revision`, committed or not."""
     if not revision.strip("0"):
-        return list(cells)  # CI systems name the parent of a branch's first push with zeros.
+        return list(builds)  # CI systems name the parent of a branch's first push with zeros.
     top = Path(_git(project, "rev-parse", "--show-toplevel").rstrip("\n"))
     commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
     names = _git(top, "diff", "--name-only", "--no-renames", "-z", commit, "--")
     names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
     changed = [top / name for name in names.split("\0") if name]
-    return [cell for cell in cells if _touches(changed, _inputs(cell))]
+    return [build for build in builds if _touches(changed, _inputs(build))]
 
 
-def cache_key(cell: Cell, shop: Workshop) -> str:
-    """Changes with the cell's inputs. Any key that starts `opkiln-<target>-` restores a useful store."""
-    containers = {name: shop.digest(name) for name in _containers(cell)}
-    files = [path_digest(path) for path in _model_files(cell) if path.exists()]
-    catalogue = [document.content() for document in (cell.recipe, cell.target, cell.release)]
+def cache_key(build: Build, shop: Workshop) -> str:
+    """Changes with the build's inputs. Any key that starts `opkiln-<target>-` restores a useful store."""
+    containers = {name: shop.digest(name) for name in _containers(build)}
+    files = [path_digest(path) for path in _model_files(build) if path.exists()]
+    catalogue = [document.content() for document in (build.recipe, build.target, build.release)]
     own = [__version__, path_digest(PACKAGE), path_digest(DATA / "bazel")]
-    return f"opkiln-{cell.target.name}-{data_digest([own, containers, files, catalogue])[:24]}"
+    return f"opkiln-{build.target.name}-{data_digest([own, containers, files, catalogue])[:24]}"
 
 
-def gitlab_pipeline(cells: Sequence[Cell], shop: Workshop) -> dict[str, object]:
+def gitlab_pipeline(builds: Sequence[Build], shop: Workshop) -> dict[str, object]:
     """A child pipeline whose jobs extend `.opkiln-build`."""
     jobs: dict[str, object] = {
-        cell.id: {
+        build.id: {
             "extends": ".opkiln-build",
             "variables": {
-                "RECIPE": cell.recipe.name,
-                "TARGET": cell.target.name,
-                "CACHE_KEY": cache_key(cell, shop),
+                "RECIPE": build.recipe.name,
+                "TARGET": build.target.name,
+                "CACHE_KEY": cache_key(build, shop),
             },
         }
-        for cell in cells
+        for build in builds
     }
     return jobs or {"nothing changed": {"script": ["true"]}}  # GitLab fails a pipeline with no jobs.
 
 
-def _containers(cell: Cell) -> set[str]:
-    return {name for step in driver_for(cell).steps(cell) for name in step.containers}
+def _containers(build: Build) -> set[str]:
+    return {name for step in driver_for(build).steps(build) for name in step.containers}
 
 
-def _model_files(cell: Cell) -> list[Path]:
+def _model_files(build: Build) -> list[Path]:
     """Those that the recipe names, and the weights beside a graph."""
-    from opkiln.graphs.models import model_files
+    from opkiln.graphs.read.models import model_files
 
-    root, models = cell.recipe.root, cell.recipe.models.values()
+    root, models = build.recipe.root, build.recipe.models.values()
     named = [root / name for model in models for key in FILE_KEYS if (name := getattr(model, key))]
     beside = [file for model in models if model.path for file in model_files(root / model.path)]
     return list(dict.fromkeys(path.resolve() for path in (*named, *beside)))
 
 
-def _inputs(cell: Cell) -> list[Path]:
+def _inputs(build: Build) -> list[Path]:
     """Paths and path prefixes. The project's count even when absent: deleting an override is a change."""
-    producers = [cell.catalogue.release(m.producer) for m in cell.recipe.models.values() if m.producer]
-    names = [f"recipes/{cell.recipe.name}", f"targets/{cell.target.name}"]
-    names += [f"containers/{name}" for name in _containers(cell)]
-    for release in (cell.release, *producers):
+    producers = [build.catalogue.release(m.producer) for m in build.recipe.models.values() if m.producer]
+    names = [f"recipes/{build.recipe.name}", f"targets/{build.target.name}"]
+    names += [f"containers/{name}" for name in _containers(build)]
+    for release in (build.release, *producers):
         names += [f"releases/{release.name}", f"releases/tables/{release.tables}"]
-    catalogue = [root / name for root in (cell.catalogue.root, DATA) for name in names]
-    pins = [*cell.catalogue.root.glob("requirements*.txt"), cell.catalogue.root / "pyproject.toml"]
+    catalogue = [root / name for root in (build.catalogue.root, DATA) for name in names]
+    pins = [*build.catalogue.root.glob("requirements*.txt"), build.catalogue.root / "pyproject.toml"]
     own = [PACKAGE, DATA / "bazel", DATA / "demos", DATA / "WORKSPACE.tmpl"]
-    return [*catalogue, *pins, *own, *_model_files(cell)]
+    return [*catalogue, *pins, *own, *_model_files(build)]
 
 
 def _touches(changed: Sequence[Path], inputs: Sequence[Path]) -> bool:

@@ -7,55 +7,55 @@ from pathlib import Path
 
 from opkiln import __version__
 from opkiln.catalogue.base import SCHEMA
-from opkiln.catalogue.project import Cell
-from opkiln.containers.workshop import Workshop
+from opkiln.catalogue.project import Build
 from opkiln.digests import data_digest, file_digest, json_text, path_digest, walk
 from opkiln.drivers import EVIDENCE
-from opkiln.drivers.steps import Record, Step, Work
 from opkiln.errors import BuildError
-from opkiln.pipeline.components import components_of
-from opkiln.pipeline.licences import write_licences
-from opkiln.pipeline.provenance import PROVENANCE, provenance
-from opkiln.pipeline.sbom import SBOM, sbom
+from opkiln.pipeline.describe.components import components_of
+from opkiln.pipeline.describe.licences import write_licences
+from opkiln.pipeline.describe.provenance import PROVENANCE, provenance
+from opkiln.pipeline.describe.sbom import SBOM, sbom
 from opkiln.resources import code
+from opkiln.steps.step import Record, Step, Work
+from opkiln.workshop import Workshop
 
 MANIFEST = "manifest.json"
 DESCRIPTIONS = (MANIFEST, "report.html", SBOM, PROVENANCE)
 """The files that hold the digests of the others."""
 
 
-def package_step(cell: Cell, steps: Sequence[Step]) -> Step:
+def package_step(build: Build, steps: Sequence[Step]) -> Step:
     containers = sorted({name for step in steps for name in step.containers})
     return Step(
         "package",
         partial(_package, steps),
         inputs=lambda _: {
             "opkiln": [__version__, code("pipeline")],
-            "names": [cell.id, cell.release.name],
-            "catalogue": [cell.recipe, cell.target, cell.release],
-            "model files": _model_digests(cell),
+            "names": [build.id, build.release.name],
+            "catalogue": [build.recipe, build.target, build.release],
+            "model files": _model_digests(build),
             "published steps": [step.name for step in steps if step.publish],
-            "shipped packages": [cell.catalogue.container(name).ships for name in containers],
+            "shipped packages": [build.catalogue.container(name).ships for name in containers],
         },
         needs=[step.name for step in steps],
         containers=containers,
     )
 
 
-def identity(cell: Cell, shop: Workshop, containers: Sequence[str]) -> Record:
+def identity(build: Build, shop: Workshop, containers: Sequence[str]) -> Record:
     """The part of the manifest that says what a build was made from."""
     return {
         "schema": SCHEMA,
         "opkiln": __version__,
-        "recipe": cell.recipe.name,
-        "target": cell.target.name,
-        "tensorflow": cell.release.name,
-        "driver": cell.driver,
+        "recipe": build.recipe.name,
+        "target": build.target.name,
+        "tensorflow": build.release.name,
+        "driver": build.driver,
         "inputs": {
-            "recipe": data_digest(cell.recipe.content()),
-            "target": data_digest(cell.target.content()),
-            "release": data_digest(cell.release.content()),
-            "models": _model_digests(cell),
+            "recipe": data_digest(build.recipe.content()),
+            "target": data_digest(build.target.content()),
+            "release": data_digest(build.release.content()),
+            "models": _model_digests(build),
             "containers": {name: shop.digest(name) for name in containers},
         },
     }
@@ -89,18 +89,18 @@ def _overlay(below: object, above: object) -> object:
 
 
 def _package(steps: Sequence[Step], work: Work) -> Record:
-    from opkiln.pipeline.report import REPORT, report_page
+    from opkiln.pipeline.describe.report import REPORT, report_page
 
-    cell = work.cell
+    build = work.build
     for step in steps:
         if step.publish:
             _gather(work.results[step.name].dist, work.dist)
     containers = sorted({name for step in steps for name in step.containers})
     manifest = merge_records(
-        [*(work.results[step.name].record for step in steps), identity(cell, work.shop, containers)]
+        [*(work.results[step.name].record for step in steps), identity(build, work.shop, containers)]
     )
     if "evidence" not in manifest:
-        raise BuildError(f"no step of {cell.id} verified its outputs, so nothing is published")
+        raise BuildError(f"no step of {build.id} verified its outputs, so nothing is published")
     components = components_of(steps, work.shop)
     write_licences(components, work.shop, work.dist)
     locks = {name: work.shop.lock(name) for name in containers}
@@ -126,12 +126,12 @@ def _gather(source: Path, dist: Path) -> None:
             shutil.copy(entry.path, dist / name)
 
 
-def _model_digests(cell: Cell) -> dict[str, str]:
-    from opkiln.graphs.models import model_files
+def _model_digests(build: Build) -> dict[str, str]:
+    from opkiln.graphs.read.models import model_files
 
     digests = {}
-    for name, model in cell.recipe.models.items():
-        path = cell.model_file(name)
+    for name, model in build.recipe.models.items():
+        path = build.model_file(name)
         parts = [path_digest(file) for file in model_files(path)] if path else [model.sha256 or ""]
         digests[name] = parts[0] if len(parts) == 1 else data_digest(parts)
     return digests

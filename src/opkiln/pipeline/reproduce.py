@@ -1,4 +1,4 @@
-"""Build a cell again from nothing but its downloads, as if on another machine, and compare with dist/."""
+"""Build a build again from nothing but its downloads, as if on another machine, and compare with dist/."""
 
 import json
 import os
@@ -8,18 +8,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opkiln.catalogue.project import Catalogue, Cell
+from opkiln.bazel.capacity import BYTES_PER_COMPILE, Capacity
+from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.tree import UID
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import walk
-from opkiln.drivers.capacity import BYTES_PER_COMPILE, Capacity
 from opkiln.errors import InputError
 from opkiln.pipeline.build import publish
+from opkiln.pipeline.differences import Difference, differences
 from opkiln.pipeline.execute import execute, steps_of
 from opkiln.pipeline.package import DESCRIPTIONS, MANIFEST, identity
 from opkiln.settings import Settings
 from opkiln.store.cache import Store, remove
-from opkiln.verify.reproduce import Difference, differences
+from opkiln.workshop import Workshop
 
 KEPT = ".reproduced"
 """The folder in dist/ that keeps a second build that differs."""
@@ -33,26 +33,26 @@ class Reproduced:
     """The causes first, then the files that only describe them."""
 
 
-def reproduce(cell: Cell, shop: Workshop) -> Reproduced:
+def reproduce(build: Build, shop: Workshop) -> Reproduced:
     """An existing dist/ is the first build, and is never changed: it may be a release from elsewhere."""
     dist = shop.catalogue.root / "dist"
-    first, kept = dist / cell.id, dist / KEPT / cell.id
+    first, kept = dist / build.id, dist / KEPT / build.id
     if first.exists():
-        _require_same_inputs(cell, shop, first)
+        _require_same_inputs(build, shop, first)
     else:
-        with shop.reporter.section(f"{cell.id}, first build"):
-            publish(_build(cell, shop), first)
+        with shop.reporter.section(f"{build.id}, first build"):
+            publish(_build(build, shop), first)
     with (
-        shop.reporter.section(f"{cell.id}, second build"),
+        shop.reporter.section(f"{build.id}, second build"),
         elsewhere(shop, replace(shop.settings, remote=None)) as other,
     ):
-        second = _build(other.catalogue.cell(cell.recipe.name, cell.target.name), other)
+        second = _build(other.catalogue.build(build.recipe.name, build.target.name), other)
         found = sorted(differences(first, second), key=lambda difference: difference.file in DESCRIPTIONS)
         if found:
             publish(second, kept)
         else:
             remove(kept)
-        return Reproduced(cell.id, sum(entry.is_file() for _, entry in walk(second)), found)
+        return Reproduced(build.id, sum(entry.is_file() for _, entry in walk(second)), found)
 
 
 @contextmanager
@@ -96,13 +96,13 @@ def _another_environment() -> Iterator[None]:
         time.tzset()
 
 
-def _build(cell: Cell, shop: Workshop) -> Path:
-    return execute(cell, shop, steps_of(cell, shop))["package"].dist
+def _build(build: Build, shop: Workshop) -> Path:
+    return execute(build, shop, steps_of(build, shop))["package"].dist
 
 
-def _require_same_inputs(cell: Cell, shop: Workshop, first: Path) -> None:
+def _require_same_inputs(build: Build, shop: Workshop, first: Path) -> None:
     """A build from other inputs would differ for no interesting reason, after a long wait."""
-    now = identity(cell, shop, steps_of(cell, shop)[-1].containers)
+    now = identity(build, shop, steps_of(build, shop)[-1].containers)
     try:
         then = json.loads((first / MANIFEST).read_bytes())
         changed = [name for name, value in now["inputs"].items() if then["inputs"][name] != value]
@@ -112,6 +112,6 @@ def _require_same_inputs(cell: Cell, shop: Workshop, first: Path) -> None:
     if changed:
         raise InputError(
             f"it was built from other inputs than the project has now (changed: {', '.join(changed)})",
-            where=f"dist/{cell.id}",
+            where=f"dist/{build.id}",
             mend="run `opkiln build` first, or check out the revision that it was built from",
         )

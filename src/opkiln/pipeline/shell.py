@@ -3,27 +3,27 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.drivers import driver_for
 from opkiln.errors import InputError
 from opkiln.pipeline.execute import execute, steps_of
+from opkiln.workshop import Workshop
 
 
 def enter_container(name: str, shop: Workshop, command: str | None = None) -> int:
     return _enter(Job(name, [], [Mount(shop.catalogue.root, "/project")], cwd="/project"), shop, command)
 
 
-def enter_build(cell: Cell, shop: Workshop, command: str | None = None) -> int:
+def enter_build(build: Build, shop: Workshop, command: str | None = None) -> int:
     """Runs the steps before `library`, since they decide what its workspace holds."""
-    steps = steps_of(cell, shop)
-    prepare = getattr(driver_for(cell), "shell", None)
+    steps = steps_of(build, shop)
+    prepare = getattr(driver_for(build), "shell", None)
     if prepare is None:
         names = ", ".join(steps[-1].containers)
-        raise InputError(f"{cell.id} has no Bazel workspace", mend=f"give --container one of: {names}")
-    results = execute(cell, shop, list(takewhile(lambda step: step.name != "library", steps[:-1])))
-    with prepare(cell, shop, results) as job:
+        raise InputError(f"{build.id} has no Bazel workspace", mend=f"give --container one of: {names}")
+    results = execute(build, shop, list(takewhile(lambda step: step.name != "library", steps[:-1])))
+    with prepare(build, shop, results) as job:
         return _enter(job, shop, command)
 
 

@@ -33,14 +33,14 @@ def markdown(outcomes: Sequence[Built]) -> str:
     for built in outcomes:
         manifest = built.manifest or {"evidence": "", "outputs": {}}
         library = manifest["outputs"].get("libtensorflow_inference.so")
-        cells = (
+        builds = (
             f"`{built.id}`",
             "failed" if built.error else "published",
             manifest["evidence"],
             progress.size(library["size"]) if library else "",
             progress.duration(built.seconds),
         )
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append(f"| {' | '.join(builds)} |")
     for built in outcomes:
         if built.error:
             lines += ["", f"`{built.id}`", "", f"<pre>{html.escape(str(built.error))}</pre>"]

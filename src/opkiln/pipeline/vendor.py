@@ -7,41 +7,41 @@ from pathlib import Path
 
 from opkiln import __version__
 from opkiln.catalogue.base import SCHEMA
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.containers.engines import bubblewrap
 from opkiln.containers.terms import require_acceptance
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import file_digest, json_text
 from opkiln.errors import InputError
 from opkiln.pipeline.execute import steps_of
 from opkiln.store import blobs
 from opkiln.store.files import settled, write_whole, writing
 from opkiln.store.sources import Download
+from opkiln.workshop import Workshop
 
 INDEX = "bundle.json"
 
 
-def vendor(cells: Sequence[Cell], shop: Workshop, bundle: Path) -> list[Path]:
-    """Add what `cells` need to the bundle, mending damaged files, and return the files that they need."""
+def vendor(builds: Sequence[Build], shop: Workshop, bundle: Path) -> list[Path]:
+    """Add what `builds` need to the bundle, mending damaged files, and return the files that they need."""
     _read_index(bundle)  # Refuses a wrong folder before the downloads.
-    downloads = needed_downloads(cells, shop)
+    downloads = needed_downloads(builds, shop)
     files = blobs.fetch(shop.store, downloads)
     kept = []
     with settled(bundle / "blobs"):
-        builds, names = _read_index(bundle)
+        ids, names = _read_index(bundle)
         for part in bundle.glob("blobs/.*.part"):  # Left by a kill.
             part.unlink()
         for download, file in zip(downloads, files, strict=True):
             kept.append(copy_verified(file, bundle / "blobs" / file.name))
             names[file.name] = download.name
-        builds |= {cell.id for cell in cells}
-        index = {"schema": SCHEMA, "opkiln": __version__, "builds": sorted(builds), "files": names}
+        ids |= {build.id for build in builds}
+        index = {"schema": SCHEMA, "opkiln": __version__, "builds": sorted(ids), "files": names}
         write_whole(bundle / INDEX, json_text(index).encode())
     return sorted(set(kept))
 
 
-def needed_downloads(cells: Sequence[Cell], shop: Workshop) -> list[Download]:
-    steps = [step for cell in cells for step in steps_of(cell, shop)]
+def needed_downloads(builds: Sequence[Build], shop: Workshop) -> list[Download]:
+    steps = [step for build in builds for step in steps_of(build, shop)]
     downloads = [download for step in steps for download in step.downloads]
     for name in sorted({bubblewrap.CONTAINER, *(name for step in steps for name in step.containers)}):
         require_acceptance(shop.catalogue.container(name), shop.settings)

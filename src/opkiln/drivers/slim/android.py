@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from opkiln.catalogue.android import abi_of, ndk_home
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.catalogue.target import Target
-from opkiln.drivers.android import ndk
-from opkiln.drivers.android.app import App
-from opkiln.drivers.android.steps import app_steps, inspect_step
 from opkiln.drivers.slim.gpu import native_libraries
 from opkiln.drivers.slim.toolchains import Toolchain
 from opkiln.drivers.slim.workspace import Workspace
-from opkiln.drivers.steps import Step
-from opkiln.verify.elf import Abi
+from opkiln.platforms.android import ndk
+from opkiln.platforms.android.app import App
+from opkiln.platforms.android.steps import app_steps, inspect_step
+from opkiln.platforms.elf import Abi
+from opkiln.steps.step import Step
 
 _NDK = "/ndk"
 _SYSTEM_LIBRARIES = ("log", "android", "dl", "m", "c")
@@ -64,30 +64,32 @@ def android_toolchain(target: Target) -> Toolchain:
     )
 
 
-def app_of(cell: Cell, release: SlimRelease, targets: list[Target]) -> App:
+def app_of(build: Build, release: SlimRelease, targets: list[Target]) -> App:
     """The Java side of the libraries of `targets`. It installs only where all of them load."""
     vendors = sorted({name for target in targets for name in native_libraries(target)})
     api_level = max(ndk.api_level_of(target) for target in targets)
     return App(
-        release.bazel, release.sources, cell.recipe.app_id, cell.recipe.name, api_level, tuple(vendors)
+        release.bazel, release.sources, build.recipe.app_id, build.recipe.name, api_level, tuple(vendors)
     )
 
 
-def android_steps(cell: Cell, workspace: Workspace, common: list[Step]) -> list[Step]:
+def android_steps(build: Build, workspace: Workspace, common: list[Step]) -> list[Step]:
     """`common` is what every platform runs: the exports, then the library."""
     *exports, library = common
     steps = [
-        ndk.ndk_step(cell),
+        ndk.ndk_step(build),
         *exports,
         replace(library, needs=[*library.needs, "ndk"]),
-        inspect_step(cell),
+        inspect_step(build),
     ]
     if workspace.jni:
-        steps += app_steps(cell, app_of(cell, workspace.release, [cell.target]), {cell.target.abi: "library"})
+        steps += app_steps(
+            build, app_of(build, workspace.release, [build.target]), {build.target.abi: "library"}
+        )
     return steps
 
 
-def android_files(cell: Cell, workspace: Workspace) -> dict[str, str]:
+def android_files(build: Build, workspace: Workspace) -> dict[str, str]:
     """What `render` adds: the Java side's own workspace."""
-    files = app_of(cell, workspace.release, [cell.target]).rendered() if workspace.jni else {}
+    files = app_of(build, workspace.release, [build.target]).rendered() if workspace.jni else {}
     return {f"java/{name}": text for name, text in files.items()}

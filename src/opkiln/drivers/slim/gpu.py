@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.catalogue.target import Target
-from opkiln.drivers.exports import export_name
 from opkiln.drivers.slim.running import parity_step, prove
 from opkiln.drivers.slim.toolchains import Runner
-from opkiln.drivers.slim.workspace import LIBRARY, Feature, Workspace
-from opkiln.drivers.steps import Record, Step, Work
+from opkiln.drivers.slim.workspace import LIBRARY, Extension, Workspace
 from opkiln.errors import BuildError
 from opkiln.resources import DATA, code
+from opkiln.steps.exports import export_name
+from opkiln.steps.step import Record, Step, Work
 
 HEADER = DATA / "bazel/gpu/opkiln_gpu.h"
 POCL = Runner("pocl", (), "natively, forced onto OpenCL (PoCL)")
@@ -30,12 +30,12 @@ _CODE = "drivers/slim/gpu.py"
 _FORCED = {"OPKILN_GPU": "force"}
 
 
-def gpu_features(target: Target, jni: bool) -> tuple[Feature, ...]:
+def gpu_features(target: Target, jni: bool) -> tuple[Extension, ...]:
     kernels = [label for label, _ in _required(target)]
     if not kernels:
         return ()
     objects = ("//gpu:engine", "//gpu:wrap", *kernels, *(["//gpu:jni"] if jni else []))
-    return (Feature("gpu", objects, exports=("OpkilnGpu*",)),)
+    return (Extension("gpu", objects, exports=("OpkilnGpu*",)),)
 
 
 def native_libraries(target: Target) -> tuple[str, ...]:
@@ -43,14 +43,14 @@ def native_libraries(target: Target) -> tuple[str, ...]:
     return _ANDROID_DRIVERS if _required(target) else ()
 
 
-def gpu_steps(cell: Cell, workspace: Workspace) -> list[Step]:
+def gpu_steps(build: Build, workspace: Workspace) -> list[Step]:
     """They follow the library. PoCL is there only for x86-64, which needs no emulator."""
-    if not _required(cell.target):
+    if not _required(build.target):
         return []
     runner = workspace.toolchain.runner
     runners = [replace(runner, description=f"{runner.description}, without OpenCL")] if runner else []
     runners += [POCL] if runner and not runner.prefix else []
-    offloaded = [op for _, op in _required(cell.target)]
+    offloaded = [op for _, op in _required(build.target)]
     interface = Step(
         "gpu",
         partial(_interface, offloaded, POCL in runners),
@@ -61,9 +61,12 @@ def gpu_steps(cell: Cell, workspace: Workspace) -> list[Step]:
             "opkiln": code(_CODE),
         },
         needs=["library"],
-        publish="library" in cell.recipe.artifacts or "demo" in cell.recipe.artifacts,
+        publish="library" in build.recipe.artifacts or "demo" in build.recipe.artifacts,
     )
-    return [interface, *(_forced_step(cell, each, model) for model in cell.recipe.models for each in runners)]
+    return [
+        interface,
+        *(_forced_step(build, each, model) for model in build.recipe.models for each in runners),
+    ]
 
 
 def _required(target: Target) -> list[tuple[str, str]]:
@@ -71,7 +74,7 @@ def _required(target: Target) -> list[tuple[str, str]]:
 
 
 def _interface(offloaded: Sequence[str], on_pocl: bool, work: Work) -> Record:
-    from opkiln.verify.elf import read_facts
+    from opkiln.platforms.elf import read_facts
 
     declared = set(re.findall(r"\b(OpkilnGpu\w+)\(", HEADER.read_text()))
     if missing := declared - read_facts(work.results["library"].dist / LIBRARY).exports:
@@ -85,8 +88,8 @@ def _interface(offloaded: Sequence[str], on_pocl: bool, work: Work) -> Record:
     }
 
 
-def _forced_step(cell: Cell, runner: Runner, model: str) -> Step:
-    plain = parity_step(cell, runner, model)
+def _forced_step(build: Build, runner: Runner, model: str) -> Step:
+    plain = parity_step(build, runner, model)
     return replace(
         plain,
         name=f"{plain.name} {'on' if runner == POCL else 'without'} OpenCL",

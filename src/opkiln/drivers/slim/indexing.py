@@ -11,20 +11,20 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.release import Release
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, path_digest
-from opkiln.drivers import bazel
 from opkiln.drivers.slim.ir import Module, read_module
 from opkiln.drivers.slim.selection import Unit, unit_name
 from opkiln.drivers.slim.symbols import link_modules
 from opkiln.drivers.slim.toolchains import linux_toolchain
 from opkiln.drivers.slim.workspace import Workspace
 from opkiln.errors import InputError
+from opkiln.platforms.elf import read_facts
 from opkiln.resources import code
 from opkiln.store.files import write_whole
-from opkiln.verify.elf import read_facts
+from opkiln.workshop import Workshop
 
 #: On a 32-bit target int64 is not Eigen's index type, so a symbol's dtypes can be read from its name.
 _TARGET = "linux-armv7"
@@ -96,7 +96,7 @@ def _compile(
         workspace.write(folder, units)
         # Gigabytes of IR that is read once would only crowd the cache.
         invocation = replace(workspace.invocation(shop, folder, arguments), cached=False)
-        with bazel.build(shop, invocation) as built, shop.reporter.step("read the IR"):
+        with run_bazel(shop, invocation) as built, shop.reporter.step("read the IR"):
             for path, pattern in objects.items():
                 found = sorted(built.bin.glob(pattern))
                 yield path, [read_module(file.read_text(errors="replace")) for file in found]

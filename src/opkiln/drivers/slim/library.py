@@ -6,77 +6,77 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from opkiln.catalogue.project import Cell
+from opkiln.bazel.invocation import run_bazel
+from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import JobError
-from opkiln.drivers import bazel
-from opkiln.drivers.exports import Exported, export_name
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
 from opkiln.drivers.slim.workspace import LIBRARY, Workspace
-from opkiln.drivers.steps import Record, Results, Step, Work
 from opkiln.errors import BuildError, InputError, suggest
 from opkiln.progress import size
 from opkiln.resources import DATA, code
+from opkiln.steps.exports import Exported, export_name
+from opkiln.steps.step import Record, Results, Step, Work
 
 DEMO = "demo"
 _UNDEFINED = re.compile(r"error: undefined (?:\w+ )?symbol: (.+)")
 C_HEADERS = ("tensorflow/c/c_api.h",)
 
 
-def library_step(cell: Cell, workspace: Workspace) -> Step:
+def library_step(build: Build, workspace: Workspace) -> Step:
     """Its key holds the models' ops and dtypes but not their weights, so retraining compiles nothing."""
     return Step(
         "library",
         partial(_build, workspace),
         inputs=lambda results: {
-            "ops": [_model_uses(cell, results), cell.recipe.ops],
+            "ops": [_model_uses(build, results), build.recipe.ops],
             "toolchain": repr(workspace.toolchain),
-            "options": [repr(workspace.features), workspace.jni, workspace.tuned, _budget(cell)],
-            "release": [workspace.release, index_path(cell)],
+            "options": [repr(workspace.features), workspace.jni, workspace.tuned, _budget(build)],
+            "release": [workspace.release, index_path(build)],
             "Bazel files": [workspace.overlay, DATA / "WORKSPACE.tmpl", DATA / "bazel/bazelrc.tmpl"],
             "opkiln": code(
                 *(
                     f"drivers/slim/{name}.py"
                     for name in ("library", "names", "selection", "sizes", "workspace")
                 ),
-                *("drivers/templates.py", "verify/elf.py"),
+                *("bazel/templates.py", "platforms/elf.py"),
             ),
         },
-        after=[export_name(model) for model in cell.recipe.models],
+        after=[export_name(model) for model in build.recipe.models],
         containers=workspace.containers,
-        publish="library" in cell.recipe.artifacts or "demo" in cell.recipe.artifacts,
+        publish="library" in build.recipe.artifacts or "demo" in build.recipe.artifacts,
     )
 
 
-def index_path(cell: Cell) -> Path:
-    assert cell.release.slim
-    if path := cell.catalogue.find(cell.release.slim.index):
+def index_path(build: Build) -> Path:
+    assert build.release.slim
+    if path := build.catalogue.find(build.release.slim.index):
         return path
     raise InputError(
-        f"there is no index {cell.release.slim.index}",
-        where=cell.release.where("slim", "index"),
-        mend=f"write it with `opkiln index --tensorflow {cell.release.name}`",
+        f"there is no index {build.release.slim.index}",
+        where=build.release.where("slim", "index"),
+        mend=f"write it with `opkiln index --tensorflow {build.release.name}`",
     )
 
 
 def selection_of(
-    cell: Cell, workspace: Workspace, results: Results, whole: Collection[str] = ()
+    build: Build, workspace: Workspace, results: Results, whole: Collection[str] = ()
 ) -> Selection:
-    index, ops = Index.load(index_path(cell)), cell.recipe.ops
+    index, ops = Index.load(index_path(build)), build.recipe.ops
     extra = () if ops == "models" else [*index.ops, *workspace.release.brings] if ops == "all" else ops
     for number, op in enumerate(extra):
         if op not in index.definitions:
-            where = cell.recipe.where("ops", number)
+            where = build.recipe.where("ops", number)
             raise InputError(
-                f'TensorFlow {cell.release.name} has no portable op "{op}"',
+                f'TensorFlow {build.release.name} has no portable op "{op}"',
                 where=where,
                 mend=_near(op, index),
             )
-    if not cell.recipe.models and not extra:
+    if not build.recipe.models and not extra:
         raise InputError(
-            "the library would hold no ops", where=cell.recipe.where("models"), mend="add `models` or `ops`"
+            "the library would hold no ops", where=build.recipe.where("models"), mend="add `models` or `ops`"
         )
-    uses = {**_model_uses(cell, results), **dict.fromkeys(extra)}
+    uses = {**_model_uses(build, results), **dict.fromkeys(extra)}
     return select(uses, index, workspace.release, whole=whole, tuned=workspace.tuned)
 
 
@@ -85,9 +85,9 @@ def _near(op: str, index: Index) -> str:
     return mend if mend.endswith("?") else "remove it from `ops`"
 
 
-def _model_uses(cell: Cell, results: Results) -> Uses:
+def _model_uses(build: Build, results: Results) -> Uses:
     uses: dict[str, list[dict[str, str]]] = {}
-    for model in cell.recipe.models:
+    for model in build.recipe.models:
         facts = Exported.of(results, model).facts
         for op in facts["ops"]:
             known = uses.setdefault(op, [])
@@ -95,38 +95,38 @@ def _model_uses(cell: Cell, results: Results) -> Uses:
     return {op: sorted(variants, key=lambda attrs: sorted(attrs.items())) for op, variants in uses.items()}
 
 
-def _budget(cell: Cell) -> int | None:
-    for name in cell.recipe.library.size_budgets.keys() - set(cell.recipe.targets):
+def _budget(build: Build) -> int | None:
+    for name in build.recipe.library.size_budgets.keys() - set(build.recipe.targets):
         raise InputError(
             f'there is a budget for "{name}", which is not among the recipe\'s targets',
-            where=cell.recipe.where("library", "size_budgets", name),
-            mend=suggest(name, cell.recipe.targets),
+            where=build.recipe.where("library", "size_budgets", name),
+            mend=suggest(name, build.recipe.targets),
         )
-    return cell.recipe.library.size_budgets.get(cell.target.name, cell.recipe.library.size_budget)
+    return build.recipe.library.size_budgets.get(build.target.name, build.recipe.library.size_budget)
 
 
 def _build(workspace: Workspace, work: Work) -> Record:
-    from opkiln.verify.elf import verify_elf
+    from opkiln.platforms.elf import verify_elf
 
-    cell, library = work.cell, work.dist / LIBRARY
+    build, library = work.build, work.dist / LIBRARY
     selection, link_map = _link(workspace, work)
-    entry_points = [n for n in Index.load(index_path(cell)).exports if workspace.jni or n.startswith("TF_")]
+    entry_points = [n for n in Index.load(index_path(build)).exports if workspace.jni or n.startswith("TF_")]
     checks = verify_elf(library, workspace.toolchain.abi, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)
-    checks += _within_budget(cell, library.stat().st_size, sizes["ops"])
+    checks += _within_budget(build, library.stat().st_size, sizes["ops"])
     _copy_headers(work.shop.tree(workspace.release.sources).path, work.dist / "include")
     packages = work.shop.lock(workspace.release.bazel).packages
-    tools = ("bazel",) if cell.target.os == "android" else ("bazel", "clang-18")  # An NDK has its own clang.
+    tools = ("bazel",) if build.target.os == "android" else ("bazel", "clang-18")  # An NDK has its own clang.
     versions = {p.name.removesuffix("-18"): p.version for p in packages if p.name in tools}
     record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
-    return record if cell.recipe.models and workspace.toolchain.runner else record | {"evidence": "built"}
+    return record if build.recipe.models and workspace.toolchain.runner else record | {"evidence": "built"}
 
 
 def _link(workspace: Workspace, work: Work) -> tuple[Selection, str]:
     """The index judges a kernel by its float twin. Where a rarer dtype calls more, the linker names it."""
-    index, whole = Index.load(index_path(work.cell)), set[str]()
+    index, whole = Index.load(index_path(work.build)), set[str]()
     while True:
-        selection = selection_of(work.cell, workspace, work.results, whole)
+        selection = selection_of(work.build, workspace, work.results, whole)
         try:
             return selection, _compile(workspace, selection, work)
         except JobError as failure:
@@ -143,24 +143,24 @@ def _compile(workspace: Workspace, selection: Selection, work: Work) -> str:
     """Leaves the library in dist, and the demo beside it. Returns the linker's map."""
     with work.shop.store.workdir() as folder:
         workspace.write(folder, selection.units)
-        with bazel.build(work.shop, workspace.invocation(work.shop, folder)) as built:
+        with run_bazel(work.shop, workspace.invocation(work.shop, folder)) as built:
             shutil.copyfile(built.bin / LIBRARY, work.dist / LIBRARY).chmod(0o755)
             shutil.copyfile(built.bin / "demo.bin", work.out / DEMO).chmod(0o755)
             return (built.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
 
 
-def _within_budget(cell: Cell, total: int, by_op: dict[str, int]) -> list[str]:
-    budget = _budget(cell)
+def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]:
+    budget = _budget(build)
     if budget is None:
         return []
     if total <= budget:
         return [f"{total:,} bytes, within the budget of {budget:,}"]
-    own = cell.target.name in cell.recipe.library.size_budgets
+    own = build.target.name in build.recipe.library.size_budgets
     largest = sorted(by_op, key=lambda op: -by_op[op])[:5]
     raise BuildError(
         f"{LIBRARY} is {total:,} bytes, which is {total - budget:,} over the size budget of {budget:,}",
-        where=cell.recipe.where(
-            "library", *(("size_budgets", cell.target.name) if own else ("size_budget",))
+        where=build.recipe.where(
+            "library", *(("size_budgets", build.target.name) if own else ("size_budget",))
         ),
         log=[f"{size(by_op[op]):>10}  {op}" for op in largest],
         mend="raise the budget, cut these ops out of the models, or set `jni: false` if no Java calls it",

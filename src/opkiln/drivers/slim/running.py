@@ -6,41 +6,41 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job, Mount, Outcome
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers.exports import export_name
 from opkiln.drivers.slim.library import DEMO
 from opkiln.drivers.slim.toolchains import Runner
 from opkiln.drivers.slim.workspace import LIBRARY
-from opkiln.drivers.steps import Record, Result, Step, Work
 from opkiln.errors import BuildError
 from opkiln.resources import code
+from opkiln.steps.exports import export_name
+from opkiln.steps.step import Record, Result, Step, Work
+from opkiln.workshop import Workshop
 
 RUN_SECONDS = 3600
 """A large network takes minutes a run under qemu."""
-_CODE = ("drivers/slim/running.py", "verify/compare.py", "verify/npy.py", "verify/samples.py")
+_CODE = ("drivers/slim/running.py", "proof/compare.py", "proof/npy.py", "proof/samples.py")
 
 
-def parity_step(cell: Cell, runner: Runner, model: str) -> Step:
+def parity_step(build: Build, runner: Runner, model: str) -> Step:
     return Step(
         f"verify {model}",
         partial(_parity, runner, model),
-        inputs=lambda _: {"runner": repr(runner), "opkiln": code(*_CODE), "release": cell.release.name},
+        inputs=lambda _: {"runner": repr(runner), "opkiln": code(*_CODE), "release": build.release.name},
         needs=["library", export_name(model)],
         containers=[runner.container, *runner.mounts],
     )
 
 
-def demo_step(cell: Cell, runner: Runner) -> Step:
-    models = list(cell.recipe.models)[:1]
+def demo_step(build: Build, runner: Runner) -> Step:
+    models = list(build.recipe.models)[:1]
     return Step(
         "demo",
         partial(_demo, runner),
         inputs=lambda _: {
             "runner": repr(runner),
             "opkiln": code(*_CODE),
-            "labels": [cell.labels(model) for model in models],
+            "labels": [build.labels(model) for model in models],
         },
         needs=["library", *map(export_name, models)],
         containers=[runner.container, *runner.mounts],
@@ -70,9 +70,9 @@ def prove(
     env: Mapping[str, str] | None = None,
 ) -> tuple[Record, Outcome]:
     """Raise unless the library gives what TensorFlow's own wheel gave for the exported graph."""
-    from opkiln.verify.compare import compare
-    from opkiln.verify.npy import read_arrays
-    from opkiln.verify.samples import load_samples
+    from opkiln.proof.compare import compare
+    from opkiln.proof.npy import read_arrays
+    from opkiln.proof.samples import load_samples
 
     samples = load_samples(export.path / f"{model}.npz")
     outputs = list(samples[0].outputs)
@@ -95,7 +95,7 @@ def prove(
 
 def _parity(runner: Runner, model: str, work: Work) -> Record:
     parity, _ = prove(work.shop, runner, work.results["library"], work.results[export_name(model)], model)
-    wheel = f"the tensorflow {work.cell.release.version} wheel"
+    wheel = f"the tensorflow {work.build.release.version} wheel"
     return {
         "evidence": "ran",
         "checks": [f"{model} on the library, run {runner.description}, matches {wheel}"],
@@ -104,18 +104,18 @@ def _parity(runner: Runner, model: str, work: Work) -> Record:
 
 
 def _demo(runner: Runner, work: Work) -> Record:
-    from opkiln.verify.samples import load_samples
+    from opkiln.proof.samples import load_samples
 
     library = work.results["library"]
     shutil.copy(library.path / DEMO, work.dist)
-    if not work.cell.recipe.models:
+    if not work.build.recipe.models:
         return {}
-    model = next(iter(work.cell.recipe.models))
+    model = next(iter(work.build.recipe.models))
     export, warnings = work.results[export_name(model)], []
     with work.shop.store.workdir() as folder:
         sample = load_samples(export.path / f"{model}.npz")[0]
         arguments = stage(folder, library, export, model, [sample])
-        if labels := work.cell.labels(model):
+        if labels := work.build.labels(model):
             (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
             arguments += ["--labels", "labels.txt"]
             if not any(scores.shape[-1:] == (len(labels),) for scores in sample.outputs.values()):
@@ -132,7 +132,7 @@ def _demo(runner: Runner, work: Work) -> Record:
 
 def stage(folder: Path, library: Result, export: Result, model: str, samples: Sequence[Any]) -> list[str]:
     """Lay out what the demo needs to run `samples`. Returns its arguments."""
-    from opkiln.verify.npy import write_arrays
+    from opkiln.proof.npy import write_arrays
 
     for path in (library.dist / LIBRARY, library.path / DEMO, export.dist / f"{model}.pb"):
         shutil.copy(path, folder)

@@ -15,7 +15,7 @@ from typing import Any
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.drivers.slim.names import dtypes_in, stem
 from opkiln.errors import BuildError, InputError
-from opkiln.graphs.tensors import dtype_name, dtype_number
+from opkiln.graphs.ir.tensors import dtype_name, dtype_number
 
 Uses = Mapping[str, Sequence[Mapping[str, str]] | None]
 """By op, the type attributes of each of its nodes, such as {"T": "float32"}; or None for every dtype."""

@@ -11,7 +11,7 @@ from typing import Any
 from opkiln.drivers.slim.ir import Module, closure
 from opkiln.drivers.slim.names import dtypes_in, stem
 from opkiln.drivers.slim.selection import macro_name
-from opkiln.graphs.tensors import dtype_name
+from opkiln.graphs.ir.tensors import dtype_name
 
 #: These may stay undefined: a thread-local's initialiser, and the hook in bazel/kernels/key.h.
 _WEAK = re.compile("_ZTH|_ZN6opkiln4Wrap")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opkiln.catalogue.target import Target
 from opkiln.errors import InputError, suggest
-from opkiln.verify.elf import Abi
+from opkiln.platforms.elf import Abi
 
 SYSROOT = "/sysroot"
 _RUNNER = "qemu"

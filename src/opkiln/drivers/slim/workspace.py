@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from opkiln.bazel.invocation import Invocation
+from opkiln.bazel.templates import Repository, render, render_workspace, starlark
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.containers.jobs import Mount
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers.bazel import Invocation
 from opkiln.drivers.slim.selection import Unit
 from opkiln.drivers.slim.toolchains import Toolchain
-from opkiln.drivers.templates import Repository, render, render_workspace, starlark
 from opkiln.resources import DATA
+from opkiln.workshop import Workshop
 
 LIBRARY = "libtensorflow_inference.so"
 TARGETS = ("//:libtensorflow_inference", "//:demo")
@@ -26,7 +26,7 @@ _TOOLCHAIN_FIELDS = (
 
 
 @dataclass(frozen=True)
-class Feature:
+class Extension:
     """An optional part of a library, with its own Bazel package under bazel/."""
 
     package: str
@@ -41,7 +41,7 @@ class Feature:
 class Workspace:
     release: SlimRelease
     toolchain: Toolchain
-    features: tuple[Feature, ...] = ()
+    features: tuple[Extension, ...] = ()
     jni: bool = True
     tuned: bool = True
     """Off only for the benchmark's baseline."""

@@ -8,32 +8,33 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from opkiln.catalogue.project import Cell
+from opkiln.bazel.capacity import Capacity
+from opkiln.bazel.invocation import bazel_job, run_bazel, shell_function
+from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job
 from opkiln.containers.terms import require_acceptance
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers import Evidence, bazel
-from opkiln.drivers.capacity import Capacity
-from opkiln.drivers.exports import export_steps
+from opkiln.drivers import Evidence
 from opkiln.drivers.sources import archive_of, unpack_source
-from opkiln.drivers.steps import Record, Results, Step, Work
 from opkiln.drivers.upstream import licences, outputs, pins, tools
 from opkiln.drivers.upstream.downloads import fill_cache
 from opkiln.drivers.upstream.edits import Edits, edit_source
 from opkiln.drivers.upstream.plan import Command, Plan, plan_of
 from opkiln.errors import BuildError, InputError
+from opkiln.platforms.android.apk import store_warnings
 from opkiln.resources import DATA, code
+from opkiln.steps.exports import export_steps
+from opkiln.steps.step import Record, Results, Step, Work
 from opkiln.store.sources import Download
-from opkiln.verify.apk import store_warnings
+from opkiln.workshop import Workshop
 
 
-def evidence(cell: Cell) -> Evidence:
+def evidence(build: Build) -> Evidence:
     """The driver is tested on a small stand-in tree, never on the real source."""
     return "rendered"
 
 
-def render(cell: Cell) -> dict[str, str]:
-    plan = plan_of(cell)
+def render(build: Build) -> dict[str, str]:
+    plan = plan_of(build)
     source = plan.source
     get = shlex.join(["git", "clone", "--branch", source.ref or "", source.git]) if source.git else source.url
     preface = [
@@ -50,8 +51,8 @@ def render(cell: Cell) -> dict[str, str]:
     }
 
 
-def steps(cell: Cell) -> list[Step]:
-    plan = plan_of(cell)
+def steps(build: Build) -> list[Step]:
+    plan = plan_of(build)
     containers = tools.containers(plan)
     downloads = list(filter(None, [archive_of(plan.source)]))
     with suppress(InputError):  # `lock` asks for the steps too. Anything else calls `require_lock`.
@@ -60,51 +61,53 @@ def steps(cell: Cell) -> list[Step]:
     demo = step("demo", partial(_demo, plan), needs=["library"])
     return [
         step("tools", lambda work: {"versions": tools.check_tools(plan, work.shop)}),
-        *export_steps(cell),
-        step("library", partial(_library, plan), publish="library" in cell.recipe.artifacts),
+        *export_steps(build),
+        step("library", partial(_library, plan), publish="library" in build.recipe.artifacts),
         *([demo] if plan.has_demo else []),
         step(
-            "licences", partial(_licences, plan), publish=plan.has_demo or "library" in cell.recipe.artifacts
+            "licences", partial(_licences, plan), publish=plan.has_demo or "library" in build.recipe.artifacts
         ),
     ]
 
 
-def lock(cell: Cell, shop: Workshop, update: bool) -> list[str]:
-    return pins.write_pins(plan_of(cell), shop, update=update)
+def lock(build: Build, shop: Workshop, update: bool) -> list[str]:
+    return pins.write_pins(plan_of(build), shop, update=update)
 
 
-def require_lock(cell: Cell) -> None:
-    pins.pinned_downloads(plan_of(cell))
+def require_lock(build: Build) -> None:
+    pins.pinned_downloads(plan_of(build))
 
 
-def preflight(cell: Cell, shop: Workshop) -> None:
-    plan = plan_of(cell)
+def preflight(build: Build, shop: Workshop) -> None:
+    plan = plan_of(build)
     tools.users_ndk(plan)
     for name in tools.containers(plan):
-        require_acceptance(cell.catalogue.container(name), shop.settings)
-    require_lock(cell)
+        require_acceptance(build.catalogue.container(name), shop.settings)
+    require_lock(build)
 
 
 @contextmanager
-def shell(cell: Cell, shop: Workshop, results: Results) -> Iterator[Job]:
+def shell(build: Build, shop: Workshop, results: Results) -> Iterator[Job]:
     """The edited source, where the lines of commands.txt work as they are."""
-    plan = plan_of(cell)
+    plan = plan_of(build)
     with _workspace(plan, shop) as (tree, cache, _), shop.store.workdir() as output:
         jobs = Capacity.measure().jobs(shop.settings.jobs)
-        job = bazel.bazel_job(shop, tools.invocation(plan, shop, tree, cache, ()), output, jobs)
-        yield replace(job, env=bazel.shell_function(job))
+        job = bazel_job(shop, tools.invocation(plan, shop, tree, cache, ()), output, jobs)
+        yield replace(job, env=shell_function(job))
 
 
 def _inputs(plan: Plan, _: Results) -> dict[str, object]:
     ndk = tools.users_ndk(plan)
-    recipe = plan.cell.recipe
+    recipe = plan.build.recipe
     return {
-        "driver": code("drivers/upstream", "drivers/sources.py", "verify/apk.py", "verify/jni.py"),
+        "driver": code(
+            "drivers/upstream", "drivers/sources.py", "platforms/android/apk.py", "platforms/android/jni.py"
+        ),
         "templates": [DATA / "WORKSPACE.tmpl", DATA / "bazel/upstream.bazelrc.tmpl"],
         "source": pins.pinned_downloads(plan),
-        "tools": [plan.cell.release.version, plan.tools, ndk and ndk.revision],
-        "target": plan.cell.target,
-        "app": [recipe.app_id, plan.has_demo, bool(recipe.models), _android_abis(plan.cell)],
+        "tools": [plan.build.release.version, plan.tools, ndk and ndk.revision],
+        "target": plan.build.target,
+        "app": [recipe.app_id, plan.has_demo, bool(recipe.models), _android_abis(plan.build)],
     }
 
 
@@ -122,7 +125,7 @@ def _library(plan: Plan, work: Work) -> Record:
             *edits.notes,
             "the library holds all of this release's mobile kernels, whatever `ops` says",
         ],
-        "warnings": [*edits.warnings, *store_warnings(_android_abis(plan.cell))],
+        "warnings": [*edits.warnings, *store_warnings(_android_abis(plan.build))],
     }
 
 
@@ -154,13 +157,11 @@ def _workspace(plan: Plan, shop: Workshop) -> Iterator[tuple[Path, Path, Edits]]
 def _make(plan: Plan, work: Work, tree: Path, cache: Path, commands: Sequence[Command]) -> None:
     for command in commands:
         work.shop.reporter.say(command.line)
-        with bazel.build(
-            work.shop, tools.invocation(plan, work.shop, tree, cache, command.arguments)
-        ) as built:
+        with run_bazel(work.shop, tools.invocation(plan, work.shop, tree, cache, command.arguments)) as built:
             if not (built.bin / command.output).is_file():
                 raise BuildError(
                     f"Bazel did not make {command.output}",
-                    where=plan.cell.release.where("upstream"),
+                    where=plan.build.release.where("upstream"),
                     mend="check the release's labels against the source",
                 )
             shutil.copyfile(built.bin / command.output, work.dist / command.output.name)
@@ -171,6 +172,6 @@ def _describe(source: Download) -> dict[str, str | None]:
     return {"commit": commit} if commit else {"sha256": source.sha256}
 
 
-def _android_abis(cell: Cell) -> list[str]:
-    targets = map(cell.catalogue.target, cell.recipe.targets)
+def _android_abis(build: Build) -> list[str]:
+    targets = map(build.catalogue.target, build.recipe.targets)
     return sorted({target.abi for target in targets if target.os == "android"})

@@ -14,15 +14,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from opkiln.containers.workshop import Workshop
+from opkiln.bazel.invocation import Invocation, bazel_job
 from opkiln.digests import walk
-from opkiln.drivers import bazel
 from opkiln.drivers.sources import read
 from opkiln.drivers.upstream.plan import Plan
 from opkiln.drivers.upstream.tools import invocation
 from opkiln.errors import BuildError
 from opkiln.store import blobs
 from opkiln.store.sources import Download
+from opkiln.workshop import Workshop
 
 _LACKING = re.compile(r"Error downloading \[(http[^\]]+)\] to \S*?/external/([^/\s:]+)")
 # A newer Bazel does not even try a plain http address that has no hash.
@@ -80,10 +80,10 @@ def declared_hashes(folders: Iterable[Path]) -> dict[str, str]:
     return {key: hashes.pop() for key, hashes in candidates.items() if len(hashes) == 1}
 
 
-def _analyse(shop: Workshop, analysis: bazel.Invocation, output: Path) -> dict[tuple[str, ...], str]:
+def _analyse(shop: Workshop, analysis: Invocation, output: Path) -> dict[tuple[str, ...], str]:
     lines: list[str] = []
     shop.reporter.status(f"analysing {next(word for word in analysis.arguments if word.startswith('//'))}")
-    outcome = shop.run(bazel.bazel_job(shop, analysis, output, 1), check=False, on_line=lines.append)
+    outcome = shop.run(bazel_job(shop, analysis, output, 1), check=False, on_line=lines.append)
     lacking = lacking_files(lines) if outcome.status else {}
     if outcome.status and not lacking:
         if unpinned := next(filter(None, map(_UNPINNED.search, lines)), None):

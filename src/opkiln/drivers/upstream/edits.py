@@ -35,7 +35,7 @@ def _declare_android(plan: Plan, tree: Path, edits: Edits) -> None:
     if not (tree / "WORKSPACE").is_file():
         raise BuildError(
             "the source has no WORKSPACE file at its top",
-            where=plan.cell.release.where("source"),
+            where=plan.build.release.where("source"),
             mend="pin a branch or an archive that holds TensorFlow's tree",
         )
     # A fork often has its author's own SDK and NDK paths checked in.
@@ -56,17 +56,17 @@ def _mend_renderscript(plan: Plan, tree: Path, edits: Edits) -> None:
     if not changed:
         raise BuildError(
             f"the source names no RenderScript cache folder, so it cannot be set to {plan.cache_path}",
-            where=plan.cell.release.where("upstream", "renderscript"),
+            where=plan.build.release.where("upstream", "renderscript"),
             mend="pin a branch that offloads these ops, or remove `renderscript` from the release",
         )
     edits.notes.extend(f"{name}: RenderScript's cache folder is set to {plan.cache_path}" for name in changed)
 
     rotating = [name for name in changed if _ROTATING_BUFFERS.search(read(tree / name))]
     cause = f"{', '.join(rotating)}: this commit reuses buffers in a rotation that fits only inception5h"
-    if rotating and plan.cell.recipe.models:
+    if rotating and plan.build.recipe.models:
         raise BuildError(
             f"{cause}; any other model gets wrong numbers",
-            where=plan.cell.release.where("source"),
+            where=plan.build.release.where("source"),
             mend="pin a commit that allocates buffers for each call, or build it with no `models`",
         )
     if rotating:
@@ -79,10 +79,10 @@ def _rename_demo(plan: Plan, tree: Path, edits: Edits) -> None:
     if not declared:
         raise BuildError(
             f"the source has no {name} with a package name",
-            where=plan.cell.release.where("upstream", "demo"),
+            where=plan.build.release.where("upstream", "demo"),
             mend="give the demo's label in this source, or leave `demo` out of `artifacts`",
         )
-    old, new = declared[1], plan.cell.recipe.app_id
+    old, new = declared[1], plan.build.recipe.app_id
     if old != new:
         substitute(tree / name, rf'(?<=\spackage="){re.escape(old)}(?=")', lambda _: new)
         substitute(tree / name, r'(?<=android:name=")(?=\.)', lambda _: old)  # The classes do not move.

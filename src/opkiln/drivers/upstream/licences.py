@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import walk
 from opkiln.drivers.sources import copy_licence, read, write
-from opkiln.drivers.steps import Record, Work
 from opkiln.errors import BuildError
+from opkiln.steps.step import Record, Work
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
+from opkiln.workshop import Workshop
 
 # At an archive's top, or in its top folder.
 _TEXT = re.compile(r"([^/]+/)?(licen[cs]e|copying|copyright|notice)\b[^/]*", re.IGNORECASE)

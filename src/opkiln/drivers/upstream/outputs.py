@@ -7,9 +7,9 @@ from pathlib import Path
 from opkiln.digests import walk
 from opkiln.drivers.upstream.plan import Plan
 from opkiln.errors import BuildError
-from opkiln.verify.apk import SYSTEM_LIBRARIES, check_library, check_package
-from opkiln.verify.elf import read_facts
-from opkiln.verify.jni import check_jni
+from opkiln.platforms.android.apk import SYSTEM_LIBRARIES, check_library, check_package
+from opkiln.platforms.android.jni import check_jni
+from opkiln.platforms.elf import read_facts
 
 
 def add_companions(library: Path, tree: Path) -> None:
@@ -51,7 +51,7 @@ def check_cache_path(plan: Plan, name: str, data: bytes) -> list[str]:
     if plan.cache_path.encode() + b"\0" not in data:
         raise BuildError(
             f"{name} does not hold {plan.cache_path}, so RenderScript is left out or would crash this app",
-            where=plan.cell.release.where("source"),
+            where=plan.build.release.where("source"),
             mend=f"pin a branch whose kernels offload {' and '.join(plan.tools.renderscript)}",
         )
     return [f"{name} holds RenderScript's cache folder, {plan.cache_path}"]

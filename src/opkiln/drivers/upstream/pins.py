@@ -8,7 +8,6 @@ from pydantic import Field
 
 from opkiln.catalogue.base import SCHEMA, Section, Sha256, Url, matching
 from opkiln.containers.locks import read_lock
-from opkiln.containers.workshop import Workshop
 from opkiln.digests import data_digest, json_text
 from opkiln.drivers.sources import archive_of, unpack_source
 from opkiln.drivers.upstream import downloads, tools
@@ -18,6 +17,7 @@ from opkiln.errors import InputError, MachineError
 from opkiln.store import git
 from opkiln.store.files import write_whole
 from opkiln.store.sources import Download
+from opkiln.workshop import Workshop
 
 
 class Commit(Section):
@@ -50,16 +50,16 @@ def pinned_downloads(plan: Plan) -> list[Download]:
     """The source, then Bazel's downloads. Refuses a missing or stale lock."""
     pins = _read(plan)
     source = _source(plan, pins)
-    analysis = pins.builds.get(plan.cell.id)
+    analysis = pins.builds.get(plan.build.id)
     if source is None or analysis is None or analysis.request != _request(plan, source):
         if source is None:
             cause = f"{plan.source.ref} is not pinned to a commit"
         else:
-            cause = f"Bazel's downloads for {plan.cell.id} " + ("are stale" if analysis else "have no lock")
+            cause = f"Bazel's downloads for {plan.build.id} " + ("are stale" if analysis else "have no lock")
         raise InputError(
             cause,
-            where=plan.cell.release.where("source"),
-            mend=f"run `opkiln lock --recipe {plan.cell.recipe.name}`; `build` never resolves versions",
+            where=plan.build.release.where("source"),
+            mend=f"run `opkiln lock --recipe {plan.build.recipe.name}`; `build` never resolves versions",
         )
     return [
         source,
@@ -80,11 +80,11 @@ def write_pins(plan: Plan, shop: Workshop, *, update: bool) -> list[str]:
         pins = pins.model_copy(update={"source": _resolve(plan, shop, pins)})
     source = _source(plan, pins)
     assert source is not None
-    request, analysis = _request(plan, source), pins.builds.get(plan.cell.id)
+    request, analysis = _request(plan, source), pins.builds.get(plan.build.id)
     # The same request gives the same files, so there is nothing for `update` to do here.
     if analysis is None or analysis.request != request:
         analysis = Analysis(request=request, files=_analyse(plan, shop, source))
-        pins = pins.model_copy(update={"builds": {**pins.builds, plan.cell.id: analysis}})
+        pins = pins.model_copy(update={"builds": {**pins.builds, plan.build.id: analysis}})
     if pins == old:
         return []
     path = shop.catalogue.root / _name(plan)
@@ -97,12 +97,12 @@ def commit_of(source: Download) -> str | None:
 
 
 def _name(plan: Plan) -> str:
-    return f"releases/{plan.cell.release.name}.lock"
+    return f"releases/{plan.build.release.name}.lock"
 
 
 def _read(plan: Plan) -> Pins:
-    path: Path | None = plan.cell.catalogue.find(_name(plan))
-    return read_lock(Pins, path, plan.cell.catalogue.label(path)) if path else Pins()
+    path: Path | None = plan.build.catalogue.find(_name(plan))
+    return read_lock(Pins, path, plan.build.catalogue.label(path)) if path else Pins()
 
 
 def _source(plan: Plan, pins: Pins) -> Download | None:
@@ -113,7 +113,7 @@ def _source(plan: Plan, pins: Pins) -> Download | None:
 
 def _request(plan: Plan, source: Download) -> str:
     commands = [command.line for command in plan.commands]
-    return data_digest([source.sha256, plan.tools.bazel, commands, plan.tools.flags, plan.cell.target.flags])
+    return data_digest([source.sha256, plan.tools.bazel, commands, plan.tools.flags, plan.build.target.flags])
 
 
 def _resolve(plan: Plan, shop: Workshop, pins: Pins) -> Commit:
@@ -124,7 +124,7 @@ def _resolve(plan: Plan, shop: Workshop, pins: Pins) -> Commit:
         try:
             commit = git.resolve(url, ref)
         except InputError as error:
-            error.where = plan.cell.release.where("source", "ref")
+            error.where = plan.build.release.where("source", "ref")
             raise
         download = Download("git", f"{url}#{commit}")
         if pins.source and pins.source.commit == commit:
@@ -135,7 +135,7 @@ def _resolve(plan: Plan, shop: Workshop, pins: Pins) -> Commit:
 
 def _analyse(plan: Plan, shop: Workshop, source: Download) -> tuple[File, ...]:
     tools.check_tools(plan, shop)
-    with shop.reporter.step(f"find Bazel's downloads for {plan.cell.id}"), shop.store.workdir() as tree:
+    with shop.reporter.step(f"find Bazel's downloads for {plan.build.id}"), shop.store.workdir() as tree:
         unpack_source(shop, source, tree)
         edit_source(plan, tree)
         return tuple(

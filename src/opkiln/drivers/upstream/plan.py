@@ -1,15 +1,15 @@
-"""A cell as a build by the source's own rules: its tools, its commands, and what opkiln adds to its files."""
+"""A build by the source's own rules: its tools, its commands, and what opkiln adds to its files."""
 
 import shlex
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from opkiln.bazel.templates import Repository, render, render_workspace
 from opkiln.catalogue.android import Abi, abi_of
-from opkiln.catalogue.project import Cell
+from opkiln.catalogue.project import Build
 from opkiln.catalogue.upstream import Source, UpstreamRelease
 from opkiln.drivers.extra_ops import check_extra_ops
-from opkiln.drivers.templates import Repository, render, render_workspace
-from opkiln.drivers.upstream import pairs
+from opkiln.drivers.upstream import compatibility
 from opkiln.errors import InputError
 
 SDK, NDK = "/android-sdk", "/android-ndk"
@@ -31,7 +31,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Plan:
-    cell: Cell
+    build: Build
     source: Source
     tools: UpstreamRelease
     """The release's, with the recipe's choices on top."""
@@ -39,7 +39,7 @@ class Plan:
 
     def where(self, key: str) -> str:
         """The line that chose a tool."""
-        chooser = self.cell.recipe if getattr(self.cell.recipe.upstream, key) else self.cell.release
+        chooser = self.build.recipe if getattr(self.build.recipe.upstream, key) else self.build.release
         return chooser.where("upstream", key)
 
     @property
@@ -61,7 +61,7 @@ class Plan:
     @property
     def cache_path(self) -> str:
         """Where RenderScript may write: only the app's own data folder."""
-        return f"/data/data/{self.cell.recipe.app_id}/cache"
+        return f"/data/data/{self.build.recipe.app_id}/cache"
 
     @property
     def library(self) -> Command:
@@ -83,7 +83,7 @@ class Plan:
 
     @property
     def has_demo(self) -> bool:
-        return "demo" in self.cell.recipe.artifacts
+        return "demo" in self.build.recipe.artifacts
 
     @property
     def commands(self) -> list[Command]:
@@ -101,7 +101,7 @@ class Plan:
         return render_workspace(repositories, base)
 
     def bazelrc(self, base: str) -> str:
-        flags = [*(f"--copt={flag}" for flag in self.cell.target.flags), *self.tools.flags]
+        flags = [*(f"--copt={flag}" for flag in self.build.target.flags), *self.tools.flags]
         return render(
             "bazel/upstream.bazelrc.tmpl",
             base=base.rstrip("\n"),
@@ -110,27 +110,27 @@ class Plan:
         )
 
 
-def plan_of(cell: Cell) -> Plan:
+def plan_of(build: Build) -> Plan:
     """Refuses what is known not to build, before anything is fetched."""
-    release, target = cell.release, cell.target
+    release, target = build.release, build.target
     if release.upstream is None or release.source is None:
         raise InputError(
             f"the upstream driver needs the keys `source` and `upstream` in the release {release.name}",
             where=release.where("drivers"),
             mend="add them, as in the built-in release 1.1.0",
         )
-    chosen = cell.recipe.upstream.model_dump(exclude_none=True)
+    chosen = build.recipe.upstream.model_dump(exclude_none=True)
     chosen["flags"] = (*release.upstream.flags, *chosen["flags"])
-    plan = Plan(cell, release.source, release.upstream.model_copy(update=chosen), abi_of(target))
+    plan = Plan(build, release.source, release.upstream.model_copy(update=chosen), abi_of(target))
 
-    listed = cell.recipe.where("targets", cell.recipe.targets.index(target.name))
+    listed = build.recipe.where("targets", build.recipe.targets.index(target.name))
     if plan.tools.abis and target.abi not in plan.tools.abis:
         raise InputError(
             f"{release.name} builds only for {', '.join(plan.tools.abis)}, not for {target.abi}",
             where=listed,
             mend="choose a target with that ABI, or another release",
         )
-    for key, cause, mend in pairs.conflicts(release.version, plan.tools, demo=plan.has_demo):
+    for key, cause, mend in compatibility.conflicts(release.version, plan.tools, demo=plan.has_demo):
         raise InputError(cause, where=plan.where(key), mend=mend)
     if target.api_level and plan.ndk_api_level > target.api_level:
         raise InputError(
@@ -139,7 +139,7 @@ def plan_of(cell: Cell) -> Plan:
             where=plan.where("ndk_api_level"),
             mend="lower ndk_api_level, or raise the target's api_level",
         )
-    check_extra_ops(cell)
+    check_extra_ops(build)
     return plan
 
 

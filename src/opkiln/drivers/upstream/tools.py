@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from opkiln.bazel.invocation import OUTPUT, Invocation
 from opkiln.catalogue.android import NDK_VARIABLE, Ndk, own_ndk, read_ndk
 from opkiln.containers.jobs import Job, Mount
-from opkiln.containers.workshop import Workshop
-from opkiln.drivers import bazel
-from opkiln.drivers.upstream import pairs
+from opkiln.drivers.upstream import compatibility
 from opkiln.drivers.upstream.plan import NDK, SDK, Plan
 from opkiln.errors import InputError
-from opkiln.graphs.tables import version_key
+from opkiln.graphs.ir.tables import version_key
+from opkiln.workshop import Workshop
 
 _DOWNLOADS = "/downloads"
 _ASK_VERSIONS = 'echo "python: $(python -V 2>&1)"; echo "jdk: $(javac -version 2>&1)"'
@@ -22,7 +22,7 @@ def containers(plan: Plan) -> list[str]:
     pinned_ndk = {} if os.environ.get(NDK_VARIABLE, "").strip() else {plan.ndk_container: "ndk"}
     keys = {plan.container: "container", plan.sdk_container: "build_tools", **pinned_ndk}
     for name, key in keys.items():
-        if name not in plan.cell.catalogue.files("containers"):
+        if name not in plan.build.catalogue.files("containers"):
             raise InputError(
                 f'there is no container "{name}"',
                 where=plan.where("bazel" if key == "container" and not plan.tools.container else key),
@@ -59,7 +59,7 @@ def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
             has = f"{title} {found[key]}" if found[key] else f"no {title}"
             raise InputError(
                 f"the container {plan.container} has {has}, and this build needs {title} {wanted}",
-                where=plan.cell.catalogue.container(plan.container).where(),
+                where=plan.build.catalogue.container(plan.container).where(),
                 mend=f"put that version in the container, or change `{key}` at {plan.where(key)}",
             )
     versions = {key: version for key, version in found.items() if version}
@@ -68,10 +68,10 @@ def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
 
 def invocation(
     plan: Plan, shop: Workshop, workspace: Path, downloads: Path, arguments: Sequence[str]
-) -> bazel.Invocation:
+) -> Invocation:
     """`downloads` is the repository cache: Bazel looks there, by sha256, before it tries the network."""
     from_conda = any(p.name == "bazel" and p.ecosystem == "conda" for p in shop.lock(plan.container).packages)
-    return bazel.Invocation(
+    return Invocation(
         plan.container,
         workspace,
         # The flag's first name, which Bazel has known since 0.4.1.
@@ -81,7 +81,7 @@ def invocation(
             Mount(_ndk(plan, shop).home, NDK),
             Mount(downloads, _DOWNLOADS, writable=True),
         ],
-        program=None if from_conda else ["bazel", "--batch", f"--output_user_root={bazel.OUTPUT}/user"],
+        program=None if from_conda else ["bazel", "--batch", f"--output_user_root={OUTPUT}/user"],
         # Bazel's caches do not see the container's own compiler, which these rules use for their tools.
         cached=False,
     )
@@ -95,8 +95,8 @@ def _ndk(plan: Plan, shop: Workshop) -> Ndk:
 
 
 def _ndk_need(plan: Plan) -> tuple[int, int, str]:
-    tensorflow, version = plan.cell.release.version, plan.tools.bazel
-    return (*pairs.ndk_range(tensorflow, version), f"TensorFlow {tensorflow} with Bazel {version}")
+    tensorflow, version = plan.build.release.version, plan.tools.bazel
+    return (*compatibility.ndk_range(tensorflow, version), f"TensorFlow {tensorflow} with Bazel {version}")
 
 
 def _first(pattern: str, text: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Write a workspace and run Bazel in a container."""

@@ -1,0 +1,169 @@
+"""Run Bazel in a container: jobs sized to the machine, actions as progress, failures explained."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from opkiln.bazel import remote
+from opkiln.bazel.capacity import BYTES_PER_COMPILE, Capacity
+from opkiln.containers.jobs import Job, JobError, Mount, Outcome
+from opkiln.errors import MachineError
+from opkiln.progress import Reporter, size
+from opkiln.workshop import Workshop
+
+WORKSPACE, OUTPUT, DISK_CACHE = "/workspace", "/output", "/disk-cache"
+
+_PROGRESS = re.compile(r"(?:____)?\[([\d,]+) / ([\d,]+)\] ([^;]*)")
+_KILLED = re.compile(
+    r"internal compiler error: Killed|Killed signal terminated program|unable to execute command: Killed"
+    r"|failed: \((?:Killed|Exit 137)\)|virtual memory exhausted|LLVM ERROR: out of memory"
+    r"|cc1plus: out of memory|java\.lang\.OutOfMemoryError",
+    re.IGNORECASE,
+)
+_COUNTS = re.compile(r"INFO: \d+ process(?:es)?: (.*)\.")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One `bazel build`."""
+
+    container: str
+    workspace: Path
+    arguments: Sequence[str]
+    """What follows `build`."""
+    mounts: Sequence[Mount] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    program: Sequence[str] | None = None
+    """Bazel and its startup flags. By default, conda-forge's Bazel in `container`."""
+    cached: bool = True
+    """Off for a build that must compile everything, and for a Bazel too old to have a disk cache."""
+    bytes_per_compile: int = BYTES_PER_COMPILE
+
+
+@dataclass(frozen=True)
+class Products:
+    bin: Path
+    """bazel-bin, on the host."""
+    outcome: Outcome
+
+    @property
+    def actions(self) -> dict[str, int]:
+        """How many actions ran in each way, such as {"local": 3, "disk cache hit": 40}."""
+        summaries = [match[1] for line in self.outcome.lines if (match := _COUNTS.match(line))]
+        return {way: int(count) for text in summaries for count, way in re.findall(r"(\d+) ([^,]+)", text)}
+
+
+@contextmanager
+def run_bazel(shop: Workshop, invocation: Invocation) -> Iterator[Products]:
+    """Build in an empty output base, which lasts until the block ends. Only caches outlive it."""
+    capacity = Capacity.measure()
+    jobs = capacity.jobs(shop.settings.jobs, invocation.bytes_per_compile)
+    if jobs < (shop.settings.jobs or 0):
+        shop.reporter.warn(f"OPKILN_JOBS is {shop.settings.jobs}, but {size(capacity.memory)} holds {jobs}")
+    connection = remote.connect(shop) if invocation.cached else nullcontext(remote.Link())
+    with shop.store.workdir() as output, connection as link:
+        linked = replace(
+            invocation,
+            arguments=[*link.flags, *invocation.arguments],
+            mounts=[*invocation.mounts, *link.mounts],
+        )
+        job = bazel_job(shop, linked, output, jobs)
+        watch = _Watch(shop.reporter)
+        try:
+            outcome = shop.run(job, title="Bazel", on_line=watch.take)
+        except JobError as failure:
+            if watch.killed:
+                raise _out_of_memory(watch.killed, capacity, jobs, invocation) from None
+            failure.log = tuple(watch.first_error) or failure.log
+            raise
+        built = Products(_bin(output), outcome)
+        for warning in link.warnings(outcome.lines, built.actions.get("local", 0)):
+            shop.reporter.warn(warning)
+        ways = [f"{count} {way}" for way, count in built.actions.items() if way != "internal"]
+        shop.reporter.say(f"Bazel's actions, {jobs} at a time: {', '.join(ways) or 'none'}")
+        yield built
+
+
+def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -> Job:
+    cache_flags, cache_mounts = _caches(shop) if invocation.cached else ([], [])
+    argv = [
+        *(invocation.program or conda_bazel(shop, invocation.container)),
+        f"--output_base={OUTPUT}/base",
+        "build",
+        *("--curses=no", "--color=no", "--progress_report_interval=5", f"--symlink_prefix={OUTPUT}/"),
+        f"--jobs={jobs}",
+        # Another `program` may be as old as Bazel 0.4.2, which must know every flag above.
+        *([] if invocation.program else [f"--local_cpu_resources={jobs}"]),
+        *cache_flags,
+        *invocation.arguments,
+    ]
+    mounts = [Mount(invocation.workspace, WORKSPACE, writable=True), Mount(output, OUTPUT, writable=True)]
+    mounts += [*invocation.mounts, *cache_mounts]
+    return Job(invocation.container, argv, mounts, invocation.env, cwd=WORKSPACE)
+
+
+def shell_function(job: Job) -> dict[str, str]:
+    """An environment in which bash's `bazel` has the flags of `job`, which was given no targets."""
+    argv = list(job.argv)
+    startup, flags = shlex.join(argv[: argv.index("build")]), shlex.join(argv[argv.index("build") + 1 :])
+    body = f'if [ "$1" = build ]; then {startup} build {flags} "${{@:2}}"; else {startup} "$@"; fi'
+    return {"BASH_FUNC_bazel%%": f"() {{ {body}; }}"}
+
+
+def conda_bazel(shop: Workshop, container: str) -> list[str]:
+    """conda-forge's Bazel runs actions only from the install base that it ships with."""
+    root = shop.tree(container).path
+    (base,) = root.glob("opt/env/share/bazel/install/*/")
+    return [
+        "/opt/env/bin/bazel-real",
+        *("--batch", "--nohome_rc", "--nosystem_rc"),
+        # One short run does not repay the optimising compiler or a parallel collector.
+        *("--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-Xshare:auto"),
+        f"--install_base=/{base.relative_to(root)}",
+        f"--output_user_root={OUTPUT}/user",
+    ]
+
+
+def _bin(output: Path) -> Path:
+    """Bazel's link to it holds a path within the container."""
+    link = output / "bin"
+    return output / os.readlink(link).removeprefix(f"{OUTPUT}/") if link.is_symlink() else link
+
+
+def _caches(shop: Workshop) -> tuple[list[str], list[Mount]]:
+    """The flags and mounts through which Bazel reuses the work of earlier builds."""
+    return [f"--disk_cache={DISK_CACHE}"], [Mount(shop.store.shared("bazel"), DISK_CACHE, writable=True)]
+
+
+@dataclass
+class _Watch:
+    """Reads Bazel's output as it comes, since an error may be thousands of lines from the end."""
+
+    reporter: Reporter
+    first_error: list[str] = field(default_factory=list)
+    killed: list[str] = field(default_factory=list)
+
+    def take(self, line: str) -> None:
+        if match := _PROGRESS.match(line):
+            done, total = (int(number.replace(",", "")) for number in match.group(1, 2))
+            self.reporter.status(f"[{done} / {total}] {match[3]}", done, total)
+            return
+        if _KILLED.search(line):
+            self.killed.append(line[:300])
+        if 0 < len(self.first_error) < 20 or (not self.first_error and line.startswith("ERROR: ")):
+            self.first_error += [] if line.startswith("In file included") else [line[:300]]
+
+
+def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, invocation: Invocation) -> MachineError:
+    fewer = f"set OPKILN_JOBS={jobs // 2}, or " if jobs > 1 else ""
+    kept = ". What was compiled so far is kept" if invocation.cached else ""
+    return MachineError(
+        f"a compiler ran out of memory ({jobs} at a time in {size(capacity.memory)}); it is no compiler bug",
+        log=log[:5],
+        mend=f"{fewer}give the machine or container more memory: "
+        f"up to {size(invocation.bytes_per_compile)} a job{kept}",
+    )

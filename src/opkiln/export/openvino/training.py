@@ -1,0 +1,175 @@
+"""Make a graph for predictions from the training graph that a checkpoint holds."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+
+from opkiln.errors import BuildError, InputError
+from opkiln.export.openvino.frozen import ancestors, data_inputs
+from opkiln.export.openvino.naming import feature_names
+from opkiln.graphs.ir.messages import Graph, Node
+from opkiln.graphs.ir.tensors import INT64, full_name, node_of, split, to_array, write_shape
+
+_PIPELINES = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueManyV2", "QueueDequeueUpToV2")
+_SOURCES = (*_PIPELINES, "DeserializeSparse", "Placeholder")
+_RESAVE = "export a SavedModel with estimator.export_saved_model, and give that"
+
+
+def default_outputs(graph: Graph) -> dict[str, str]:
+    """A training graph has no signature, so look for what Estimator heads call their results."""
+    found = {}
+    for node in graph.node:
+        if node.name.rpartition("/")[2] == "probabilities" and "gradients" not in node.name:
+            found[node.name] = f"{node.name}:0"
+    for node in () if found else graph.node:
+        if re.fullmatch(r"(.*/)?head/logits/Shape", node.name) and node.op == "Shape":
+            return {"logits": full_name(node.input[0])}
+    heads = {name: tensor for name, tensor in found.items() if "predictions/" in name} or found
+    return heads if len(heads) != 1 else {"probabilities": next(iter(heads.values()))}
+
+
+def switch_to_inference(graph: Graph, outputs: Sequence[str]) -> None:
+    """Bypass dropout, and make batch normalisation use its moving averages."""
+    nodes = {node.name: node for node in graph.node}
+    needed = ancestors(nodes, outputs)
+
+    def made_by(tensor: str, *ops: str) -> list[str]:
+        node = nodes[node_of(tensor)]
+        return data_inputs(node) if node.op in ops else []
+
+    def is_random(tensor: str) -> bool:
+        inputs = made_by(tensor, "Cast", "GreaterEqual", "Floor", "Add", "AddV2", "Mul")
+        return nodes[node_of(tensor)].op == "RandomUniform" or any(map(is_random, inputs[:2]))
+
+    def become(node: Node, tensor: str) -> None:
+        dtype = node.attr["T"].type
+        node.op = "Identity"
+        node.ClearField("attr")
+        node.attr["T"].type = dtype
+        node.input[:] = [tensor]
+
+    for node in graph.node:
+        inputs = data_inputs(node)
+        if node.name in needed and node.op in ("Mul", "SelectV2"):
+            mask, scaled = inputs[:2] if node.op == "SelectV2" else inputs[::-1]
+            factors = made_by(scaled, "Mul", "RealDiv")
+            if factors and made_by(mask, "Cast", "GreaterEqual", "Floor") and is_random(mask):
+                become(node, factors[0])
+        elif node.op in ("AssignSub", "AssignSubVariableOp") and (scaled_gap := made_by(inputs[1], "Mul")):
+            gap = made_by(scaled_gap[0], "Sub")  # average -= (average - this batch's) * rate
+            if (
+                gap
+                and node_of(gap[1]) in needed
+                and made_by(gap[0], "Identity", "ReadVariableOp") == inputs[:1]
+            ):
+                become(nodes[node_of(gap[1])], gap[0])
+    for node in (nodes[name] for name in sorted(ancestors(nodes, outputs, stop=_SOURCES))):
+        over_batch = node.op == "Mean" and _holds_zero(nodes[node_of(node.input[1])])
+        if "Random" in node.op or over_batch or ("is_training" in node.attr and node.attr["is_training"].b):
+            raise BuildError(f'{node.op} "{node.name}" works differently in training', mend=_RESAVE)
+
+
+def _holds_zero(node: Node) -> bool:
+    value = to_array(node.attr["value"].tensor) if node.op == "Const" else None
+    return value is not None and not value.all()
+
+
+def replace_pipeline(
+    graph: Graph, outputs: Sequence[str], given: Mapping[str, str]
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Put placeholders where features enter. Returns them by feature, and the tensor that each replaced."""
+    nodes = {node.name: node for node in graph.node}
+    needed = ancestors(nodes, outputs, stop=_SOURCES)
+    readers: dict[str, list[Node]] = {}
+    for node in (nodes[name] for name in sorted(needed) if nodes[name].op not in _SOURCES):
+        for tensor in data_inputs(node):
+            source = nodes[node_of(tensor)]
+            if source.op in _SOURCES:
+                readers.setdefault(
+                    f"{source.name}:0" if source.op == "DeserializeSparse" else tensor, []
+                ).append(node)
+
+    def place(tensor: str) -> tuple[str, int]:
+        source = nodes[node_of(tensor)]
+        return split(source.input[0] if source.op == "DeserializeSparse" else tensor)
+
+    order = sorted(readers, key=place)
+    piped = {tensor: readers[tensor] for tensor in order if nodes[node_of(tensor)].op != "Placeholder"}
+    names = {tensor: node_of(tensor).rpartition("/")[2] for tensor in order if tensor not in piped}
+    names |= {tensor: "examples" for tensor in piped if piped[tensor][0].op.startswith("ParseExample")}
+    names |= feature_names(
+        {tensor: [node.name for node in piped[tensor]] for tensor in piped if tensor not in names},
+        in_key_order=not any(nodes[node_of(tensor)].op.startswith("Queue") for tensor in piped),
+    )
+    for name, tensor in given.items():
+        if full_name(tensor) not in readers:
+            raise InputError(f'no feature enters at "{tensor}"', mend="use one of: " + ", ".join(order))
+        names[full_name(tensor)] = name
+    if unnamed := [tensor for tensor in order if [*names.values()].count(names.get(tensor, "")) != 1]:
+        hints = "; ".join(f"{tensor} is read by {readers[tensor][0].name}" for tensor in unnamed)
+        raise InputError(
+            f"the checkpoint does not say what these features are called: {hints}",
+            mend=f"name each, as in --input age={unnamed[0]}; or {_RESAVE}",
+        )
+    inputs: dict[str, list[str]] = {}
+    replaced: dict[str, str] = {}
+    for tensor in order:
+        source = nodes[node_of(tensor)]
+        parts = (
+            [f"{source.name}:{port}" for port in range(3)] if source.op == "DeserializeSparse" else [tensor]
+        )
+        replaced |= {part: _placeholder(graph, source, split(part)[1]) for part in parts if tensor in piped}
+        inputs[names[tensor]] = [replaced.get(part, part) for part in parts]
+    for node in nodes.values():
+        node.input[:] = [
+            name if name[0] == "^" else replaced.get(full_name(name), name) for name in node.input
+        ]
+    return inputs, {new: old for old, new in replaced.items()}
+
+
+def _placeholder(graph: Graph, source: Node, port: int) -> str:
+    node = graph.node.add(name=f"{source.name}/opkiln_{port}", op="Placeholder")
+    if source.op == "DeserializeSparse":
+        node.attr["dtype"].type = source.attr["dtype"].type if port == 1 else INT64
+        write_shape(node.attr["shape"].shape, [(None, 2), (None,), (2,)][port])
+    else:
+        types = source.attr["component_types" if source.op.startswith("Queue") else "output_types"]
+        shapes = source.attr["_output_shapes" if source.op.startswith("Queue") else "output_shapes"]
+        node.attr["dtype"].type = types.list.type[port]
+        node.attr["shape"].shape.CopyFrom(shapes.list.shape[port])
+    return f"{node.name}:0"
+
+
+def table_initialisers(graph: Graph, outputs: Sequence[str]) -> list[Node]:
+    nodes = {node.name: node for node in graph.node}
+    needed = ancestors(nodes, outputs)
+    ops = ("LookupTableImportV2", "InitializeTableV2", "InitializeTableFromTextFileV2")
+    return [
+        node
+        for node in graph.node
+        if node.op in ops
+        and node_of(node.input[0]) in needed
+        and nodes[node_of(node.input[0])].op == "HashTableV2"
+    ]
+
+
+def vocabulary_files(graph: Graph, initialisers: Sequence[Node], folder: Path) -> dict[str, Path]:
+    """Find the files that the graph names by their paths at training time, and point it at copies."""
+    nodes = {node.name: node for node in graph.node}
+    copies: dict[str, Path] = {}
+    for name in sorted({node_of(node.input[1]) for node in initialisers if node.op.endswith("TextFileV2")}):
+        if nodes[name].op != "Const":
+            raise BuildError(f'the path of the vocabulary file "{name}" is not a constant', mend=_RESAVE)
+        stored = nodes[name].attr["value"].tensor.string_val
+        path = stored[0].decode(errors="replace")
+        base = PureWindowsPath(path).name
+        places = [Path(path), folder / base, folder / "assets" / base, folder.parent / base]
+        found = next((place for place in places if place.is_file()), None)
+        if found is None:
+            raise InputError(
+                f'the model was trained with the vocabulary file "{path}", which is not here',
+                mend=f"put {base} in {folder}",
+            )
+        stored[0] = f"vocabulary{len(copies)}.txt".encode()
+        copies[stored[0].decode()] = found
+    return copies

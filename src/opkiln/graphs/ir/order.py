@@ -1,0 +1,114 @@
+"""Walking a graph. Nothing here recurses, since a graph may be a chain of 100,000 nodes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from opkiln.errors import InputError
+from opkiln.graphs.ir.messages import Graph, GraphDef, Node
+from opkiln.graphs.ir.tensors import node_of
+
+NEXT_ITERATION = ("NextIteration", "RefNextIteration")
+ENTER, EXIT = ("Enter", "RefEnter"), ("Exit", "RefExit")
+SWITCH, MERGE = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
+#: Nodes that leave some of their outputs dead.
+FORKS = (*SWITCH, "_SwitchN")
+
+Nodes = dict[str, Node]
+
+
+def op_set(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+# Slicing a repeated field first is several times quicker than iterating over it.
+def data_inputs(node: Node) -> list[str]:
+    return [name for name in node.input[:] if not name.startswith("^")]
+
+
+def control_inputs(node: Node) -> list[str]:
+    return [name for name in node.input[:] if name.startswith("^")]
+
+
+def set_inputs(node: Node, inputs: Iterable[str]) -> None:
+    """Control inputs go last, once each and sorted, as their order means nothing."""
+    given = list(inputs)
+    controls = sorted({name for name in given if name.startswith("^")})
+    node.input[:] = [name for name in given if not name.startswith("^")] + controls
+
+
+def by_name(graph: Graph) -> Nodes:
+    nodes = {node.name: node for node in graph.node}
+    if len(nodes) < len(graph.node):
+        seen: set[str] = set()
+        for node in graph.node:
+            if node.name in seen:
+                raise InputError(f'two nodes are named "{node.name}"', mend="export the graph again")
+            seen.add(node.name)
+    return nodes
+
+
+def needed(nodes: Mapping[str, Node], roots: Iterable[str], stop: Iterable[str] = ()) -> Nodes:
+    """The nodes that `roots` need, each after its inputs but for a loop's back edge.
+
+    The order depends only on the roots and the edges, not on the order in the file. The inputs of the
+    nodes in `stop` are not followed.
+    """
+    leaves = set(stop)
+    done: Nodes = {}
+    entered: set[str] = set()
+    starts = [node_of(root) for root in roots]
+
+    def sources(name: str) -> Iterator[str]:
+        return map(node_of, () if name in leaves else nodes[name].input[:])
+
+    for start in starts:  # Back edges are appended as they are met.
+        if start in entered:
+            continue
+        entered.add(start)
+        stack = [(start, sources(start))]
+        while stack:
+            name, waiting = stack[-1]
+            source = next(waiting, None)
+            if source is None:
+                done[name] = nodes[stack.pop()[0]]
+            elif source in done:
+                continue
+            elif source not in nodes:
+                raise InputError(
+                    f'"{name}" reads "{source}", which is not in the graph',
+                    mend="export the graph again, whole",
+                )
+            elif nodes[source].op in NEXT_ITERATION and nodes[name].op in MERGE:
+                starts.append(source)
+            elif source in entered:
+                raise InputError(
+                    f'"{source}" depends on itself outside any loop', mend="export the graph again"
+                )
+            else:
+                entered.add(source)
+                stack.append((source, sources(source)))
+    return done
+
+
+def assemble(nodes: Iterable[Node], like: Graph) -> Graph:
+    """A graph of copies of `nodes`, with the versions of `like`."""
+    graph = GraphDef()
+    for node in nodes:
+        graph.node.add().CopyFrom(node)  # Unlike `extend`, this does not serialise each node first.
+    graph.versions.CopyFrom(like.versions)
+    return graph
+
+
+class Names:
+    """Hands out node names that are not taken."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    def new(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._counts[wanted] = self._counts.get(wanted, 0) + 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._taken.add(name)
+        return name

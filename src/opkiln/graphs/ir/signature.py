@@ -1,0 +1,150 @@
+"""A model's inputs and outputs."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import EXIT, MERGE, data_inputs
+from opkiln.graphs.ir.tensors import (
+    BOOL,
+    FLOAT,
+    INT32,
+    RESOURCE,
+    VARIANT,
+    Shape,
+    dtype_name,
+    full_name,
+    node_of,
+)
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_LABELS = re.compile("label|target|y_true|ground_?truth", re.IGNORECASE)
+_TRAINING = re.compile(
+    r"(^|[/_])(phase|(is_?)?train(ing|able)?(_?(mode|phase|flag|pl|ph|placeholder))?)(_[0-9]+)?$", re.I
+)
+_NOT_FOR_INFERENCE = re.compile(
+    r"(Resource)?(Sparse)?Apply|Assign|Save|Restore|.*Summary|.*Grad$|.*BackpropFilter|.*CrossEntropy|"
+    r"Is.*Initialized|VarIsInitializedOp|Assert|Print|Switch|NextIteration|LoopCond|Placeholder"
+)
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    """With the output's number: "image:0"."""
+    dtype: int = 0
+    """0 when it is not known."""
+    shape: Shape = None
+
+    def as_data(self) -> dict[str, object]:
+        shape = None if self.shape is None else list(self.shape)
+        return {"name": self.name, "dtype": dtype_name(self.dtype) if self.dtype else None, "shape": shape}
+
+    def __str__(self) -> str:
+        sizes = (
+            "..."
+            if self.shape is None
+            else ", ".join("?" if size is None else str(size) for size in self.shape)
+        )
+        return f"{self.name} {dtype_name(self.dtype) if self.dtype else 'unknown'}[{sizes}]"
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[TensorSpec, ...] = ()
+    outputs: tuple[TensorSpec, ...] = ()
+
+    @property
+    def input_names(self) -> list[str]:
+        return [spec.name for spec in self.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [spec.name for spec in self.outputs]
+
+
+def describe(net: Net, tensor: str) -> TensorSpec:
+    return TensorSpec(full_name(tensor), net.dtype(tensor), net.shape(tensor))
+
+
+def is_training_flag(net: Net, node: Node) -> bool:
+    """A scalar input that is named like Keras's learning phase or like `is_training`."""
+    return (
+        node.op in (*PLACEHOLDERS, "PlaceholderWithDefault")
+        and net.dtype(node.name) in (BOOL, INT32, FLOAT)
+        and net.shape(node.name) in (None, ())
+        and bool(_TRAINING.search(node.name))
+        and (net.dtype(node.name) == BOOL or (net.shape(node.name) == () and node.name != "phase"))
+    )
+
+
+def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
+    """The tensors that nothing reads and that depend on an input, less those that only training needs.
+
+    With `fed`, the names of the input nodes, only outputs that need no other placeholder count.
+    """
+    readers: dict[str, list[str]] = {}
+    for name, node in net.nodes.items():
+        for tensor in data_inputs(node) if name not in fed else ():
+            readers.setdefault(node_of(tensor), []).append(name)
+
+    def downstream(names: Iterable[str], stop: Collection[str] = ()) -> set[str]:
+        waiting = list(names)
+        reached = set(waiting)
+        while waiting:
+            following = [name for name in readers.get(waiting.pop(), ()) if name not in reached]
+            following = [name for name in following if net.op_of(name) not in stop]
+            reached.update(following)
+            waiting += following
+        return reached
+
+    def named(*ops: str) -> list[str]:
+        return [
+            n for n, node in net.nodes.items() if node.op.startswith(ops) and not is_training_flag(net, node)
+        ]
+
+    inputs = [name for name in named("Placeholder") if net.op_of(name) in PLACEHOLDERS]
+    sources = fed or [*inputs, *named("Decode", "IteratorGetNext")] or named("PlaceholderWithDefault")
+    is_trainable = bool(named("Variable", "VarHandleOp"))
+    live = downstream(sources, stop=("Shape", "Size", "Rank")) or downstream(sources)
+    live -= downstream(
+        name for name in inputs if (name not in fed if fed else is_trainable and _LABELS.search(name))
+    )
+    live -= downstream(
+        n for n, node in net.nodes.items() if node.op.endswith(("CrossEntropyWithLogits", "Grad"))
+    )
+    read = {node_of(tensor) for node in net.nodes.values() for tensor in node.input}
+    ends = [
+        node
+        for name, node in net.nodes.items()
+        if name in live and name not in read and name not in fed
+        if not _NOT_FOR_INFERENCE.match(node.op) and not net.depth(name)
+    ]
+    ends = [node for node in ends if not _is_leftover(net, node)] or ends
+    if (
+        is_trainable
+    ):  # Nothing has pruned it yet, so it has loose ends. Its author named the ones that matter.
+        ends = [node for node in ends if not _has_default_name(node)] or ends
+    # A frozen tf.function marks its results with these names.
+    results = [
+        node for node in ends if node.op == "Identity" and re.fullmatch("Identity(_[0-9]+)?", node.name)
+    ]
+    return [
+        f"{node.name}:{port}"
+        for node in sorted(results or ends, key=lambda node: (len(node.name) if results else 0, node.name))
+        for port, dtype in enumerate(net.dtypes(node) or [0])
+        if dtype not in (RESOURCE, VARIANT) and not (port and node.op.startswith(("FusedBatchNorm", *MERGE)))
+    ]
+
+
+def _is_leftover(net: Net, node: Node) -> bool:
+    """A loop's counter, or a shape that was asked for and never used."""
+    source = net.op_of(node.input[0]) if node.op == "Identity" and "/" in node.name else node.op
+    return source in (*EXIT, "Shape", "Size", "Rank", "TensorArraySizeV3") or net.is_constant(node.name)
+
+
+def _has_default_name(node: Node) -> bool:
+    last = re.sub("_[0-9]+$", "", node.name.rpartition("/")[2]).replace("_", "").casefold()
+    return "/" in node.name and node.op.casefold().startswith(last) and node.op not in ("Softmax", "Sigmoid")

@@ -1,0 +1,1 @@
+"""Cut, freeze, simplify and rewrite a graph until its runtime can run it."""

@@ -1,0 +1,200 @@
+"""Settle a model's inputs and outputs, and cut its graph down to what lies between them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from opkiln.errors import InputError, suggest
+from opkiln.graphs.ir import attrs, shapes
+from opkiln.graphs.ir.messages import Graph, Node, NodeDef
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import Names, Nodes, by_name, needed
+from opkiln.graphs.ir.signature import (
+    PLACEHOLDERS,
+    Signature,
+    TensorSpec,
+    describe,
+    infer_outputs,
+    is_training_flag,
+)
+from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.ir.tensors import RESOURCE, dtype_name, full_name, node_of, numpy_dtype, split
+from opkiln.graphs.passes.functions import inline
+from opkiln.graphs.passes.simplify import become, become_constant
+from opkiln.graphs.passes.state import mend_references, wait_for_fills
+from opkiln.graphs.read import saved
+from opkiln.graphs.read.models import ModelFile
+from opkiln.graphs.support.runtime import Problem
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user says of a model. Whatever is left out is inferred."""
+
+    inputs: Sequence[TensorSpec] = ()
+    outputs: Sequence[str] = ()
+    sampled: Signature = field(default_factory=Signature)
+    """The tensors that the samples hold."""
+
+
+@dataclass
+class Cut:
+    """A graph whose inputs are placeholders. It still has its functions and variables."""
+
+    graph: Graph
+    """For its versions and function library."""
+    nodes: Nodes
+    """Every node, needed or not."""
+    signature: Signature
+    renamed: dict[str, str]
+    """An input such as "split:1" needs a placeholder with a name of its own."""
+    flags: list[str]
+    """Training flags that were set to false."""
+
+    def needed(self) -> Nodes:
+        return needed(self.nodes, [*self.signature.input_names, *self.signature.output_names])
+
+
+def open_net(model: ModelFile, tables: Tables, request: Request) -> Net:
+    """The model's whole graph. Its functions are inlined only to reach a tensor inside one."""
+    assert model.graph is not None
+    nodes = by_name(model.graph)
+    asked = [*(spec.name for spec in request.inputs), *request.outputs]
+    if any(node_of(name) not in nodes for name in asked):
+        nodes = inline(nodes, model.graph, tables).nodes
+    return Net(needed(nodes, nodes), tables, model.graph.versions.producer)
+
+
+def with_serving_tensors(model: ModelFile, request: Request) -> Request:
+    """Fill in a request from a SavedModel's signature."""
+    outputs = saved.serving_tensors(model.meta)[1] if model.meta is not None else []
+    return replace(request, outputs=request.outputs or outputs)
+
+
+def resolve(net: Net, request: Request) -> Signature:
+    declared = [_checked_input(net, spec) for spec in request.inputs]
+    outputs = [_existing(net, name, "output") for name in request.outputs]
+    sampled = {spec.name: spec for spec in request.sampled.inputs}
+    if not declared:
+        declared = [describe(net, _existing(net, name, "sample input")) for name in sampled]
+    if not outputs:
+        outputs = [_existing(net, name, "sample output") for name in request.sampled.output_names]
+        outputs += infer_outputs(net, {node_of(spec.name) for spec in declared})
+        outputs = outputs or infer_outputs(net)
+    outputs = list(dict.fromkeys(outputs))
+    if not declared:
+        nodes = [node for node in needed(net.nodes, outputs).values() if not is_training_flag(net, node)]
+        found = [node for node in nodes if node.op in PLACEHOLDERS and net.dtype(node.name) != RESOURCE]
+        found = found or [
+            n for n in nodes if n.op == "PlaceholderWithDefault" and net.is_constant(n.input[0])
+        ]
+        declared = sorted((describe(net, node.name) for node in found), key=lambda spec: spec.name)
+    inputs = {spec.name: _with_rank(spec, sampled.get(spec.name)) for spec in declared}
+    return Signature(tuple(inputs.values()), tuple(describe(net, name) for name in outputs))
+
+
+def cut(net: Net, graph: Graph, signature: Signature) -> Cut:
+    """Changes the nodes of `net`, which must not be used afterwards."""
+    nodes, names = net.nodes, Names(net.nodes)
+    fed = {node_of(name) for name in signature.input_names}
+    used = needed(nodes, signature.output_names, stop=fed)
+    flags = [name for name, node in used.items() if name not in fed and is_training_flag(net, node)]
+    for name in flags:
+        become_constant(nodes[name], np.zeros((), numpy_dtype(net.dtype(name))))
+    reshaped = any(shapes.merge(net.shape(spec.name), spec.shape) != spec.shape for spec in signature.inputs)
+    renamed: dict[str, str] = {}
+    for spec in signature.inputs:
+        name, port = split(spec.name)
+        if port:
+            name = names.new(f"{name}_{port}")
+            nodes[name], renamed[spec.name] = NodeDef(name=name), f"{name}:0"
+        del nodes[name].input[:]
+        become(nodes[name], "Placeholder", [], dtype=spec.dtype)
+        attrs.put(nodes[name], "shape", "shape", spec.shape)
+    replaced = {node_of(name) for name in signature.input_names if name not in renamed}
+    for node in _every_node(nodes, graph):
+        node.ClearField("device")
+        for key in ("_class", attrs.SHAPES) if reshaped else ("_class",):
+            node.attr.pop(key, None)
+    for node in nodes.values():
+        for at, tensor in enumerate(node.input):
+            if tensor in renamed:
+                node.input[at] = renamed[tensor]
+            elif node.name in used and ":" in tensor and node_of(tensor) in replaced and split(tensor)[1] > 0:
+                raise InputError(
+                    f"the outputs also need {tensor}, which the cut removes", mend="make it an input too"
+                )
+    mend_references(nodes)
+    wait_for_fills(nodes)
+    inputs = tuple(replace(spec, name=renamed.get(spec.name, spec.name)) for spec in signature.inputs)
+    return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags)
+
+
+def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iterator[tuple[Node, Problem]]:
+    fed = {node_of(name) for name in signature.input_names}
+    for name in names:
+        node = net.nodes[name]
+        if node.op in PLACEHOLDERS and name not in fed and net.dtype(name) != RESOURCE:
+            yield node, Problem("unfed-input", "the outputs need this placeholder too: add it to the inputs")
+
+
+def _every_node(nodes: Nodes, graph: Graph) -> Iterator[Node]:
+    yield from nodes.values()
+    for function in graph.library.function:
+        yield from function.node_def
+
+
+def _existing(net: Net, tensor: str, role: str) -> str:
+    name, port = split(tensor.strip())
+    if name not in net.nodes:
+        likely = (
+            infer_outputs(net) if "output" in role else [n for n in net.nodes if net.op_of(n) in PLACEHOLDERS]
+        )
+        ending = [known for known in net.nodes if known.casefold().endswith(f"/{name}".casefold())]
+        near = suggest(name, [*likely, *ending][:50] if len(net.nodes) > 5000 or ending else net.nodes)
+        mend = (
+            near
+            if near.endswith("?")
+            else f"its likely {role.split()[-1]}s are: {', '.join(likely[:10]) or 'none'}"
+        )
+        raise InputError(f'the {role} "{tensor}" is not in the graph', mend=mend)
+    op = net.tables.op(net.nodes[name].op)
+    count = len(net.dtypes(net.nodes[name]))
+    if port < 0 or (op and port >= count):
+        mend = (
+            f"name one of its {count} outputs, from {name}:0" if count else "name a node that gives a tensor"
+        )
+        raise InputError(
+            f'the {role} "{tensor}" is not a tensor of that {net.nodes[name].op} node', mend=mend
+        )
+    return f"{name}:{port}"
+
+
+def _checked_input(net: Net, asked: TensorSpec) -> TensorSpec:
+    known = describe(net, _existing(net, asked.name, "input"))
+    if asked.dtype and known.dtype and asked.dtype != known.dtype:
+        cause = f"the input {known.name} is {dtype_name(known.dtype)}, not {dtype_name(asked.dtype)}"
+        raise InputError(cause, mend="declare that dtype, or leave it out")
+    if not (asked.dtype or known.dtype):
+        raise InputError(
+            f"the graph does not say the dtype of {known.name}", mend="declare it in a recipe's `inputs`"
+        )
+    if asked.shape is not None and known.shape is not None:
+        sizes = zip(asked.shape[1:], known.shape[1:], strict=False)
+        if len(asked.shape) != len(known.shape) or any(
+            None not in pair and pair[0] != pair[1] for pair in sizes
+        ):
+            cause = f"the input is {known}, not {replace(asked, name=known.name, dtype=known.dtype)}"
+            raise InputError(cause, mend="declare that shape, or leave it out")
+    shape = known.shape
+    if asked.shape is not None:
+        shape = (*asked.shape[:1], *(shapes.merge(asked.shape, known.shape) or ())[1:])
+    return TensorSpec(full_name(known.name), asked.dtype or known.dtype, shape)
+
+
+def _with_rank(spec: TensorSpec, sample: TensorSpec | None) -> TensorSpec:
+    """Many rewrites need ranks, and a sample gives one where the graph does not."""
+    if spec.shape is None and sample and sample.shape is not None:
+        return replace(spec, shape=(None,) * len(sample.shape))
+    return spec

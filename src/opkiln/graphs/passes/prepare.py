@@ -1,0 +1,52 @@
+"""From a cut graph to a plain one: no functions, no variables, no training branches, nothing unused."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import SWITCH, Nodes, needed
+from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.passes import state
+from opkiln.graphs.passes.cut import Cut
+from opkiln.graphs.passes.functions import BRANCHES, LOOPS, inline
+from opkiln.graphs.passes.simplify import drop_idle_controls, fold_switches
+
+
+@dataclass
+class Rewrites:
+    """What was done, in words, and to which nodes."""
+
+    nodes: dict[str, list[str]] = field(default_factory=dict)
+
+    def note(self, what: str, nodes: Iterable[str]) -> None:
+        for name in nodes:
+            self.nodes.setdefault(what, []).append(name)
+
+
+def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrites) -> Net:
+    """Changes the nodes of `cut`."""
+    roots = [*cut.signature.input_names, *cut.signature.output_names]
+    inlined = inline(cut.needed(), cut.graph, tables)
+    for call in inlined.calls:
+        how = "lowered to Switch and Merge" if call.op in (*LOOPS, *BRANCHES) else "inlined"
+        rewrites.note(f"{call.op if tables.op(call.op) else 'function call'} {how}", [call.name])
+    rewrites.note("training flag set to false", cut.flags)
+    nodes = needed(inlined.nodes, roots) if inlined.calls else inlined.nodes
+    if contents:
+        state.freeze(nodes, contents)
+        state.wait_for_fills(nodes)
+        nodes = needed(nodes, roots)
+
+    def analysed(nodes: Nodes) -> Net:
+        return Net(nodes, tables, cut.graph.versions.producer)
+
+    net = analysed(nodes)
+    if any(node.op in SWITCH for node in nodes.values()) and (folded := fold_switches(net, roots)):
+        rewrites.note("Switch on a constant folded away", folded)
+        net = analysed(needed(net.nodes, roots))
+    kept = needed(net.nodes, roots) if drop_idle_controls(net) else net.nodes
+    rewrites.note(
+        "assertion dropped", [n for n, node in net.nodes.items() if node.op == "Assert" and n not in kept]
+    )
+    net.nodes = kept
+    return net

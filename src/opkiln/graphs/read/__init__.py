@@ -1,0 +1,1 @@
+"""Recognise and read the files that models are saved in."""

@@ -1,0 +1,1 @@
+"""What a release can run on a platform, and why it would refuse a node."""

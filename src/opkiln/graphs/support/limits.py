@@ -1,0 +1,120 @@
+"""What a kernel refuses or gets wrong only when it runs. A release's failed probes say which apply."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.tensors import INT8, INT64, UINT16
+
+BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
+POOLS = ("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D")
+#: Ops that fill a table from two tensors.
+FILLS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
+#: The position of each op's axis among its data inputs.
+AXIS_INPUT = {"ArgMax": 1, "ArgMin": 1, "ConcatV2": -1, "Cumprod": 1, "Cumsum": 1, "ReverseV2": 1}
+AXIS_INPUT |= {"Split": 0, "SplitV": 2}
+_LAST_TO_ROUND_DOWN = 21
+
+
+@dataclass(frozen=True)
+class Limit:
+    probe: str | None
+    """None for a limit of every release."""
+    ops: tuple[str, ...]
+    says: str
+    """Completes "its <op> kernel ..."."""
+    concerns: Callable[[Net, Node, list[str]], bool | None]
+    """Whether a node meets this limit; None when only a run can tell."""
+
+
+def channel_groups(net: Net, node: Node, inputs: list[str]) -> int | None:
+    image, kernel = net.shape(inputs[0]), net.shape(inputs[1])
+    depth = image[1 if is_channels_first(net, node) else -1] if image and len(image) > 1 else None
+    return depth // kernel[-2] if depth and kernel and len(kernel) > 1 and kernel[-2] else None
+
+
+def is_channels_first(net: Net, node: Node, _: object = None) -> bool:
+    return str(net.attr(node, "data_format", "")).startswith("NC")
+
+
+def is_dilated(net: Net, node: Node, _: object = None) -> bool:
+    return any(rate != 1 for rate in net.attr(node, "dilations", ()))
+
+
+def _negative(net: Net, tensor: str) -> bool:
+    value = net.value(tensor)
+    return value is not None and value.dtype.kind == "i" and bool((value < 0).any())
+
+
+def _not_a_matrix(net: Net, node: Node, inputs: list[str]) -> bool | None:
+    rank = net.rank(inputs[0])
+    return None if rank is None else rank != 2
+
+
+def _rounds_corners(net: Net, node: Node, _: object) -> bool:
+    """A graph as old as the kernel that rounds down means it to round down."""
+    return bool(net.attr(node, "align_corners")) and not 0 < net.graph_version <= _LAST_TO_ROUND_DOWN
+
+
+def _has(attr: str, value: object) -> Callable[[Net, Node, list[str]], bool]:
+    return lambda net, node, _: bool(net.attr(node, attr) == value)
+
+
+def _axis_limit(probe_op: str, *others: str) -> Limit:
+    def concerns(net: Net, node: Node, inputs: list[str]) -> bool | None:
+        return _negative(net, inputs[AXIS_INPUT[node.op]])
+
+    return Limit(f"negative-axis:{probe_op}", (probe_op, *others), "takes no negative axis", concerns)
+
+
+def _layout_limit(probe_op: str, *ops: str) -> Limit:
+    return Limit(
+        f"channels-first:{probe_op}", ops, "takes only channels-last data on a CPU", is_channels_first
+    )
+
+
+def _is_grouped(net: Net, node: Node, inputs: list[str]) -> bool:
+    return (channel_groups(net, node, inputs) or 1) > 1
+
+
+def _is_steep(net: Net, node: Node, _: object) -> bool | None:
+    return None if net.attr(node, "alpha") > 1 else False
+
+
+def _waits_for_a_fill(net: Net, node: Node, _: object) -> bool | None:
+    return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
+
+
+LIMITS = (
+    Limit("softmax-rank", ("Softmax", "LogSoftmax"), "takes only tensors of rank 2", _not_a_matrix),
+    Limit("negative-perm", ("Transpose",), "takes no negative axis", lambda net, _, i: _negative(net, i[1])),
+    Limit("tile-int8", ("Tile",), "refuses int8 when it runs", _has("T", INT8)),
+    Limit("tile-uint16", ("Tile",), "refuses uint16 when it runs", _has("T", UINT16)),
+    Limit(
+        "int64-indices:Pad",
+        ("Pad", "PadV2", "MirrorPad"),
+        "takes no int64 paddings",
+        _has("Tpaddings", INT64),
+    ),
+    Limit("int64-indices:ArgMax", ("ArgMax", "ArgMin"), "takes no int64 axis", _has("Tidx", INT64)),
+    _axis_limit("ArgMax", "ArgMin"),
+    _axis_limit("Cumsum", "Cumprod"),
+    *map(_axis_limit, ("ConcatV2", "ReverseV2", "Split", "SplitV")),
+    Limit(
+        "batch-gather", ("GatherV2",), "ignores batch_dims", lambda net, n, _: bool(net.attr(n, "batch_dims"))
+    ),
+    Limit("nearest-corners", ("ResizeNearestNeighbor",), "rounds down with align_corners", _rounds_corners),
+    Limit("grouped-conv", ("Conv2D",), "has no grouped convolution", _is_grouped),
+    *(Limit(f"dilation:{op}", (op,), "does not dilate on a CPU", is_dilated) for op in CONVOLUTIONS),
+    _layout_limit("Conv2D", *CONVOLUTIONS),
+    _layout_limit("MaxPool", *POOLS, "MaxPoolV2", "DepthToSpace", "SpaceToDepth"),
+    _layout_limit("BiasAdd", "BiasAdd"),
+    _layout_limit("FusedBatchNorm", *BATCH_NORMS),
+    Limit("explicit-padding:MaxPool", ("MaxPool",), "has no explicit padding", _has("padding", "EXPLICIT")),
+    # These two give other numbers in 1.14 and 1.8, so export rewrites them wherever it can.
+    Limit(None, ("LeakyRelu",), "may take the larger of x and alpha * x", _is_steep),
+    Limit(None, ("Roll",), "may shift differently", lambda *_: None),
+    Limit(None, ("LookupTableFind", "LookupTableFindV2"), "needs its table filled once", _waits_for_a_fill),
+)

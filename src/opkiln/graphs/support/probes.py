@@ -1,0 +1,105 @@
+"""Tiny graphs that find out what a release's kernels really do.
+
+A kernel may be registered and still refuse a rank, a layout or a negative axis, or compute something
+else. `add-release` runs each probe in the real runtime and lists the failures in the release's table;
+`opkiln.graphs.limits` finds the nodes that they concern.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import Graph, GraphDef
+from opkiln.graphs.ir.tensors import FLOAT, INT8, INT32, INT64, UINT16, Array, dtype_of
+
+OUTPUT = "probe:0"
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    graph: Graph
+    feeds: dict[str, Array]
+    expected: Array
+
+
+def _probe(name: str, op: str, inputs: list[Any], expected: Any, **attributes: Any) -> Probe:
+    graph = GraphDef()
+    graph.versions.producer = 21
+    feeds = {}
+    for index, value in enumerate(inputs):
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.int32)
+        attrs.put(graph.node.add(name=f"x{index}", op="Placeholder"), "dtype", "type", dtype_of(array))
+        feeds[f"x{index}:0"] = array
+    node = graph.node.add(name="probe", op=op, input=list(feeds))
+    for key, value in {"T": FLOAT, **attributes}.items():
+        kind = {str: "string", bool: "bool", int: "int", list: "list(int)"}[type(value)]
+        attrs.put(node, key, "type" if key.startswith("T") else kind, value)
+    return Probe(name, graph, feeds, np.asarray(expected))
+
+
+def _count(*shape: int) -> Array:
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+def _ones(*shape: int) -> Array:
+    return np.ones(shape, np.float32)
+
+
+def probes() -> Iterator[Probe]:
+    table, cube = _count(2, 3), _count(2, 2, 2)
+    yield _probe("unknown-attrs", "Neg", [table], -table, attr_from_the_future=1)
+    yield _probe("softmax-rank", "Softmax", [_ones(2, 2, 2)], _ones(2, 2, 2) / 2)
+    yield _probe("negative-perm", "Transpose", [table, [-1, 0]], table.T)
+    for name, dtype, number in (("int8", np.int8, INT8), ("uint16", np.uint16, UINT16)):
+        yield _probe(f"tile-{name}", "Tile", [table.astype(dtype), [1, 2]], np.tile(table, (1, 2)), T=number)
+    wide = np.array([[0, 1], [0, 0]], np.int64)
+    yield _probe("int64-indices:Pad", "Pad", [table, wide], np.pad(table, wide), Tpaddings=INT64)
+    yield _probe("int64-indices:ArgMax", "ArgMax", [table, np.array(1, np.int64)], [2, 2], Tidx=INT64)
+    yield _probe("negative-axis:ArgMax", "ArgMax", [table, -1], [2, 2])
+    yield _probe("negative-axis:Cumsum", "Cumsum", [table, -1], table.cumsum(-1))
+    yield _probe("negative-axis:ConcatV2", "ConcatV2", [table, table, -1], np.hstack([table, table]), N=2)
+    yield _probe("negative-axis:Split", "Split", [-1, cube], cube[..., :1], num_split=2)
+    yield _probe("negative-axis:SplitV", "SplitV", [cube, [1, 1], -1], cube[..., :1], num_split=2, Tlen=INT32)
+    yield _probe("negative-axis:ReverseV2", "ReverseV2", [table, [-1]], table[:, ::-1])
+    gather = _probe(
+        "batch-gather", "GatherV2", [table, [[2], [0]], 1], [[2], [3]],
+        Tparams=FLOAT, Tindices=INT32, Taxis=INT32, batch_dims=1,
+    )  # fmt: skip
+    del gather.graph.node[-1].attr["T"]
+    yield gather
+    corners = np.array([0, 1, 1, 2], np.float32).reshape(1, 1, 4, 1)
+    yield _probe(
+        "nearest-corners", "ResizeNearestNeighbor", [_count(1, 1, 3, 1), [1, 4]], corners, align_corners=True
+    )
+    yield from _windows()
+
+
+def _windows() -> Iterator[Probe]:
+    plain: dict[str, Any] = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+    row, pair = _count(1, 1, 3, 1), _ones(1, 2, 1, 1)
+    dilated = {**plain, "dilations": [1, 1, 2, 1]}
+    yield _probe("grouped-conv", "Conv2D", [_count(1, 1, 1, 4), _ones(1, 1, 2, 2)], [[[[1, 5]]]], **plain)
+    for op in ("Conv2D", "DepthwiseConv2dNative"):
+        yield _probe(f"dilation:{op}", op, [row, pair], [[[[2]]]], **dilated)
+    spread = [[[[1], [0], [1]]]]
+    op = "Conv2DBackpropInput"
+    yield _probe(f"dilation:{op}", op, [[1, 1, 3, 1], pair, _ones(1, 1, 1, 1)], spread, **dilated)
+    volume = {"strides": [1] * 5, "padding": "VALID", "dilations": [1, 1, 1, 2, 1]}
+    yield _probe("dilation:Conv3D", "Conv3D", [row[None], pair[None]], [[[[[2]]]]], **volume)
+
+    image, first = _count(1, 2, 1, 2), {**plain, "data_format": "NCHW"}
+    yield _probe("channels-first:Conv2D", "Conv2D", [image, _ones(1, 1, 2, 1)], [[[[2, 4]]]], **first)
+    yield _probe("channels-first:MaxPool", "MaxPool", [image], [[[[1]], [[3]]]], ksize=[1, 1, 1, 2], **first)
+    biased = image + _count(2, 1, 1)
+    yield _probe("channels-first:BiasAdd", "BiasAdd", [image, _count(2)], biased, data_format="NCHW")
+    statistics = [_ones(2), _count(2), _count(2), _ones(2)]
+    yield _probe(
+        "channels-first:FusedBatchNorm", "FusedBatchNorm", [image, *statistics], image,
+        data_format="NCHW", is_training=False,
+    )  # fmt: skip
+    padded = {**plain, "padding": "EXPLICIT", "explicit_paddings": [0, 0, 0, 0, 1, 0, 0, 0]}
+    yield _probe("explicit-padding:MaxPool", "MaxPool", [row], row, ksize=[1, 1, 2, 1], **padded)

@@ -1,0 +1,1 @@
+"""The files that describe a build: its report, SBOM, provenance and licences."""

@@ -1,0 +1,38 @@
+"""An in-toto statement with SLSA provenance. Unsigned, and with no time or machine, it reproduces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opkiln.pipeline.describe.components import Component
+from opkiln.steps.step import Record
+
+PROVENANCE = "provenance.intoto.json"
+
+
+def provenance(manifest: Record, components: Sequence[Component]) -> dict[str, Any]:
+    inputs = manifest["inputs"]
+    names = {"recipe": manifest["recipe"], "target": manifest["target"], "release": manifest["tensorflow"]}
+    own = {f"{kind}s/{name}": inputs[kind] for kind, name in names.items()}
+    for kind in ("models", "containers"):
+        own |= {f"{kind}/{name}": digest for name, digest in sorted(inputs[kind].items())}
+    # These digests are of a file's meaning or a folder's contents, not what sha256sum would print.
+    dependencies = [{"name": name, "digest": {"opkiln1": digest}} for name, digest in own.items()]
+    dependencies += [{"name": c.name, "uri": c.purl, "digest": {"sha256": c.sha256}} for c in components]
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [
+            {"name": name, "digest": {"sha256": file["sha256"]}} for name, file in manifest["outputs"].items()
+        ],
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": "urn:opkiln:build:1",
+                "externalParameters": {"recipe": names["recipe"], "target": names["target"]},
+                "internalParameters": {"tensorflow": names["release"], "driver": manifest["driver"]},
+                "resolvedDependencies": dependencies,
+            },
+            "runDetails": {
+                "builder": {"id": "urn:opkiln:builder", "version": {"opkiln": manifest["opkiln"]}}
+            },
+        },
+    }

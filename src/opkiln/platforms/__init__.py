@@ -1,0 +1,1 @@
+"""How to compile, inspect, run and package on each operating system."""

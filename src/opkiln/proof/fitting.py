@@ -1,0 +1,104 @@
+"""Fit a user's samples to a model's tensors: their dtypes, their axes and a fixed batch size."""
+
+import numpy as np
+
+from opkiln.errors import InputError
+from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.ir.tensors import STRING, Array, dtype_of, node_of, numpy_dtype
+from opkiln.proof.samples import Sample
+
+#: A sample with many rows, for a model with a fixed batch, becomes at most this many runs.
+_MOST_RUNS = 16
+
+
+def sampled_tensors(samples: list[Sample]) -> Signature:
+    if not samples:
+        return Signature()
+    inputs = tuple(
+        TensorSpec(name, dtype_of(array), array.shape) for name, array in samples[0].inputs.items()
+    )
+    return Signature(
+        inputs, tuple(map(TensorSpec, dict.fromkeys(n for sample in samples for n in sample.outputs)))
+    )
+
+
+def fitted_runs(
+    sample: Sample, signature: Signature, renamed: dict[str, str], ignored: set[str]
+) -> list[Sample]:
+    names = signature.input_names
+    if odd := sorted((sample.inputs.keys() - ignored) ^ set(names)):
+        cause = (
+            f"it has no array in|{odd[0]}" if odd[0] in names else f"{odd[0]} is not an input of the model"
+        )
+        raise InputError(
+            cause, mend=f"give one array for each input: {', '.join(f'in|{name}' for name in names)}"
+        )
+    inputs = {
+        spec.name: _with_axes(_as_dtype(sample.inputs[spec.name], spec), spec) for spec in signature.inputs
+    }
+    outputs = {
+        spec.name: _with_axes(_as_dtype(sample.outputs[spec.name], spec), spec)
+        for spec in signature.outputs
+        if spec.name in sample.outputs
+    }
+    pieces = _pieces(inputs, signature)
+    if any(array.ndim == 0 or len(array) % pieces for array in outputs.values() if pieces > 1):
+        outputs = {}
+    runs = []
+    for piece in range(min(pieces, _MOST_RUNS)):
+        fed, known = (
+            {renamed.get(name, name): _piece(array, piece, pieces) for name, array in side.items()}
+            for side in (inputs, outputs)
+        )
+        runs.append(Sample(fed, known))
+    for spec in signature.inputs:
+        shape = runs[0].inputs[renamed.get(spec.name, spec.name)].shape
+        if spec.shape is not None and not _agree(spec.shape, shape):
+            cause = (
+                f"in|{spec.name} has shape {list(sample.inputs[spec.name].shape)}, and the input is {spec}"
+            )
+            raise InputError(cause, mend="save arrays of that shape")
+    return runs
+
+
+def _pieces(inputs: dict[str, Array], signature: Signature) -> int:
+    """How many batches the arrays hold, where every input has a fixed batch size."""
+    counts = {
+        len(inputs[spec.name]) / spec.shape[0] if spec.shape and spec.shape[0] else 1.0
+        for spec in signature.inputs
+        if inputs[spec.name].ndim
+    }
+    count = counts.pop() if len(counts) == 1 else 1.0
+    return int(count) if count > 1 and count.is_integer() else 1
+
+
+def _piece(array: Array, piece: int, pieces: int) -> Array:
+    return np.split(array, pieces)[piece] if array.ndim and pieces > 1 else array
+
+
+def _as_dtype(array: Array, spec: TensorSpec) -> Array:
+    """NumPy makes float64 and int64 unless told otherwise, so convert where only precision is lost."""
+    wanted = numpy_dtype(spec.dtype)
+    if wanted is None or dtype_of(array) == spec.dtype:
+        return array
+    if STRING not in (spec.dtype, dtype_of(array)) and (array.dtype.kind != "c" or wanted.kind == "c"):
+        with np.errstate(all="ignore"):
+            converted = array.astype(wanted)
+        if wanted.kind in "fc" or np.array_equal(converted, array):
+            return converted
+    cause = f"the array for {node_of(spec.name)} holds {array.dtype} values, and that tensor is {spec}"
+    raise InputError(cause, mend="save it with that dtype")
+
+
+def _with_axes(array: Array, spec: TensorSpec) -> Array:
+    """One example is often saved without its batch axis, and grey images without their channel."""
+    if spec.shape is None or array.ndim >= len(spec.shape):
+        return array
+    for grown in (array[None], array[..., None], array[None, ..., None]):
+        if grown.ndim == len(spec.shape) and _agree(spec.shape[1:], grown.shape[1:]):
+            return grown
+    return array
+
+
+def _agree(wanted: tuple[int | None, ...], shape: tuple[int, ...]) -> bool:
+    return len(wanted) == len(shape) and all(a in (None, b) for a, b in zip(wanted, shape, strict=True))

@@ -1,0 +1,120 @@
+"""Sample inputs, with the right outputs where they are known, as an .npz file.
+
+An array named "in|x:0" feeds the tensor x:0, and "out|y:0" is the right value of y:0. Further runs are
+named "in2|x:0", "out2|y:0" and so on. Where the model is known, an array may have just its tensor's name,
+and a lone array, as in an .npy file, feeds a lone input.
+"""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from opkiln.errors import InputError
+from opkiln.graphs.ir.signature import Signature
+from opkiln.graphs.ir.tensors import Array, full_name
+
+MOST_BYTES = 2_000_000_000
+_KEY = re.compile(r"\s*(in|out)([0-9]{0,6})\s*\|\s*(\S+)\s*", re.IGNORECASE)
+_HOW = 'save arrays by name: numpy.savez(path, **{"in|image:0": images, "out|logits:0": logits})'
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One run: arrays by full tensor name."""
+
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+
+
+def holds_arrays(path: Path) -> bool:
+    """As opposed to rows of text."""
+    return path.suffix.lower() in (".npz", ".npy")
+
+
+def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> list[Sample]:
+    """`signature` gives the model's tensors. It is asked only if an array is not marked in| or out|."""
+    runs: dict[int, dict[str, dict[str, Array]]] = {}
+    arrays = _arrays(path)
+    known = Signature() if all(map(_KEY.fullmatch, arrays)) else signature()
+    for key, array in arrays.items():
+        match = _KEY.fullmatch(key) or _KEY.fullmatch(_marked(key, known, is_alone=len(arrays) == 1))
+        if not match:
+            names = [f"in|{name}" for name in known.input_names] + [f"out|{n}" for n in known.output_names]
+            raise InputError(
+                f'the array "{key}" is not named in|TENSOR or out|TENSOR',
+                where=str(path),
+                mend=f"{_HOW}. This model has {', '.join(names)}" if names else _HOW,
+            )
+        side = runs.setdefault(int(match[2] or 1), {"in": {}, "out": {}})[match[1].lower()]
+        if full_name(match[3]) in side:
+            raise InputError(f'two arrays stand for "{key}"', where=str(path), mend="keep one")
+        if array.dtype.kind not in "biufcSU" or array.dtype.type in (np.longdouble, np.clongdouble):
+            raise InputError(
+                f'"{key}" has dtype {array.dtype}, which no tensor has', where=str(path), mend=_HOW
+            )
+        native = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+        side[full_name(match[3])] = np.char.encode(native, "utf-8") if array.dtype.kind == "U" else native
+    samples = [Sample(run["in"], run["out"]) for _, run in sorted(runs.items())]
+    if not samples or not all(sample.inputs for sample in samples):
+        raise InputError("it holds a run with no inputs", where=str(path), mend=_HOW)
+    if any(sample.inputs.keys() != samples[0].inputs.keys() for sample in samples):
+        raise InputError(
+            "its runs feed different tensors", where=str(path), mend="give every run every input"
+        )
+    return samples
+
+
+def samples_bytes(samples: Sequence[Sample]) -> bytes:
+    """An .npz file with no clock in it, unlike `numpy.savez`'s."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for number, sample in enumerate(samples, 1):
+            for side, arrays in (("in", sample.inputs), ("out", sample.outputs)):
+                for name, array in arrays.items():
+                    member = zipfile.ZipInfo(f"{side}{number if number > 1 else ''}|{name}.npy")
+                    with archive.open(member, "w") as file:
+                        np.save(file, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _marked(key: str, known: Signature, *, is_alone: bool) -> str:
+    name = full_name(key.strip())
+    if name in known.input_names:
+        return f"in|{name}"
+    if name in known.output_names:
+        return f"out|{name}"
+    return f"in|{known.input_names[0]}" if is_alone and len(known.inputs) == 1 else key
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    if not path.is_file():
+        raise InputError("there is no such file", where=str(path), mend="give an .npz or .npy file")
+    try:
+        with path.open("rb") as plain:
+            if plain.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                return {path.name: np.lib.format.read_array(plain, allow_pickle=False)}
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise InputError(
+                    "its arrays take more than 2 GB", where=str(path), mend="a few samples are enough"
+                )
+            arrays = {}
+            for name in archive.namelist():
+                with archive.open(name) as file:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(file, allow_pickle=False)
+            return arrays
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, RuntimeError) as error:
+        if "allow_pickle" in str(error):
+            mend = "save text with dtype bytes or str, not object"
+            raise InputError(
+                "it holds pickled objects, which are not read", where=str(path), mend=mend
+            ) from None
+        raise InputError(
+            f"this is not a whole .npz or .npy file ({error})", where=str(path), mend=_HOW
+        ) from None

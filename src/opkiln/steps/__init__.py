@@ -1,0 +1,1 @@
+"""Cached steps: what each reads, and what it adds to the manifest."""

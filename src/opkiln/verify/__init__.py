@@ -1,1 +1,0 @@
-"""Checks on what was built: nothing reaches dist/ without them."""
