@@ -13,6 +13,7 @@ from opkiln.graphs.ir.messages import Graph, GraphDef, Message, copied, serializ
 from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.graphs.read.models import ModelFile
+from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.proof.samples import holds_arrays
 
 #: `predict` comes first because it alone, of an Estimator's signatures, names the outputs as the head does.
@@ -58,8 +59,7 @@ def has_columns(model: ModelFile, inputs: Sequence[str], samples: Path | None) -
 def open_model(model: ModelFile, inputs: Sequence[str], outputs: Sequence[str]) -> Servable:
     if model.kind == "SavedModel":
         return _from_saved_model(model.meta, model.path.resolve(), inputs, outputs)
-    saver = model.meta.saver_def if model.meta and model.meta.HasField("saver_def") else None
-    return _from_graph(model.graph, saver, (model.weights or model.path).absolute(), inputs, outputs)
+    return _from_graph(model, inputs, outputs, vocabulary_paths(model))
 
 
 def _from_saved_model(meta: Message, folder: Path, inputs: Sequence[str], outputs: Sequence[str]) -> Servable:
@@ -83,10 +83,11 @@ def _from_saved_model(meta: Message, folder: Path, inputs: Sequence[str], output
 
 
 def _from_graph(
-    original: Graph, saver: Message | None, path: Path, inputs: Sequence[str], outputs: Sequence[str]
+    model: ModelFile, inputs: Sequence[str], outputs: Sequence[str], vocabularies: Mapping[str, Path]
 ) -> Servable:
-    """A checkpoint's graph with its `saver` and prefix, or a frozen graph that still fills its tables."""
-    graph = copied(original)
+    """A checkpoint, or a frozen graph that still fills its tables."""
+    saver = model.meta.saver_def if model.meta and model.meta.HasField("saver_def") else None
+    graph, path = copied(model.graph), (model.weights or model.path).absolute()
     defaults = training.default_outputs(graph)
     chosen = _choose(graph, outputs, defaults) if outputs else defaults or ({} if saver else _ends(graph))
     if not chosen:
@@ -96,7 +97,7 @@ def _from_graph(
     given = dict(entry.split("=", 1) for entry in inputs if "=" in entry)
     fed, original_names = training.replace_pipeline(graph, results, given)
     initialisers = training.table_initialisers(graph, results)
-    files = training.vocabulary_files(graph, initialisers, path.parent)
+    files = training.vocabulary_files(graph, initialisers, vocabularies, path.parent)
     roots = [node.name for node in initialisers] + ([saver.restore_op_name] if saver else [])
     nodes = by_name(graph)
     roots += [name for name in nodes if name.endswith("/Read/ReadVariableOp")]  # Freezing fetches these.

@@ -9,6 +9,7 @@ from opkiln.export.openvino.frozen import ancestors, data_inputs
 from opkiln.export.openvino.naming import feature_names
 from opkiln.graphs.ir.messages import Graph, Node
 from opkiln.graphs.ir.tensors import INT64, full_name, node_of, split, to_array, write_shape
+from opkiln.graphs.read.vocabularies import READS_VOCABULARY, stored_path
 
 _PIPELINES = ("IteratorGetNext", "IteratorGetNextSync", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 _SOURCES = (*_PIPELINES, "DeserializeSparse", "Placeholder")
@@ -153,23 +154,22 @@ def table_initialisers(graph: Graph, outputs: Sequence[str]) -> list[Node]:
     ]
 
 
-def vocabulary_files(graph: Graph, initialisers: Sequence[Node], folder: Path) -> dict[str, Path]:
-    """Find the files that the graph names by their paths at training time, and point it at copies."""
+def vocabulary_files(
+    graph: Graph, initialisers: Sequence[Node], paths: Mapping[str, Path], folder: Path
+) -> dict[str, Path]:
+    """Point the graph at copies of its vocabularies, and return what to copy. `folder` is only for advice."""
     nodes = {node.name: node for node in graph.node}
     copies: dict[str, Path] = {}
-    for name in sorted({node_of(node.input[1]) for node in initialisers if node.op.endswith("TextFileV2")}):
-        if nodes[name].op != "Const":
+    for name in sorted({node_of(node.input[1]) for node in initialisers if node.op in READS_VOCABULARY}):
+        path = stored_path(nodes[name])
+        if path is None:
             raise BuildError(f'the path of the vocabulary file "{name}" is not a constant', mend=_RESAVE)
-        stored = nodes[name].attr["value"].tensor.string_val
-        path = stored[0].decode(errors="replace")
-        base = PureWindowsPath(path).name
-        places = [Path(path), folder / base, folder / "assets" / base, folder.parent / base]
-        found = next((place for place in places if place.is_file()), None)
-        if found is None:
+        if path not in paths:
             raise InputError(
                 f'the model was trained with the vocabulary file "{path}", which is not here',
-                mend=f"put {base} in {folder}",
+                mend=f"put {PureWindowsPath(path).name} in {folder}",
             )
-        stored[0] = f"vocabulary{len(copies)}.txt".encode()
-        copies[stored[0].decode()] = found
+        copy = f"vocabulary{len(copies)}.txt"
+        nodes[name].attr["value"].tensor.string_val[0] = copy.encode()
+        copies[copy] = paths[path]
     return copies
