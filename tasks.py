@@ -34,6 +34,12 @@ def lint(_: Context) -> None:
     _run("lint-imports")
 
 
+@command()
+def stubs(_: Context) -> None:
+    """Generate the types of TensorFlow's messages again, for mypy."""
+    _run("python", "stubs/generate.py")
+
+
 @command(repeated=["only"], only="Run only this benchmark; may be repeated.")
 def bench(_: Context, only: list[str] | None = None) -> None:
     """Measure build time, library size and inference speed beside their baselines."""
@@ -41,7 +47,7 @@ def bench(_: Context, only: list[str] | None = None) -> None:
 
 
 namespace = collection()
-for task in (test, lint, bench):
+for task in (test, lint, stubs, bench):
     namespace.add_task(task)
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from opkiln.containers.jobs import Mount
 from opkiln.digests import data_digest, path_digest
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Graph, Message, serialize
+from opkiln.graphs.ir.messages import GraphDef, TensorProto, serialize
 from opkiln.graphs.ir.order import assemble, needed
 from opkiln.graphs.ir.tensors import from_array, node_of
 from opkiln.graphs.passes import state
@@ -75,7 +75,7 @@ def load_steps(model: ModelFile, cut: Cut) -> list[saved.LoadStep]:
     return [step for step in steps if step]
 
 
-def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> Graph:
+def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> GraphDef:
     """The cut graph as its producer runs it: functions, variables and training branches all in place."""
     roots = [*cut.signature.input_names, *cut.signature.output_names]
     roots += [name for step in steps for name in (*step.targets, *step.paths)]
@@ -133,7 +133,7 @@ def read_contents(
     return {name: _tensors([run.outputs[tensor] for tensor in tensors]) for name, tensors in fetches.items()}
 
 
-def _tensors(arrays: list[np.ndarray]) -> tuple[Message, ...]:
+def _tensors(arrays: list[np.ndarray]) -> tuple[TensorProto, ...]:
     if len(arrays) == 2:  # A table comes out in the order of its hashes, which may differ from run to run.
         order = np.argsort(arrays[0], kind="stable")
         arrays = [array[order] for array in arrays]

@@ -9,7 +9,7 @@ from opkiln.catalogue.release import Release
 from opkiln.errors import InputError
 from opkiln.export import freeze
 from opkiln.export.producers import choose_producer
-from opkiln.graphs.ir.messages import Graph, GraphDef, serialize
+from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import assemble
 from opkiln.graphs.ir.signature import Signature, TensorSpec
@@ -40,7 +40,7 @@ class Source:
     """The graph of `net` before any lowering."""
 
     @property
-    def graph(self) -> Graph:
+    def graph(self) -> GraphDef:
         return GraphDef.FromString(self.plain)
 
 
@@ -56,6 +56,7 @@ def load_source(
     model = read_model(path)
     release = choose_producer(shop.catalogue, model, producer)
     model = freeze.with_graph(shop, model, release)
+    assert model.graph is not None
     tables, rewrites = Tables(shop.catalogue), Rewrites()
     specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(full_name(spec)) for spec in inputs]
     with blaming(path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opkiln.graphs.findings import Finding, describe, from_failures
-from opkiln.graphs.ir.messages import Graph, copied
+from opkiln.graphs.ir.messages import GraphDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature, TensorSpec
@@ -104,14 +104,14 @@ def lower_or_refuse(
 
 def _prepared(net: Net, model: ModelFile, signature: Signature) -> tuple[Net, Signature]:
     """The graph as `export` would lower it, with blank weights where the file holds none."""
-    if not signature.outputs:
+    if model.graph is None or not signature.outputs:
         return net, signature
     trimmed = cut(net, model.graph, signature)
     contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
     return prepare(trimmed, net.tables, contents, Rewrites()), trimmed.signature
 
 
-def _version_findings(graph: Graph, runtime: Runtime) -> list[Finding]:
+def _version_findings(graph: GraphDef, runtime: Runtime) -> list[Finding]:
     version = runtime.table.graph_def_version
     if graph.versions.min_consumer <= version and version not in graph.versions.bad_consumers:
         return []
@@ -120,7 +120,7 @@ def _version_findings(graph: Graph, runtime: Runtime) -> list[Finding]:
 
 
 def _as_it_is(
-    net: Net, graph: Graph, runtime: Runtime, signature: Signature
+    net: Net, graph: GraphDef, runtime: Runtime, signature: Signature
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings for the file as it stands, and the call that each node made by inlining is for."""
     found: list[Finding] = []

@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 from opkiln.export.openvino.frozen import constant_node, typed_node
-from opkiln.graphs.ir.messages import Graph, Node, copied
+from opkiln.graphs.ir.messages import GraphDef, NodeDef, copied
 from opkiln.graphs.ir.tensors import INT32, Array, dtype_of, to_array
 
 BATCH_SIZE = "OpkilnBatchSize"
@@ -19,7 +19,7 @@ _SHAPE = re.compile(r"(.*/)?(Shape|dense_shape|shape_as_tensor)(_\d+)?")
 _ZEROS = re.compile(r"(.*/)?zeros_like(_\d+)?")
 
 
-def with_any_batch(original: Graph, size: int) -> Graph:
+def with_any_batch(original: GraphDef, size: int) -> GraphDef:
     graph = copied(original)
     rows = _add(graph, typed_node(BATCH_SIZE, BATCH_SIZE, [], INT32, (1,)))
     for node in list(graph.node):
@@ -42,7 +42,7 @@ def with_any_batch(original: Graph, size: int) -> Graph:
     return graph
 
 
-def _shape(graph: Graph, scope: str, rows: str, rest: Array) -> str:
+def _shape(graph: GraphDef, scope: str, rows: str, rest: Array) -> str:
     if not rest.size:
         return rows
     sizes = _add(graph, constant_node(f"{scope}/rest", rest.astype(np.int32)))
@@ -52,13 +52,13 @@ def _shape(graph: Graph, scope: str, rows: str, rest: Array) -> str:
     )
 
 
-def batch_size_from(graph: Graph, tensor: str) -> None:
+def batch_size_from(graph: GraphDef, tensor: str) -> None:
     """Stand in for that node in OpenVINO's graph, where `tensor` has one entry for each row."""
     shape = _add(graph, typed_node(f"{BATCH_SIZE}/shape", "Shape", [tensor], INT32, None))
     bounds = [_add(graph, constant_node(f"{BATCH_SIZE}/{at}", np.array([at], np.int32))) for at in (0, 1)]
     _add(graph, typed_node(BATCH_SIZE, "Slice", [shape, *bounds], INT32, (1,)))
 
 
-def _add(graph: Graph, node: Node) -> str:
+def _add(graph: GraphDef, node: NodeDef) -> str:
     graph.node.append(node)
     return f"{node.name}:0"

@@ -10,7 +10,7 @@ from opkiln.errors import BuildError
 from opkiln.export.openvino.frozen import Frozen, ancestors
 from opkiln.export.openvino.lookups import Lookup
 from opkiln.export.openvino.runtime.cells import Column, to_word
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import FLOATS, INTEGERS, STRING, dtype_name, node_of, read_shape
 
 PARSERS = ("ParseExample", "ParseExampleV2")
@@ -65,7 +65,7 @@ def find_features(frozen: Frozen, inputs: Mapping[str, Sequence[str]]) -> tuple[
     return sorted(features, key=lambda feature: feature.column.name), batch
 
 
-def _parsed(frozen: Frozen, parser: Node, example: str) -> Iterator[Feature]:
+def _parsed(frozen: Frozen, parser: NodeDef, example: str) -> Iterator[Feature]:
     def constant(tensor: str) -> list[Any]:
         value = frozen.constant(frozen.skip(tensor, "Reshape"))
         if value is None:
@@ -95,7 +95,7 @@ def _parsed(frozen: Frozen, parser: Node, example: str) -> Iterator[Feature]:
 def carriers(frozen: Frozen, feature: Feature) -> list[str]:
     """The tensors that hold a feature's values unchanged, though perhaps rearranged or cast."""
 
-    def follow(reader: Node, tensor: str) -> list[str]:
+    def follow(reader: NodeDef, tensor: str) -> list[str]:
         way = _CARRIERS.get(reader.op)
         return [f"{reader.name}:{way[1]}"] if way and frozen.inputs(reader)[way[0]] == tensor else []
 
@@ -175,7 +175,7 @@ def _limits(frozen: Frozen, tensors: Sequence[str], lookups: Sequence[Lookup]) -
                     yield rows
 
 
-def assertions(frozen: Frozen) -> Iterator[tuple[Node, str]]:
+def assertions(frozen: Frozen) -> Iterator[tuple[NodeDef, str]]:
     """Each check that the graph makes as it runs, and the tensor that must be true."""
     functions = {function.signature.name: function for function in frozen.graph.library.function}
     for node in frozen.graph.node:

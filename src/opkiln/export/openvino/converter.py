@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opkiln.errors import BuildError
-from opkiln.graphs.ir.messages import Graph, serialize
+from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.tensors import Array, Shape, node_of
 from opkiln.proof.compare import Outputs, compare, magnitude
 from opkiln.proof.wheel import run_worker
@@ -34,7 +34,7 @@ class Port:
 def convert(
     shop: Workshop,
     folder: Path,
-    graph: Graph,
+    graph: GraphDef,
     inputs: Sequence[Port],
     outputs: Sequence[Port],
     precision: str,
@@ -53,11 +53,11 @@ def convert(
     return (folder / "version.txt").read_text()
 
 
-def nodes_read(graph: Graph) -> set[str]:
+def nodes_read(graph: GraphDef) -> set[str]:
     return {node_of(name) for node in graph.node for name in node.input}
 
 
-def _at_the_end(graph: Graph, outputs: Sequence[Port]) -> list[Port]:
+def _at_the_end(graph: GraphDef, outputs: Sequence[Port]) -> list[Port]:
     """OpenVINO takes as outputs only tensors that no node reads, so each of the others gets a copy."""
     read = nodes_read(graph)
     ports = []
@@ -69,7 +69,7 @@ def _at_the_end(graph: Graph, outputs: Sequence[Port]) -> list[Port]:
     return ports
 
 
-def _mirror_loop_conditions(graph: Graph) -> None:
+def _mirror_loop_conditions(graph: GraphDef) -> None:
     """Write `i < n` as `n > i`. OpenVINO fuses loops of the first form, which breaks a masked RNN."""
     conditions = {node.attr["cond"].func.name for node in graph.node if node.op.endswith("While")}
     for function in graph.library.function:
@@ -95,7 +95,7 @@ def text_output(name: str) -> BuildError:
     )
 
 
-def _refusal(message: str, graph: Graph) -> BuildError:
+def _refusal(message: str, graph: GraphDef) -> BuildError:
     listed = re.findall(r"No conversion rule found for operations: (.*)", message)
     ops = [op.strip() for op in ",".join(listed).split(",") if op.strip()]
     if not ops:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
-from opkiln.graphs.ir.messages import Graph, Node, NodeDef
+from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.tensors import (
     Array,
     Shape,
@@ -24,11 +24,11 @@ PASS_THROUGH = frozenset({"Identity", "StopGradient", "Snapshot", "PlaceholderWi
 Table = list[tuple[Any, Any]]
 
 
-def data_inputs(node: Node) -> list[str]:
+def data_inputs(node: NodeDef) -> list[str]:
     return [full_name(name) for name in node.input if not name.startswith("^")]
 
 
-def ancestors(nodes: Mapping[str, Node], tensors: Iterable[str], *, stop: Container[str] = ()) -> set[str]:
+def ancestors(nodes: Mapping[str, NodeDef], tensors: Iterable[str], *, stop: Container[str] = ()) -> set[str]:
     """The nodes whose data `tensors` are made from, by name, back to the ops in `stop`."""
     found, pending = set(), [node_of(tensor) for tensor in tensors]
     while pending:
@@ -39,14 +39,14 @@ def ancestors(nodes: Mapping[str, Node], tensors: Iterable[str], *, stop: Contai
     return found
 
 
-def typed_node(name: str, op: str, inputs: Iterable[str], dtype: int, shape: Shape) -> Node:
+def typed_node(name: str, op: str, inputs: Iterable[str], dtype: int, shape: Shape) -> NodeDef:
     node = NodeDef(name=name, op=op, input=inputs)
     node.attr["_output_types"].list.type.append(dtype)
     write_shape(node.attr["_output_shapes"].list.shape.add(), shape)
     return node
 
 
-def constant_node(name: str, value: Array) -> Node:
+def constant_node(name: str, value: Array) -> NodeDef:
     node = typed_node(name, "Const", [], dtype_of(value), value.shape)
     node.attr["value"].tensor.CopyFrom(from_array(value))
     node.attr["dtype"].type = dtype_of(value)
@@ -56,11 +56,11 @@ def constant_node(name: str, value: Array) -> Node:
 class Frozen:
     """Tensors are named in full ("node:0"). Every method looks through Identity and its kind."""
 
-    def __init__(self, graph: Graph, tables: Mapping[str, Table]) -> None:
+    def __init__(self, graph: GraphDef, tables: Mapping[str, Table]) -> None:
         self.graph = graph
         self.tables = tables
-        self.nodes: dict[str, Node] = {node.name: node for node in graph.node}
-        self._readers: dict[str, list[Node]] = defaultdict(list)
+        self.nodes: dict[str, NodeDef] = {node.name: node for node in graph.node}
+        self._readers: dict[str, list[NodeDef]] = defaultdict(list)
         for node in graph.node:
             if node.op not in PASS_THROUGH:
                 for tensor in dict.fromkeys(self.inputs(node)):
@@ -74,10 +74,10 @@ class Frozen:
                 return full_name(tensor)
             tensor = node.input[port]
 
-    def producer(self, tensor: str) -> Node:
+    def producer(self, tensor: str) -> NodeDef:
         return self.nodes[node_of(self.origin(tensor))]
 
-    def inputs(self, node: Node) -> list[str]:
+    def inputs(self, node: NodeDef) -> list[str]:
         return [self.origin(tensor) for tensor in data_inputs(node)]
 
     def made_by(self, tensor: str, *ops: str) -> list[str]:
@@ -91,13 +91,13 @@ class Frozen:
             tensor = inputs[0]
         return self.origin(tensor)
 
-    def readers(self, tensor: str) -> list[Node]:
+    def readers(self, tensor: str) -> list[NodeDef]:
         return self._readers[self.origin(tensor)]
 
-    def outputs(self, node: Node) -> list[str]:
+    def outputs(self, node: NodeDef) -> list[str]:
         return [f"{node.name}:{port}" for port in range(len(node.attr["_output_types"].list.type))]
 
-    def downstream(self, tensor: str, follow: Callable[[Node, str], Iterable[str]]) -> list[str]:
+    def downstream(self, tensor: str, follow: Callable[[NodeDef, str], Iterable[str]]) -> list[str]:
         """`tensor`, and all that `follow(reader, tensor)` leads to from it."""
         found = dict.fromkeys([self.origin(tensor)])
         pending = list(found)
@@ -127,7 +127,7 @@ class Frozen:
         value = self.constant(tensor)
         return value.item() if value is not None and value.size == 1 else None
 
-    def add(self, node: Node) -> str:
+    def add(self, node: NodeDef) -> str:
         """Make a new node known. It is not a reader of anything: the original graph stays as it was."""
         self.nodes[node.name] = node
         return f"{node.name}:0"

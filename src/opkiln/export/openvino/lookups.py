@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opkiln.export.openvino.frozen import Frozen, ancestors, constant_node, typed_node
-from opkiln.graphs.ir.messages import Node, NodeDef
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import FLOAT, INT32, INT64, Shape, node_of, numpy_dtype
 
 COMBINERS = {"SparseSegmentSum": "sum", "SparseSegmentMean": "mean", "SparseSegmentSqrtN": "sqrtn"}
@@ -75,7 +75,7 @@ class _Rewriter:
         self.result = Dense()
         self._scope = ""
 
-    def unweighted(self, node: Node) -> None:
+    def unweighted(self, node: NodeDef) -> None:
         self._scope = node.name
         data, positions, segments = self.frozen.inputs(node)
         if bag := self._bag(data, positions, segments, None):
@@ -87,7 +87,7 @@ class _Rewriter:
                 )
             self.result.replacements[f"{node.name}:0"] = total
 
-    def weighted(self, node: Node) -> None:
+    def weighted(self, node: NodeDef) -> None:
         """SegmentSum(Gather(table, ids) * weights), and the sums of those weights that divide it."""
         frozen, self._scope = self.frozen, node.name
         product, segments = frozen.inputs(node)
@@ -117,7 +117,7 @@ class _Rewriter:
                 )
             self.result.replacements[f"{other.name}:0"] = total
 
-    def sparse_to_dense(self, node: Node) -> None:
+    def sparse_to_dense(self, node: NodeDef) -> None:
         self._scope = node.name
         indices, shape, values, default = self.frozen.inputs(node)
         fill = self.frozen.scalar(default)
@@ -173,7 +173,7 @@ class _Rewriter:
         sizes = [(frozen.shape(part) or (None,))[0] for part in parts]
         return sum(size or 0 for size in sizes) if sizes and all(sizes) else None
 
-    def _drop_zeroing(self, fill: Node) -> bool:
+    def _drop_zeroing(self, fill: NodeDef) -> bool:
         """Remove the Select that zeroes filled rows, if there is one: a sum of no vectors is zero already."""
         frozen = self.frozen
         masks = frozen.downstream(

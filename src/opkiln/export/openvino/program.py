@@ -12,7 +12,7 @@ from opkiln.export.openvino.columns import Feature
 from opkiln.export.openvino.frozen import Frozen, Table
 from opkiln.export.openvino.runtime.cells import to_word
 from opkiln.export.openvino.runtime.ops import OPS
-from opkiln.graphs.ir.messages import Attr, Node
+from opkiln.graphs.ir.messages import AttrValue, NodeDef
 from opkiln.graphs.ir.tensors import BFLOAT16, FLOATS, HALF, INTEGERS, dtype_name, node_of, split, to_array
 
 Port = tuple[int, int]
@@ -32,7 +32,7 @@ class Program:
         self._numbers: dict[str, int] = {}
         self._ports: dict[str, Port] = {}
 
-    def supports(self, node: Node) -> bool:
+    def supports(self, node: NodeDef) -> bool:
         attr = node.attr
         if node.name in self.frozen.tables or node.op == BATCH_SIZE:
             return True
@@ -44,7 +44,7 @@ class Program:
             return bool(attr["hashed_output"].b)
         return "batch_dims" not in attr or attr["batch_dims"].i == 0
 
-    def blockers(self, tensor: str) -> list[Node]:
+    def blockers(self, tensor: str) -> list[NodeDef]:
         """The nodes between the columns and `tensor` that there is no NumPy version of."""
         pending, seen = [self.frozen.origin(tensor)], {}
         while pending:
@@ -106,7 +106,7 @@ class Program:
         return self.add("Const", values=values, dtype=array.dtype.name, shape=array.shape), 0
 
 
-def _attributes(node: Node) -> dict[str, Any]:
+def _attributes(node: NodeDef) -> dict[str, Any]:
     """The attributes that the op's NumPy version takes by keyword."""
     function = OPS[node.op]
     parameters = inspect.signature(function).parameters.values() if inspect.isfunction(function) else ()
@@ -115,7 +115,7 @@ def _attributes(node: Node) -> dict[str, Any]:
     return {name: _plain(node.attr[name]) for name in sorted(names)}
 
 
-def _plain(attr: Attr) -> Any:
+def _plain(attr: AttrValue) -> Any:
     kind = attr.WhichOneof("value")
     if kind in ("list", None):
         return [*attr.list.i, *attr.list.f]

@@ -9,7 +9,7 @@ from typing import Any
 from opkiln.errors import InputError, suggest
 from opkiln.export.openvino import training
 from opkiln.export.openvino.naming import COLUMN_SCOPE
-from opkiln.graphs.ir.messages import Graph, GraphDef, Message, copied, serialize
+from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, TensorInfo, copied, serialize
 from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.graphs.read.models import ModelFile
@@ -57,12 +57,14 @@ def has_columns(model: ModelFile, inputs: Sequence[str], samples: Path | None) -
 
 
 def open_model(model: ModelFile, inputs: Sequence[str], outputs: Sequence[str]) -> Servable:
-    if model.kind == "SavedModel":
+    if model.kind == "SavedModel" and model.meta:
         return _from_saved_model(model.meta, model.path.resolve(), inputs, outputs)
     return _from_graph(model, inputs, outputs, vocabulary_paths(model))
 
 
-def _from_saved_model(meta: Message, folder: Path, inputs: Sequence[str], outputs: Sequence[str]) -> Servable:
+def _from_saved_model(
+    meta: MetaGraphDef, folder: Path, inputs: Sequence[str], outputs: Sequence[str]
+) -> Servable:
     signatures = {name: entry for name, entry in meta.signature_def.items() if not name.startswith("__")}
     name = next((name for name in (*_SIGNATURES, *sorted(signatures)) if name in signatures), None)
     if name is None:
@@ -86,6 +88,7 @@ def _from_graph(
     model: ModelFile, inputs: Sequence[str], outputs: Sequence[str], vocabularies: Mapping[str, Path]
 ) -> Servable:
     """A checkpoint, or a frozen graph that still fills its tables."""
+    assert model.graph is not None
     saver = model.meta.saver_def if model.meta and model.meta.HasField("saver_def") else None
     graph, path = copied(model.graph), (model.weights or model.path).absolute()
     defaults = training.default_outputs(graph)
@@ -116,7 +119,7 @@ def _from_graph(
     return Servable(job, fed, chosen, folder, {**files, "serving.pb": serialize(serving)}, original_names)
 
 
-def _tensors(info: Message) -> list[str]:
+def _tensors(info: TensorInfo) -> list[str]:
     if info.HasField("coo_sparse"):
         sparse = info.coo_sparse
         return [sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name]
@@ -127,7 +130,7 @@ def _tensors(info: Message) -> list[str]:
     return [info.name]
 
 
-def _choose(graph: Graph, wanted: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:
+def _choose(graph: GraphDef, wanted: Sequence[str], named: Mapping[str, str]) -> dict[str, str]:
     """Outputs by their names in the signature, or as tensors."""
     nodes = {node.name for node in graph.node}
     chosen = {}
@@ -139,7 +142,7 @@ def _choose(graph: Graph, wanted: Sequence[str], named: Mapping[str, str]) -> di
     return chosen
 
 
-def _ends(graph: Graph) -> dict[str, str]:
+def _ends(graph: GraphDef) -> dict[str, str]:
     """The numeric tensors of a frozen graph that nothing reads."""
     read = {node_of(tensor) for node in graph.node for tensor in node.input}
     ends = (node for node in graph.node if node.name not in read and "T" in node.attr)

@@ -12,7 +12,7 @@ from opkiln.export.openvino.converter import text_output
 from opkiln.export.openvino.frozen import Frozen, ancestors
 from opkiln.export.openvino.lookups import EmbeddingTable, densify
 from opkiln.export.openvino.program import Port, Program
-from opkiln.graphs.ir.messages import Graph, GraphDef, Node
+from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.tensors import FLOAT, RESOURCE, STRING, Shape, node_of, split, write_shape
 
 #: Ops with an output of one entry for each value present, whose length is no multiple of the batch size.
@@ -48,7 +48,7 @@ class Cut:
     unused: list[Feature]
     batch: int | None
     program: Program
-    graph: Graph
+    graph: GraphDef
     """OpenVINO's share. The constants named in `tables` have no value yet."""
     tables: list[EmbeddingTable]
     inputs: list[ModelInput]
@@ -106,7 +106,7 @@ class _Sides:
         for name in TopologicalSorter(reads).static_order():
             self._classify(frozen.nodes[name])
 
-    def _classify(self, node: Node) -> None:
+    def _classify(self, node: NodeDef) -> None:
         inputs, outputs = self.frozen.inputs(node), self.frozen.outputs(node)
         if not (self.program.supports(node) and self._computable.issuperset(inputs)):
             return
@@ -120,7 +120,7 @@ class _Sides:
         if ragged or raw or node.op in ("Padded", "Bucketize") or self.needs_host(node):
             self._hosted.update(outputs)
 
-    def needs_host(self, node: Node) -> bool:
+    def needs_host(self, node: NodeDef) -> bool:
         types = [*node.attr["_output_types"].list.type]
         for name, port in map(split, self.frozen.inputs(node)):
             types += self.frozen.nodes[name].attr["_output_types"].list.type[port : port + 1]
@@ -147,7 +147,7 @@ def _quoted(features: Sequence[Feature]) -> str:
 
 def _model_graph(
     frozen: Frozen, sides: _Sides, replacements: Mapping[str, str], outputs: Mapping[str, str]
-) -> tuple[Graph, dict[Port, tuple[str, str]], dict[str, str]]:
+) -> tuple[GraphDef, dict[Port, tuple[str, str]], dict[str, str]]:
     """The graph, the host's tensors that it reads (each with its placeholder), and its outputs."""
     graph = GraphDef(versions=frozen.graph.versions)
     handed: dict[Port, tuple[str, str]] = {}

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino.frozen import ancestors, data_inputs
 from opkiln.export.openvino.naming import feature_names
-from opkiln.graphs.ir.messages import Graph, Node
+from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.tensors import INT64, full_name, node_of, split, to_array, write_shape
 from opkiln.graphs.read.vocabularies import READS_VOCABULARY, stored_path
 
@@ -16,7 +16,7 @@ _SOURCES = (*_PIPELINES, "DeserializeSparse", "Placeholder")
 _RESAVE = "export a SavedModel with estimator.export_saved_model, and give that"
 
 
-def default_outputs(graph: Graph) -> dict[str, str]:
+def default_outputs(graph: GraphDef) -> dict[str, str]:
     """A training graph has no signature, so look for what Estimator heads call their results."""
     found = {}
     for node in graph.node:
@@ -29,7 +29,7 @@ def default_outputs(graph: Graph) -> dict[str, str]:
     return heads if len(heads) != 1 else {"probabilities": next(iter(heads.values()))}
 
 
-def switch_to_inference(graph: Graph, outputs: Sequence[str]) -> None:
+def switch_to_inference(graph: GraphDef, outputs: Sequence[str]) -> None:
     """Bypass dropout, and make batch normalisation use its moving averages."""
     nodes = {node.name: node for node in graph.node}
     needed = ancestors(nodes, outputs)
@@ -42,7 +42,7 @@ def switch_to_inference(graph: Graph, outputs: Sequence[str]) -> None:
         inputs = made_by(tensor, "Cast", "GreaterEqual", "Floor", "Add", "AddV2", "Mul")
         return nodes[node_of(tensor)].op == "RandomUniform" or any(map(is_random, inputs[:2]))
 
-    def become(node: Node, tensor: str) -> None:
+    def become(node: NodeDef, tensor: str) -> None:
         dtype = node.attr["T"].type
         node.op = "Identity"
         node.ClearField("attr")
@@ -70,18 +70,18 @@ def switch_to_inference(graph: Graph, outputs: Sequence[str]) -> None:
             raise BuildError(f'{node.op} "{node.name}" works differently in training', mend=_RESAVE)
 
 
-def _holds_zero(node: Node) -> bool:
+def _holds_zero(node: NodeDef) -> bool:
     value = to_array(node.attr["value"].tensor) if node.op == "Const" else None
     return value is not None and not value.all()
 
 
 def replace_pipeline(
-    graph: Graph, outputs: Sequence[str], given: Mapping[str, str]
+    graph: GraphDef, outputs: Sequence[str], given: Mapping[str, str]
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Put placeholders where features enter. Returns them by feature, and the tensor that each replaced."""
     nodes = {node.name: node for node in graph.node}
     needed = ancestors(nodes, outputs, stop=_SOURCES)
-    readers: dict[str, list[Node]] = {}
+    readers: dict[str, list[NodeDef]] = {}
     for node in (nodes[name] for name in sorted(needed) if nodes[name].op not in _SOURCES):
         for tensor in data_inputs(node):
             source = nodes[node_of(tensor)]
@@ -128,7 +128,7 @@ def replace_pipeline(
     return inputs, {new: old for old, new in replaced.items()}
 
 
-def _placeholder(graph: Graph, source: Node, port: int) -> str:
+def _placeholder(graph: GraphDef, source: NodeDef, port: int) -> str:
     node = graph.node.add(name=f"{source.name}/opkiln_{port}", op="Placeholder")
     if source.op == "DeserializeSparse":
         node.attr["dtype"].type = source.attr["dtype"].type if port == 1 else INT64
@@ -141,7 +141,7 @@ def _placeholder(graph: Graph, source: Node, port: int) -> str:
     return f"{node.name}:0"
 
 
-def table_initialisers(graph: Graph, outputs: Sequence[str]) -> list[Node]:
+def table_initialisers(graph: GraphDef, outputs: Sequence[str]) -> list[NodeDef]:
     nodes = {node.name: node for node in graph.node}
     needed = ancestors(nodes, outputs)
     ops = ("LookupTableImportV2", "InitializeTableV2", "InitializeTableFromTextFileV2")
@@ -155,7 +155,7 @@ def table_initialisers(graph: Graph, outputs: Sequence[str]) -> list[Node]:
 
 
 def vocabulary_files(
-    graph: Graph, initialisers: Sequence[Node], paths: Mapping[str, Path], folder: Path
+    graph: GraphDef, initialisers: Sequence[NodeDef], paths: Mapping[str, Path], folder: Path
 ) -> dict[str, Path]:
     """Point the graph at copies of its vocabularies, and return what to copy. `folder` is only for advice."""
     nodes = {node.name: node for node in graph.node}

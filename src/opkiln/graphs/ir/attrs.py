@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.graphs.ir.messages import Attr, Node
+from opkiln.graphs.ir.messages import AttrValue, NodeDef
 from opkiln.graphs.ir.tensors import Shape, dtype_name, from_array, read_shape, write_shape
 
 SHAPES = "_output_shapes"
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "type": "type"}
 
 
-def decode(attr: Attr) -> Any:
+def decode(attr: AttrValue) -> Any:
     """Text is str, a dtype its number, a shape a Shape, and a list a list. Others stay messages."""
     field = attr.WhichOneof("value")
     if field == "list":
@@ -28,7 +28,7 @@ def _item(field: str, item: Any) -> Any:
     return read_shape(item) if field == "shape" else item
 
 
-def encode(attr: Attr, kind: str, value: Any) -> None:
+def encode(attr: AttrValue, kind: str, value: Any) -> None:
     """Store `value` as the `kind` that an op's definition names, such as "list(int)"."""
     attr.Clear()
     if kind.startswith("list("):
@@ -50,26 +50,26 @@ def encode(attr: Attr, kind: str, value: Any) -> None:
         setattr(attr, _FIELDS[kind], value)
 
 
-def get(node: Node, name: str, default: Any = None) -> Any:
+def get(node: NodeDef, name: str, default: Any = None) -> Any:
     return decode(node.attr[name]) if name in node.attr else default
 
 
-def put(node: Node, name: str, kind: str, value: Any) -> None:
+def put(node: NodeDef, name: str, kind: str, value: Any) -> None:
     encode(node.attr[name], kind, value)
 
 
-def types_in(attr: Attr) -> list[int]:
+def types_in(attr: AttrValue) -> list[int]:
     """The dtypes that a `type` or `list(type)` attribute holds."""
     field = attr.WhichOneof("value")
     return [attr.type] if field == "type" else list(attr.list.type) if field == "list" else []
 
 
-def recorded_shapes(node: Node) -> list[Shape]:
+def recorded_shapes(node: NodeDef) -> list[Shape]:
     """The shapes that TensorFlow's own inference left on a node."""
     return [read_shape(shape) for shape in node.attr[SHAPES].list.shape] if SHAPES in node.attr else []
 
 
-def show(attr: Attr) -> str:
+def show(attr: AttrValue) -> str:
     if types := types_in(attr):
         return ", ".join(map(dtype_name, types))
     value = decode(attr)

@@ -1,49 +1,42 @@
-"""TensorFlow's protobuf messages, made from descriptors that `opkiln release` dumps from a real wheel.
+"""TensorFlow's protobuf messages, made from descriptors that `opkiln add-release` dumps from a real wheel.
 
-They live in a pool of their own, so a program that also imports TensorFlow meets no clash.
+They live in a pool of their own, so a program that also imports TensorFlow meets no clash. mypy knows
+them from stubs/, which `./run stubs` generates from the same descriptors.
 """
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import Message
 
 DESCRIPTORS = Path(__file__).with_name("descriptors.binpb")
-
-# The classes exist only at run time; these names say in a signature which message is meant.
-Graph: TypeAlias = Any
-Node: TypeAlias = Any
-Attr: TypeAlias = Any
-Op: TypeAlias = Any
-Message: TypeAlias = Any
 
 _pool = descriptor_pool.DescriptorPool()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(DESCRIPTORS.read_bytes()).file:
     _pool.AddSerializedFile(_file.SerializeToString())
 
+DataType = _pool.FindEnumTypeByName("tensorflow.DataType")
+_Message = TypeVar("_Message", bound=Message)
 
-def message_class(name: str) -> Any:
-    """The class of `tensorflow.<name>`."""
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
+if TYPE_CHECKING:
+    from tensorflow_pb2 import *  # noqa: F403
+else:
 
-
-AttrValue = message_class("AttrValue")
-ConfigProto = message_class("ConfigProto")
-GraphDef = message_class("GraphDef")
-MetaGraphDef = message_class("MetaGraphDef")
-NodeDef = message_class("NodeDef")
-OpDef = message_class("OpDef")
-SavedModel = message_class("SavedModel")
-TensorProto = message_class("TensorProto")
-DataType: Any = _pool.FindEnumTypeByName("tensorflow.DataType")
+    def __getattr__(name: str) -> type[Message]:
+        """The class of `tensorflow.<name>`."""
+        try:
+            return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
+        except KeyError:
+            raise AttributeError(name) from None
 
 
 def serialize(message: Message) -> bytes:
     """The same bytes for the same message: maps are sorted."""
-    return bytes(message.SerializeToString(deterministic=True))
+    return message.SerializeToString(deterministic=True)
 
 
-def copied(message: Message) -> Message:
+def copied(message: _Message) -> _Message:
     copy = type(message)()
     copy.CopyFrom(message)
     return copy

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opkiln.graphs.ir import attrs, shapes, values
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.order import ENTER, EXIT, FORKS, MERGE, NEXT_ITERATION, Nodes, data_inputs
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import VARIANT, Array, Shape, element_count, node_of, split, to_array
@@ -26,12 +26,12 @@ class Net:
         self.graph_version = graph_version
         self._shapes: dict[str, list[Shape]] = {}
         self._values: dict[str, Array] = {}
-        self._constants: dict[str, Node] = {}
+        self._constants: dict[str, NodeDef] = {}
         self._depths: dict[str, int] = {}
         for node in list(nodes.values()):
             self.add(node)
 
-    def add(self, node: Node) -> None:
+    def add(self, node: NodeDef) -> None:
         self.nodes[node.name] = node
         inputs = data_inputs(node)
         if self._depths or node.op in ENTER or node.op in FORKS:
@@ -48,13 +48,13 @@ class Net:
                     found[port] = shapes.merge(found[port], shape)
         self._shapes[node.name] = found
 
-    def attr(self, node: Node, name: str, default: Any = None) -> Any:
+    def attr(self, node: NodeDef, name: str, default: Any = None) -> Any:
         """The node's value for an attribute, or else the op's default, or else `default`."""
         op = self.tables.op(node.op)
         found = node.attr[name] if name in node.attr else op.defaults.get(name) if op else None
         return default if found is None else attrs.decode(found)
 
-    def dtypes(self, node: Node) -> list[int]:
+    def dtypes(self, node: NodeDef) -> list[int]:
         op = self.tables.op(node.op)
         return op.output_types(node) if op else []
 
@@ -100,7 +100,7 @@ class Net:
         """Above 0 inside a loop or a branch, where a node runs only when its inputs say so."""
         return self._depths.get(node_of(tensor), 0)
 
-    def is_loop_merge(self, node: Node) -> bool:
+    def is_loop_merge(self, node: NodeDef) -> bool:
         return node.op in MERGE and any(self.op_of(tensor) in NEXT_ITERATION for tensor in node.input)
 
     def op_of(self, tensor: str) -> str:
@@ -114,7 +114,7 @@ class Net:
         )
         return found if found and self.depth(found) else None
 
-    def _depth_of(self, node: Node) -> int:
+    def _depth_of(self, node: NodeDef) -> int:
         depth = max((self.depth(tensor) for tensor in node.input), default=0)
         if node.op in ENTER or node.op in FORKS:
             return depth + 1
@@ -122,7 +122,7 @@ class Net:
             return max(depth - 2, 0)  # Out of the loop's Switch and its Enter.
         return max(depth - 1, 0) if node.op in MERGE and not self.is_loop_merge(node) else depth
 
-    def _note_value(self, node: Node, inputs: list[str]) -> None:
+    def _note_value(self, node: NodeDef, inputs: list[str]) -> None:
         found: Array | None
         if node.op == "Const" and "value" in node.attr:
             self._constants[node.name] = node

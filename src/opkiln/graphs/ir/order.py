@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from opkiln.errors import InputError
-from opkiln.graphs.ir.messages import Graph, GraphDef, Node
+from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.tensors import node_of
 
 NEXT_ITERATION = ("NextIteration", "RefNextIteration")
@@ -12,7 +12,7 @@ SWITCH, MERGE = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 #: Nodes that leave some of their outputs dead.
 FORKS = (*SWITCH, "_SwitchN")
 
-Nodes = dict[str, Node]
+Nodes = dict[str, NodeDef]
 
 
 def op_set(names: str) -> frozenset[str]:
@@ -20,22 +20,22 @@ def op_set(names: str) -> frozenset[str]:
 
 
 # Slicing a repeated field first is several times quicker than iterating over it.
-def data_inputs(node: Node) -> list[str]:
+def data_inputs(node: NodeDef) -> list[str]:
     return [name for name in node.input[:] if not name.startswith("^")]
 
 
-def control_inputs(node: Node) -> list[str]:
+def control_inputs(node: NodeDef) -> list[str]:
     return [name for name in node.input[:] if name.startswith("^")]
 
 
-def set_inputs(node: Node, inputs: Iterable[str]) -> None:
+def set_inputs(node: NodeDef, inputs: Iterable[str]) -> None:
     """Control inputs go last, once each and sorted, as their order means nothing."""
     given = list(inputs)
     controls = sorted({name for name in given if name.startswith("^")})
     node.input[:] = [name for name in given if not name.startswith("^")] + controls
 
 
-def by_name(graph: Graph) -> Nodes:
+def by_name(graph: GraphDef) -> Nodes:
     nodes = {node.name: node for node in graph.node}
     if len(nodes) < len(graph.node):
         seen: set[str] = set()
@@ -46,7 +46,7 @@ def by_name(graph: Graph) -> Nodes:
     return nodes
 
 
-def needed(nodes: Mapping[str, Node], roots: Iterable[str], stop: Iterable[str] = ()) -> Nodes:
+def needed(nodes: Mapping[str, NodeDef], roots: Iterable[str], stop: Iterable[str] = ()) -> Nodes:
     """The nodes that `roots` need, each after its inputs but for a loop's back edge.
 
     The order depends only on the roots and the edges, not on the order in the file. The inputs of the
@@ -89,7 +89,7 @@ def needed(nodes: Mapping[str, Node], roots: Iterable[str], stop: Iterable[str] 
     return done
 
 
-def assemble(nodes: Iterable[Node], like: Graph) -> Graph:
+def assemble(nodes: Iterable[NodeDef], like: GraphDef) -> GraphDef:
     """A graph of copies of `nodes`, with the versions of `like`."""
     graph = GraphDef()
     for node in nodes:

@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from opkiln.graphs.ir import equations
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.order import op_set
 from opkiln.graphs.ir.tensors import Shape, read_shape
 
@@ -62,13 +62,13 @@ def broadcast(*shapes: Shape) -> Shape:
     )[::-1]
 
 
-def placeholder_shape(node: Node, graph_version: int) -> Shape:
+def placeholder_shape(node: NodeDef, graph_version: int) -> Shape:
     """Up to graph version 21, an empty shape meant an unknown one."""
     shape = read_shape(node.attr["shape"].shape) if "shape" in node.attr else None
     return None if shape == () and graph_version <= 21 else shape
 
 
-def infer(net: "Net", node: Node, inputs: list[str]) -> list[Shape]:
+def infer(net: "Net", node: NodeDef, inputs: list[str]) -> list[Shape]:
     """The shapes of the node's first outputs. Raises one of `net.MALFORMED` where an input is unknown."""
     op = node.op
     if op == "Const":
@@ -92,7 +92,7 @@ def infer(net: "Net", node: Node, inputs: list[str]) -> list[Shape]:
     return _flow(net, node, inputs, given) or [_array(net, node, inputs, given)]
 
 
-def _flow(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> list[Shape]:
+def _flow(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> list[Shape]:
     """Inputs, control flow, lists, and the ops with several outputs."""
     match node.op:
         case "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault":
@@ -134,7 +134,7 @@ def _flow(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> list[S
     return []
 
 
-def _array(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> Shape:
+def _array(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> Shape:
     first = given[0]
     match node.op:
         case "Shape":
@@ -226,7 +226,7 @@ def _array(net: "Net", node: Node, inputs: list[str], given: list[Any]) -> Shape
     return None
 
 
-def _window(net: "Net", node: Node, given: list[Any]) -> Dims:
+def _window(net: "Net", node: NodeDef, given: list[Any]) -> Dims:
     strides, padding = net.attr(node, "strides"), net.attr(node, "padding")
     rank = len(strides)
     image, channel = (
@@ -257,7 +257,7 @@ def _window(net: "Net", node: Node, given: list[Any]) -> Dims:
     return tuple(result)
 
 
-def _reduce(net: "Net", node: Node, shape: Dims, axes: str) -> Dims:
+def _reduce(net: "Net", node: NodeDef, shape: Dims, axes: str) -> Dims:
     keep = net.attr(node, "keep_dims", False)
     if keep and net.value(axes) is None:
         return (None,) * len(shape)
@@ -265,7 +265,7 @@ def _reduce(net: "Net", node: Node, shape: Dims, axes: str) -> Dims:
     return tuple(1 if at in reduced else size for at, size in enumerate(shape) if keep or at not in reduced)
 
 
-def _strided_slice(net: "Net", node: Node, inputs: list[str], shape: Dims) -> Dims:
+def _strided_slice(net: "Net", node: NodeDef, inputs: list[str], shape: Dims) -> Dims:
     begin, end, strides = (_optional_values(net, tensor) for tensor in inputs[1:])
     masks = [
         net.attr(node, f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")

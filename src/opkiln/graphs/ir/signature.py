@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import EXIT, MERGE, data_inputs
 from opkiln.graphs.ir.tensors import (
@@ -69,7 +69,7 @@ def describe(net: Net, tensor: str) -> TensorSpec:
     return TensorSpec(full_name(tensor), net.dtype(tensor), net.shape(tensor))
 
 
-def is_training_flag(net: Net, node: Node) -> bool:
+def is_training_flag(net: Net, node: NodeDef) -> bool:
     """A scalar input that is named like Keras's learning phase or like `is_training`."""
     return (
         node.op in (*PLACEHOLDERS, "PlaceholderWithDefault")
@@ -139,12 +139,12 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
     ]
 
 
-def _is_leftover(net: Net, node: Node) -> bool:
+def _is_leftover(net: Net, node: NodeDef) -> bool:
     """A loop's counter, or a shape that was asked for and never used."""
     source = net.op_of(node.input[0]) if node.op == "Identity" and "/" in node.name else node.op
     return source in (*EXIT, "Shape", "Size", "Rank", "TensorArraySizeV3") or net.is_constant(node.name)
 
 
-def _has_default_name(node: Node) -> bool:
+def _has_default_name(node: NodeDef) -> bool:
     last = re.sub("_[0-9]+$", "", node.name.rpartition("/")[2]).replace("_", "").casefold()
     return "/" in node.name and node.op.casefold().startswith(last) and node.op not in ("Softmax", "Sigmoid")

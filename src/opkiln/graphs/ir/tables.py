@@ -14,7 +14,7 @@ from google.protobuf import text_format
 from opkiln.catalogue.project import Catalogue
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Attr, Message, Node, OpDef
+from opkiln.graphs.ir.messages import AttrValue, NodeDef, OpDef
 from opkiln.graphs.ir.tensors import base_dtype
 from opkiln.resources import DATA
 
@@ -30,7 +30,7 @@ Kernel = Mapping[str, list[int]]
 class Op:
     """An op's definition, in a form that is quick to ask."""
 
-    def __init__(self, definition: Message) -> None:
+    def __init__(self, definition: OpDef) -> None:
         self.name: str = definition.name
         self.inputs = list(definition.input_arg)
         self.outputs = list(definition.output_arg)
@@ -42,11 +42,11 @@ class Op:
         self.stateful: bool = definition.is_stateful
         self.deprecation = definition.deprecation if definition.HasField("deprecation") else None
 
-    def attr(self, node: Node, name: str) -> Attr | None:
+    def attr(self, node: NodeDef, name: str) -> AttrValue | None:
         """The node's own value, or else the default."""
         return node.attr[name] if name in node.attr else self.defaults.get(name)
 
-    def argument_types(self, node: Node, argument: Message) -> list[int]:
+    def argument_types(self, node: NodeDef, argument: OpDef.ArgDef) -> list[int]:
         """The dtype of each tensor in one argument. 0 stands for a dtype that the node does not give."""
         name = argument.type_list_attr or argument.type_attr
         attr = self.attr(node, name) if name else None
@@ -56,10 +56,10 @@ class Op:
         dtype = base_dtype(attr.type if attr else argument.type)
         return [dtype] * (min(count.i, _LONGEST_LIST) if count else 1)
 
-    def input_types(self, node: Node) -> list[int]:
+    def input_types(self, node: NodeDef) -> list[int]:
         return [dtype for argument in self.inputs for dtype in self.argument_types(node, argument)]
 
-    def output_types(self, node: Node) -> list[int]:
+    def output_types(self, node: NodeDef) -> list[int]:
         return [dtype for argument in self.outputs for dtype in self.argument_types(node, argument)]
 
 

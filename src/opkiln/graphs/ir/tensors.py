@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from opkiln.graphs.ir.messages import DataType, Message, TensorProto
+from opkiln.graphs.ir.messages import DataType, TensorProto, TensorShapeProto
 
 Array: TypeAlias = NDArray[Any]
 #: None is an unknown rank, and None within it an unknown size.
@@ -86,11 +86,11 @@ def dtype_of(array: Array) -> int:
     return STRING if array.dtype.kind in "OSU" else _NUMBERS[array.dtype.name]
 
 
-def read_shape(shape: Message) -> Shape:
+def read_shape(shape: TensorShapeProto) -> Shape:
     return None if shape.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in shape.dim)
 
 
-def write_shape(target: Message, shape: Shape) -> None:
+def write_shape(target: TensorShapeProto, shape: Shape) -> None:
     target.Clear()
     target.SetInParent()
     target.unknown_rank = shape is None
@@ -98,11 +98,11 @@ def write_shape(target: Message, shape: Shape) -> None:
         target.dim.add(size=-1 if size is None else size)
 
 
-def element_count(tensor: Message) -> int:
+def element_count(tensor: TensorProto) -> int:
     return math.prod(dim.size for dim in tensor.tensor_shape.dim)
 
 
-def to_array(tensor: Message) -> Array | None:
+def to_array(tensor: TensorProto) -> Array | None:
     """A TensorProto's value, or None if NumPy has no such dtype or the message is malformed."""
     shape = [dim.size for dim in tensor.tensor_shape.dim]
     if tensor.dtype not in _NUMPY or min(shape, default=0) < 0:
@@ -127,7 +127,7 @@ def to_array(tensor: Message) -> Array | None:
     return result.reshape(shape)
 
 
-def from_array(array: Array) -> Message:
+def from_array(array: Array) -> TensorProto:
     tensor = TensorProto(dtype=dtype_of(array))
     write_shape(tensor.tensor_shape, array.shape)
     if tensor.dtype == STRING:
@@ -139,7 +139,7 @@ def from_array(array: Array) -> Message:
     return tensor
 
 
-def fill_in_zeros(tensor: Message) -> None:
+def fill_in_zeros(tensor: TensorProto) -> None:
     """TensorFlow 2 stores zeros as no values at all, which TensorFlow 1's Python cannot read."""
     if tensor.dtype in _NUMPY and not tensor.tensor_content and element_count(tensor):
         listed = getattr(tensor, _NUMPY[tensor.dtype][1])

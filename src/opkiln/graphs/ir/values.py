@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import INT32, INT64, Array, numpy_dtype
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ _OTHERS = {"BroadcastArgs", "Fill", "Pad", "Range", "ZerosLike"}
 
 
 def evaluate(
-    net: "Net", node: Node, inputs: list[str], value: Callable[[str], Array | None], most: int
+    net: "Net", node: NodeDef, inputs: list[str], value: Callable[[str], Array | None], most: int
 ) -> Array | None:
     """The node's first output, if its inputs' values decide it and it has at most `most` elements."""
     op = node.op
@@ -76,7 +76,7 @@ def evaluate(
     return _typed(net, node, np.asarray(result)) if result is not None and np.size(result) <= most else None
 
 
-def slice_index(net: "Net", node: Node, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
+def slice_index(net: "Net", node: NodeDef, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
     """A StridedSlice as a NumPy index."""
     masks = [
         net.attr(node, f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
@@ -101,7 +101,7 @@ def _of_shape(op: str, shape: Any) -> Array | None:
     return np.array(shape if op == "Shape" else math.prod(shape) if op == "Size" else len(shape), object)
 
 
-def _typed(net: "Net", node: Node, array: Array | None) -> Array | None:
+def _typed(net: "Net", node: NodeDef, array: Array | None) -> Array | None:
     dtype = numpy_dtype(net.dtype(node.name))
     if array is None or dtype is None or dtype.kind == "O":
         return None
@@ -121,7 +121,7 @@ def _size(op: str, arrays: list[Array]) -> float:
     return math.prod(np.broadcast_shapes(*(array.shape for array in arrays)))
 
 
-def _compute(net: "Net", node: Node, arrays: list[Array]) -> Any:
+def _compute(net: "Net", node: NodeDef, arrays: list[Array]) -> Any:
     first = arrays[0]
     match node.op:
         case "BroadcastArgs":

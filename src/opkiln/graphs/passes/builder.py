@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from opkiln.graphs.ir import attrs, values
-from opkiln.graphs.ir.messages import Node, NodeDef
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED
 from opkiln.graphs.ir.order import FORKS, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
@@ -158,7 +158,7 @@ class Tensor:
 class Site:
     """One node that is being replaced."""
 
-    def __init__(self, lowering: "Lowering", node: Node, scope: str) -> None:
+    def __init__(self, lowering: "Lowering", node: NodeDef, scope: str) -> None:
         self.lowering, self.node, self.scope = lowering, node, scope
         self.net, self.runtime = lowering.net, lowering.runtime
         self.inputs = [Tensor(self, name) for name in data_inputs(node)]
@@ -254,7 +254,7 @@ class Site:
                 self._anchor.append(f"^{node_of(held)}")
         return self._anchor
 
-    def _finish(self, node: Node, inputs: list[str], attributes: dict[str, Any]) -> list[Tensor]:
+    def _finish(self, node: NodeDef, inputs: list[str], attributes: dict[str, Any]) -> list[Tensor]:
         definition = self.net.tables.op(node.op)
         assert definition
         node.name = self.lowering.names.new(f"{self.scope}/{node.op}")
@@ -266,7 +266,7 @@ class Site:
             return [self.constant(value, self.net.dtype(node.name))]
         return [Tensor(self, name) for name in self.lowering.adopt(node, self.scope)]
 
-    def _folded(self, node: Node, inputs: list[str]) -> Array | None:
+    def _folded(self, node: NodeDef, inputs: list[str]) -> Array | None:
         value = self.net.value(node.name) if node.op != "Enter" else None
         if value is not None or not inputs or not all(map(self.net.is_constant, inputs)):
             return value

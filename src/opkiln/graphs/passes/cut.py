@@ -7,7 +7,7 @@ import numpy as np
 
 from opkiln.errors import InputError, suggest
 from opkiln.graphs.ir import attrs, shapes
-from opkiln.graphs.ir.messages import Graph, Node, NodeDef
+from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, Nodes, by_name, needed
 from opkiln.graphs.ir.signature import (
@@ -42,7 +42,7 @@ class Request:
 class Cut:
     """A graph whose inputs are placeholders. It still has its functions and variables."""
 
-    graph: Graph
+    graph: GraphDef
     """For its versions and function library."""
     nodes: Nodes
     """Every node, needed or not."""
@@ -94,7 +94,7 @@ def resolve(net: Net, request: Request) -> Signature:
     return Signature(tuple(inputs.values()), tuple(describe(net, name) for name in outputs))
 
 
-def cut(net: Net, graph: Graph, signature: Signature) -> Cut:
+def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
     """Changes the nodes of `net`, which must not be used afterwards."""
     nodes, names = net.nodes, Names(net.nodes)
     fed = {node_of(name) for name in signature.input_names}
@@ -131,7 +131,7 @@ def cut(net: Net, graph: Graph, signature: Signature) -> Cut:
     return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags)
 
 
-def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iterator[tuple[Node, Problem]]:
+def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iterator[tuple[NodeDef, Problem]]:
     fed = {node_of(name) for name in signature.input_names}
     for name in names:
         node = net.nodes[name]
@@ -139,7 +139,7 @@ def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iter
             yield node, Problem("unfed-input", "the outputs need this placeholder too: add it to the inputs")
 
 
-def _every_node(nodes: Nodes, graph: Graph) -> Iterator[Node]:
+def _every_node(nodes: Nodes, graph: GraphDef) -> Iterator[NodeDef]:
     yield from nodes.values()
     for function in graph.library.function:
         yield from function.node_def

@@ -9,7 +9,7 @@ import numpy as np
 
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Graph, Message, Node, NodeDef, copied
+from opkiln.graphs.ir.messages import FunctionDef, GraphDef, NodeDef, copied
 from opkiln.graphs.ir.order import ENTER, SWITCH, Names, Nodes, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.tables import Op, Tables
 from opkiln.graphs.ir.tensors import BOOL, INT32, full_name, node_of
@@ -25,13 +25,13 @@ _MOST_NODES = 1_000_000
 @dataclass
 class Inlined:
     nodes: Nodes
-    calls: list[Node] = field(default_factory=list)
+    calls: list[NodeDef] = field(default_factory=list)
     """The nodes that were replaced."""
     scaffolding: dict[str, str] = field(default_factory=dict)
     """Nodes that stand for no node of the original, and the call that each was made for."""
 
 
-def inline(nodes: Nodes, graph: Graph, tables: Tables) -> Inlined:
+def inline(nodes: Nodes, graph: GraphDef, tables: Tables) -> Inlined:
     """`nodes` are of `graph`, and their inputs are changed in place."""
     if not graph.library.function:
         return Inlined(dict(nodes))
@@ -39,14 +39,14 @@ def inline(nodes: Nodes, graph: Graph, tables: Tables) -> Inlined:
 
 
 class _Inliner:
-    def __init__(self, nodes: Nodes, graph: Graph, tables: Tables) -> None:
+    def __init__(self, nodes: Nodes, graph: GraphDef, tables: Tables) -> None:
         self._functions = {function.signature.name: function for function in graph.library.function}
         self._tables = tables
         self._names = Names(nodes)
         self._result = Inlined({})
         self._aliases: dict[str, str] = {}
         # Each node waits with the control inputs that hold a new node in its loop or branch.
-        self._waiting: deque[tuple[Node, list[str], int]] = deque((node, [], 0) for node in nodes.values())
+        self._waiting: deque[tuple[NodeDef, list[str], int]] = deque((node, [], 0) for node in nodes.values())
         self._has_frames = any(node.op in ENTER or node.op in SWITCH for node in nodes.values())
         self._call = NodeDef()
         self._level = 0
@@ -73,7 +73,7 @@ class _Inliner:
                 node.input[:] = [self._aliases.get(tensor, tensor) for tensor in node.input]
         return self._result
 
-    def _replace(self, call: Node, anchors: list[str]) -> None:
+    def _replace(self, call: NodeDef, anchors: list[str]) -> None:
         inputs = data_inputs(call)
         if self._has_frames and not self._level and inputs:  # The call may sit in a loop of Switch and Merge.
             op = (
@@ -102,7 +102,7 @@ class _Inliner:
         if not outputs:
             self._make("NoOp", [*anchors, *effects], call.name)
 
-    def _function(self, attr: str) -> Message:
+    def _function(self, attr: str) -> FunctionDef:
         return self._functions[self._call.attr[attr].func.name if attr in self._call.attr else attr]
 
     def _make(self, op: str, inputs: Sequence[str], name: str | None = None, **values: Any) -> str:
@@ -117,7 +117,7 @@ class _Inliner:
         return str(node.name)
 
     def _body(
-        self, function: Message, arguments: list[str], anchors: list[str]
+        self, function: FunctionDef, arguments: list[str], anchors: list[str]
     ) -> tuple[list[str], list[str]]:
         """Copy a function's nodes. Returns its results, and control inputs on what it must also run."""
         given = dict(
@@ -143,7 +143,7 @@ class _Inliner:
         results = [outside(function.ret[argument.name]) for argument in function.signature.output_arg]
         return results, [f"^{names[name]}" for name in sorted(function.control_ret.values())]
 
-    def _bound(self, template: Node) -> Node:
+    def _bound(self, template: NodeDef) -> NodeDef:
         """A copy of a function's node, with the call's values for attributes such as $T."""
         node = copied(template)
         for attr in node.attr.values():
@@ -152,7 +152,7 @@ class _Inliner:
                 attr.CopyFrom(dict(call.attr)[attr.placeholder])
         return node
 
-    def _first_port(self, node: Node, output: str) -> int:
+    def _first_port(self, node: NodeDef, output: str) -> int:
         function = self._functions.get(node.op)
         op = Op(function.signature) if function else self._tables.op(node.op)
         port = 0
@@ -180,7 +180,7 @@ class _Inliner:
         ]
         return merges[:-1], [] if types else [f"^{merges[-1]}"]
 
-    def _choices(self, chooser: str, anchors: list[str]) -> list[tuple[Message, str, int]]:
+    def _choices(self, chooser: str, anchors: list[str]) -> list[tuple[FunctionDef, str, int]]:
         """Each branch's function, with a predicate and the side of a Switch on it that means "taken"."""
         if self._call.op.endswith("If"):
             if (kind := attrs.get(self._call, "Tcond")) != BOOL:
@@ -226,7 +226,7 @@ class _Inliner:
         return [full_name(tensor) for tensor in outputs]
 
 
-def _varying(body: Message) -> list[int]:
+def _varying(body: FunctionDef) -> list[int]:
     """The loop variables that the body changes. The rest, such as weights, enter the loop as constants."""
     copies = {node.name: node.input[0] for node in body.node_def if node.op == "Identity" and node.input}
     found = []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opkiln.graphs.ir import shapes
-from opkiln.graphs.ir.messages import Node, copied
+from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import EXIT, MERGE, Names, data_inputs, set_inputs
 from opkiln.graphs.ir.tensors import VARIANT, full_name, split
@@ -55,7 +55,7 @@ class Lowering:
         self._dense_lists = any(lists.is_list_op(n) and self.runtime.problems(self.net, n) for n in nodes)
         return [failure for node in nodes if (failure := self._lower_original(node))]
 
-    def adopt(self, node: Node, scope: str) -> list[str]:
+    def adopt(self, node: NodeDef, scope: str) -> list[str]:
         """Take in a node that a rule made. Returns the tensors that stand for its outputs."""
         if node.name not in self.net.nodes:
             self.net.add(node)
@@ -70,7 +70,7 @@ class Lowering:
                     ) from None
         return [node.name, *(f"{node.name}:{port}" for port in range(1, len(self.net.dtypes(node))))]
 
-    def _lower_original(self, node: Node) -> Failure | None:
+    def _lower_original(self, node: NodeDef) -> Failure | None:
         if self._aliases and any(tensor in self._aliases for tensor in node.input):
             node.input[:] = [self._aliases.get(tensor, tensor) for tensor in node.input]
         problems = self.runtime.problems(self.net, node)
@@ -92,7 +92,7 @@ class Lowering:
         self.rewrites.note(f"{node.op}: {rule.does}", [node.name])
         return None
 
-    def _rename(self, node: Node) -> bool:
+    def _rename(self, node: NodeDef) -> bool:
         """Most of what a new graph needs is AddV2 made Add, so that is done in place where it is enough."""
         op, node.op = node.op, TWINS[node.op]
         if self.runtime.problems(self.net, node):
@@ -101,7 +101,7 @@ class Lowering:
         self.rewrites.note(f"{op}: renamed to {node.op}", [node.name])
         return True
 
-    def _fit(self, node: Node) -> list[str]:
+    def _fit(self, node: NodeDef) -> list[str]:
         """Drop unknown attributes that have their defaults, and add those that the runtime needs."""
         op, source = self.runtime.table.op(node.op), self.net.tables.op(node.op)
         if op is None or source is None:
@@ -120,7 +120,7 @@ class Lowering:
                 node.attr[name].CopyFrom(source.defaults[name])
         return dropped
 
-    def _rewrite(self, node: Node, scope: str) -> tuple[Rule, list[Tensor]]:
+    def _rewrite(self, node: NodeDef, scope: str) -> tuple[Rule, list[Tensor]]:
         """Try the op's rules in order. A rule that gives up leaves only nodes that nothing reads."""
         refusal = RefusalError()
         if self.net.tables.op(node.op) is None or len(self._active) >= _DEEPEST:
@@ -158,7 +158,7 @@ class Lowering:
         self.net.add(node)
         return held
 
-    def _substitute(self, node: Node, results: list[Tensor]) -> None:
+    def _substitute(self, node: NodeDef, results: list[Tensor]) -> None:
         """Give the first result the node's name, and send readers of its other outputs to theirs."""
         net, ports = self.net, [f"{node.name}:{port}" for port in range(len(self.net.dtypes(node)))]
         if unmade := [tensor for tensor in ports[len(results) :] if tensor in self._read]:

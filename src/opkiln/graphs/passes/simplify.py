@@ -6,7 +6,7 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Node, NodeDef
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import MERGE, NEXT_ITERATION, SWITCH, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.tensors import Array, dtype_of, full_name, node_of, split
@@ -20,7 +20,7 @@ _WITHOUT_EFFECT = re.compile(
 _WITH_EFFECT = re.compile("Assign|Initialize|LookupTable(Import|Insert)|Scatter(Add|Update)")
 
 
-def become(node: Node, op: str, inputs: list[str], **types: int) -> None:
+def become(node: NodeDef, op: str, inputs: list[str], **types: int) -> None:
     """Turn a node into another in place, keeping its name and control inputs."""
     set_inputs(node, [*inputs, *control_inputs(node)])
     node.op = op
@@ -29,7 +29,7 @@ def become(node: Node, op: str, inputs: list[str], **types: int) -> None:
         attrs.put(node, name, "type", dtype)
 
 
-def become_constant(node: Node, value: Array) -> None:
+def become_constant(node: NodeDef, value: Array) -> None:
     become(node, "Const", [], dtype=dtype_of(value))
     attrs.put(node, "value", "tensor", value)
 
@@ -101,7 +101,7 @@ def drop_idle_controls(net: Net) -> bool:
     return dropped
 
 
-def _has_effect(net: Net, node: Node) -> bool:
+def _has_effect(net: Net, node: NodeDef) -> bool:
     op = net.tables.op(node.op)
     return (
         op is None
@@ -110,7 +110,7 @@ def _has_effect(net: Net, node: Node) -> bool:
     )
 
 
-def _chosen_index(net: Net, merge: Node, index: int) -> str:
+def _chosen_index(net: Net, merge: NodeDef, index: int) -> str:
     """A constant for a folded Merge's second output."""
     node = NodeDef(name=f"{merge.name}/opkiln_index", input=[f"^{merge.name}"])
     become_constant(node, np.array(index, np.int32))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Message, Node, NodeDef, TensorProto
+from opkiln.graphs.ir.messages import NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Nodes, data_inputs, set_inputs
 from opkiln.graphs.ir.signature import PLACEHOLDERS
@@ -17,12 +17,12 @@ TABLES = ("HashTable", "HashTableV2")
 _PASSING = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
 
 #: What a variable holds, or a table's keys and values, as TensorProtos by node name.
-Contents = Mapping[str, tuple[Message, ...]]
+Contents = Mapping[str, tuple[TensorProto, ...]]
 
 
 def blank_contents(nodes: Nodes) -> Contents:
     """Tensors with the right dtypes and shapes and no values: enough to judge a graph, not to run it."""
-    contents: dict[str, tuple[Message, ...]] = {}
+    contents: dict[str, tuple[TensorProto, ...]] = {}
     for name, node in nodes.items():
         if node.op in VARIABLES and "shape" in node.attr:
             contents[name] = (
@@ -82,7 +82,7 @@ def wait_for_fills(nodes: Nodes) -> None:
             set_inputs(node, [*node.input, *(f"^{fills[table]}" for table in tables)])
 
 
-def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[Node, Problem]]:
+def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Problem]]:
     """Those of the named nodes that need something which is not in the graph."""
     filled = {
         node_of(node.input[0]) for node in net.nodes.values() if node.op.startswith(FILLS) and node.input
@@ -113,7 +113,7 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[Node, Probl
         yield node, Problem("not-in-graph", cause)
 
 
-def _read_value(node: Node, inputs: list[str], dtype: int) -> None:
+def _read_value(node: NodeDef, inputs: list[str], dtype: int) -> None:
     indices = attrs.get(node, "Tindices")
     if node.op == "ReadVariableOp":
         become(node, "Identity", inputs, T=dtype)
@@ -126,7 +126,7 @@ def _read_value(node: Node, inputs: list[str], dtype: int) -> None:
         attrs.put(node, "T", "type", dtype)
 
 
-def _fill_table(nodes: Nodes, table: Node, keys: Message, values: Message) -> None:
+def _fill_table(nodes: Nodes, table: NodeDef, keys: TensorProto, values: TensorProto) -> None:
     op = "InitializeTableV2" if table.op.endswith("V2") else "InitializeTable"
     fill = NodeDef(name=f"{table.name}/opkiln_fill", op=op, input=[table.name])
     for part, attr, tensor in (("keys", "Tkey", keys), ("values", "Tval", values)):

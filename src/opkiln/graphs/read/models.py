@@ -16,10 +16,11 @@ from google.protobuf.message import DecodeError
 
 from opkiln.catalogue.reader import decode
 from opkiln.errors import InputError, OpkilnError
-from opkiln.graphs.ir.messages import Graph, GraphDef, Message, MetaGraphDef, SavedModel
+from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, SavedModel
 from opkiln.graphs.ir.net import MALFORMED
 
 Kind = Literal["frozen graph", "SavedModel", "checkpoint", "Keras model"]
+_Stored = GraphDef | MetaGraphDef | SavedModel
 
 #: protobuf's own limit.
 MOST_BYTES = 2**31 - 1
@@ -28,7 +29,7 @@ _UNPACK = "unpack it first, or for a recipe's `url`, name the model inside it as
 _HDF5, _ZIP = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04"
 _TABLE_END = bytes.fromhex("57fb808b247547db")
 _TEXT_START = re.compile(r"(?:\s|#[^\n]*+)*+(\w+)\s*(?::?\s*[{<]|:\s*[0-9])")
-_TEXT_KINDS = dict.fromkeys(("node", "library", "versions"), GraphDef)
+_TEXT_KINDS: dict[str, type[_Stored]] = dict.fromkeys(("node", "library", "versions"), GraphDef)
 _TEXT_KINDS |= dict.fromkeys(("meta_info_def", "graph_def"), MetaGraphDef)
 _TEXT_KINDS |= dict.fromkeys(("saved_model_schema_version", "meta_graphs"), SavedModel)
 _FOREIGN = (
@@ -52,9 +53,9 @@ _FOREIGN = (
 class ModelFile:
     kind: Kind
     path: Path
-    graph: Graph | None = None
+    graph: GraphDef | None = None
     """None for a Keras model, which has no graph until Keras builds one."""
-    meta: Message | None = None
+    meta: MetaGraphDef | None = None
     """The MetaGraphDef of a SavedModel or checkpoint."""
     weights: Path | None = None
     """The prefix of the files that hold the variables."""
@@ -114,7 +115,7 @@ def _refusal(path: Path, cause: str, mend: str | None = None) -> InputError:
     return InputError(cause, where=str(path), mend=mend or f"give {FORMATS}")
 
 
-def _parse(path: Path, head: bytes) -> Message:
+def _parse(path: Path, head: bytes) -> _Stored:
     data = path.read_bytes()
     wide = head[:2] in (b"\xff\xfe", b"\xfe\xff")
     text = head.decode("utf-16" if wide else "utf-8-sig", errors="replace")
@@ -128,7 +129,7 @@ def _parse(path: Path, head: bytes) -> Message:
             message = kind.FromString(data)
         except DecodeError:
             continue
-        if _graph_of(message):
+        if _has_graph(message):
             return message
     if head.startswith((b"\n", b"\x08\x01\x12")):
         cause = "it starts like a TensorFlow graph, but is truncated or damaged"
@@ -136,7 +137,7 @@ def _parse(path: Path, head: bytes) -> Message:
     raise _refusal(path, "this is not a TensorFlow model")
 
 
-def _parse_text(path: Path, text: str, message: Message) -> Message:
+def _parse_text(path: Path, text: str, message: _Stored) -> _Stored:
     try:
         text_format.Parse(text, message)
     except (text_format.ParseError, RecursionError, ValueError) as error:
@@ -146,32 +147,30 @@ def _parse_text(path: Path, text: str, message: Message) -> Message:
         raise InputError(
             f"this text graph is truncated or damaged: {cause}", where=where, mend="export it again"
         ) from None
-    if not _graph_of(message):
+    if not _has_graph(message):
         raise _refusal(path, "this graph has no nodes, or a node with no name or op", "export it again")
     return message
 
 
-def _serving_graph(saved: Message) -> Message | None:
+def _serving_graph(saved: SavedModel) -> MetaGraphDef:
     serving = [meta for meta in saved.meta_graphs if "serve" in meta.meta_info_def.tags]
-    return min(serving or saved.meta_graphs, key=lambda meta: len(meta.meta_info_def.tags), default=None)
-
-
-def _graph_of(message: Message) -> Graph | None:
-    """The message's graph, if it is one: almost any bytes parse as some message."""
-    meta = _serving_graph(message) if isinstance(message, SavedModel) else message
-    graph = meta.graph_def if isinstance(meta, MetaGraphDef) else meta
-    return (
-        graph
-        if graph is not None and graph.node and all(node.name and node.op for node in graph.node)
-        else None
+    return min(
+        serving or saved.meta_graphs, key=lambda meta: len(meta.meta_info_def.tags), default=MetaGraphDef()
     )
 
 
-def _from_message(path: Path, message: Message) -> ModelFile:
+def _has_graph(message: _Stored) -> bool:
+    """Whether the message holds a graph: almost any bytes parse as some message."""
+    meta = _serving_graph(message) if isinstance(message, SavedModel) else message
+    graph = meta.graph_def if isinstance(meta, MetaGraphDef) else meta
+    return bool(graph.node) and all(node.name and node.op for node in graph.node)
+
+
+def _from_message(path: Path, message: _Stored) -> ModelFile:
     if isinstance(message, GraphDef):
         return ModelFile("frozen graph", path, message)
     saved = isinstance(message, SavedModel)
-    meta: Message = _serving_graph(message) if saved else message
+    meta = _serving_graph(message) if isinstance(message, SavedModel) else message
     weights = path.parent / "variables" / "variables" if saved else path.with_suffix("")
     made_by = meta.meta_info_def.tensorflow_version or None
     return ModelFile(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Message, copied, message_class
+from opkiln.graphs.ir.messages import AssetFileDef, MetaGraphDef, copied
 from opkiln.graphs.ir.order import Names, by_name
 from opkiln.graphs.ir.tensors import full_name, node_of
 from opkiln.graphs.passes.simplify import become
@@ -21,7 +21,7 @@ class LoadStep:
     paths: dict[str, str]
 
 
-def serving_tensors(meta: Message) -> tuple[list[str], list[str]]:
+def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], list[str]]:
     """The signature's inputs and outputs, or nothing if there is none.
 
     TensorFlow 2 names them "serving_default_x:0" and "StatefulPartitionedCall:1", so nodes with the names
@@ -59,14 +59,14 @@ def serving_tensors(meta: Message) -> tuple[list[str], list[str]]:
     return named
 
 
-def restore_step(meta: Message, weights: str) -> LoadStep | None:
+def restore_step(meta: MetaGraphDef, weights: str) -> LoadStep | None:
     saver = meta.saver_def
     if not saver.restore_op_name:
         return None
     return LoadStep([node_of(saver.restore_op_name)], {full_name(saver.filename_tensor_name): weights})
 
 
-def table_step(meta: Message) -> LoadStep | None:
+def table_step(meta: MetaGraphDef) -> LoadStep | None:
     if _INIT_SIGNATURE in meta.signature_def:
         targets = [info.name for info in meta.signature_def[_INIT_SIGNATURE].outputs.values()]
     else:
@@ -79,7 +79,7 @@ def table_step(meta: Message) -> LoadStep | None:
     assets = list(meta.asset_file_def)
     if not assets and "saved_model_assets" in meta.collection_def:
         packed = meta.collection_def["saved_model_assets"].any_list.value
-        assets = [message_class("AssetFileDef").FromString(asset.value) for asset in packed]
+        assets = [AssetFileDef.FromString(asset.value) for asset in packed]
     paths = {full_name(asset.tensor_info.name): f"assets/{asset.filename}" for asset in assets}
     return LoadStep([node_of(target) for target in targets], paths) if targets else None
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.read.models import ModelFile
 
@@ -25,7 +25,7 @@ def vocabulary_paths(model: ModelFile) -> dict[str, Path]:
     return {name: path for name, path in found.items() if path}
 
 
-def stored_path(node: Node) -> str | None:
+def stored_path(node: NodeDef) -> str | None:
     """The path that a string constant holds, or None for any other node."""
     if node.op != "Const" or "value" not in node.attr:
         return None

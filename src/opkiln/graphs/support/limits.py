@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.tensors import INT8, INT64, UINT16
 
@@ -25,21 +25,21 @@ class Limit:
     ops: tuple[str, ...]
     says: str
     """Completes "its <op> kernel ..."."""
-    concerns: Callable[[Net, Node, list[str]], bool | None]
+    concerns: Callable[[Net, NodeDef, list[str]], bool | None]
     """Whether a node meets this limit; None when only a run can tell."""
 
 
-def channel_groups(net: Net, node: Node, inputs: list[str]) -> int | None:
+def channel_groups(net: Net, node: NodeDef, inputs: list[str]) -> int | None:
     image, kernel = net.shape(inputs[0]), net.shape(inputs[1])
     depth = image[1 if is_channels_first(net, node) else -1] if image and len(image) > 1 else None
     return depth // kernel[-2] if depth and kernel and len(kernel) > 1 and kernel[-2] else None
 
 
-def is_channels_first(net: Net, node: Node, _: object = None) -> bool:
+def is_channels_first(net: Net, node: NodeDef, _: object = None) -> bool:
     return str(net.attr(node, "data_format", "")).startswith("NC")
 
 
-def is_dilated(net: Net, node: Node, _: object = None) -> bool:
+def is_dilated(net: Net, node: NodeDef, _: object = None) -> bool:
     return any(rate != 1 for rate in net.attr(node, "dilations", ()))
 
 
@@ -48,22 +48,22 @@ def _negative(net: Net, tensor: str) -> bool:
     return value is not None and value.dtype.kind == "i" and bool((value < 0).any())
 
 
-def _not_a_matrix(net: Net, node: Node, inputs: list[str]) -> bool | None:
+def _not_a_matrix(net: Net, node: NodeDef, inputs: list[str]) -> bool | None:
     rank = net.rank(inputs[0])
     return None if rank is None else rank != 2
 
 
-def _rounds_corners(net: Net, node: Node, _: object) -> bool:
+def _rounds_corners(net: Net, node: NodeDef, _: object) -> bool:
     """A graph as old as the kernel that rounds down means it to round down."""
     return bool(net.attr(node, "align_corners")) and not 0 < net.graph_version <= _LAST_TO_ROUND_DOWN
 
 
-def _has(attr: str, value: object) -> Callable[[Net, Node, list[str]], bool]:
+def _has(attr: str, value: object) -> Callable[[Net, NodeDef, list[str]], bool]:
     return lambda net, node, _: bool(net.attr(node, attr) == value)
 
 
 def _axis_limit(probe_op: str, *others: str) -> Limit:
-    def concerns(net: Net, node: Node, inputs: list[str]) -> bool | None:
+    def concerns(net: Net, node: NodeDef, inputs: list[str]) -> bool | None:
         return _negative(net, inputs[AXIS_INPUT[node.op]])
 
     return Limit(f"negative-axis:{probe_op}", (probe_op, *others), "takes no negative axis", concerns)
@@ -75,15 +75,15 @@ def _layout_limit(probe_op: str, *ops: str) -> Limit:
     )
 
 
-def _is_grouped(net: Net, node: Node, inputs: list[str]) -> bool:
+def _is_grouped(net: Net, node: NodeDef, inputs: list[str]) -> bool:
     return (channel_groups(net, node, inputs) or 1) > 1
 
 
-def _is_steep(net: Net, node: Node, _: object) -> bool | None:
+def _is_steep(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if net.attr(node, "alpha") > 1 else False
 
 
-def _waits_for_a_fill(net: Net, node: Node, _: object) -> bool | None:
+def _waits_for_a_fill(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
 
 

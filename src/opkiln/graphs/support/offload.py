@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from opkiln.catalogue.release import Release
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs
 from opkiln.graphs.ir.tensors import FLOAT, dtype_name
@@ -42,18 +42,18 @@ def offload_faults(net: Net, release: Release) -> list[Fault]:
     ]
 
 
-def _float_only(net: Net, node: Node) -> Iterator[tuple[str, str]]:
+def _float_only(net: Net, node: NodeDef) -> Iterator[tuple[str, str]]:
     if (dtype := net.attr(node, "T", FLOAT)) != FLOAT:
         yield f"it reads {dtype_name(dtype)} operands as float32", "cast them to float32"
 
 
-def _matmul(net: Net, node: Node) -> Iterator[tuple[str, str]]:
+def _matmul(net: Net, node: NodeDef) -> Iterator[tuple[str, str]]:
     for flag in ("transpose_a", "transpose_b"):
         if net.attr(node, flag, False):
             yield f"it ignores {flag}", "transpose that operand with a Transpose op instead"
 
 
-def _conv(net: Net, node: Node) -> Iterator[tuple[str, str]]:
+def _conv(net: Net, node: NodeDef) -> Iterator[tuple[str, str]]:
     if (layout := net.attr(node, "data_format", "NHWC")) != "NHWC":
         yield f"it reads {layout} data as NHWC", "build the model with channels last"
         return

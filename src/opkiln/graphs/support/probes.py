@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Graph, GraphDef
+from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.tensors import FLOAT, INT8, INT32, INT64, UINT16, Array, dtype_of
 
 OUTPUT = "probe:0"
@@ -21,7 +21,7 @@ OUTPUT = "probe:0"
 @dataclass(frozen=True)
 class Probe:
     name: str
-    graph: Graph
+    graph: GraphDef
     feeds: dict[str, Array]
     expected: Array
 

@@ -7,7 +7,7 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.target import Target
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import Attr, Message, Node
+from opkiln.graphs.ir.messages import AttrValue, NodeDef, OpDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs
 from opkiln.graphs.ir.tables import Kernel, Op, Tables, version_key
@@ -44,7 +44,7 @@ class Runtime:
     def named(cls, catalogue: Catalogue, tensorflow: str, target: str | None = None) -> "Runtime":
         return cls(catalogue, catalogue.release(tensorflow), catalogue.target(target) if target else None)
 
-    def problems(self, net: Net, node: Node) -> list[Problem]:
+    def problems(self, net: Net, node: NodeDef) -> list[Problem]:
         op = self.table.op(node.op)
         if op is None:
             return [self._unknown_op(node.op)]
@@ -71,7 +71,7 @@ class Runtime:
             dtype in k.get(attr, [dtype]) for k in self.kernels(op)
         )
 
-    def is_default(self, node: Node, name: str) -> bool:
+    def is_default(self, node: NodeDef, name: str) -> bool:
         """Whether an attribute has the value that stands for "as before this attribute existed"."""
         source = self.tables.op(node.op)
         return (
@@ -94,7 +94,7 @@ class Runtime:
             self._unknown[name] = Problem(kind, f"{self.release} has no op {name}; {hint}", at_load=True)
         return self._unknown[name]
 
-    def _attr_problems(self, op: Op, node: Node) -> Iterator[Problem]:
+    def _attr_problems(self, op: Op, node: NodeDef) -> Iterator[Problem]:
         for name in sorted(node.attr):
             if name.startswith("_"):
                 continue
@@ -115,7 +115,7 @@ class Runtime:
             if name not in op.defaults and name not in node.attr:
                 yield Problem("missing-attr", f"{op.name} needs the attr '{name}' in {self.release}")
 
-    def _value_problems(self, op: Op, definition: Message, attr: Attr) -> Iterator[Problem]:
+    def _value_problems(self, op: Op, definition: OpDef.AttrDef, attr: AttrValue) -> Iterator[Problem]:
         allowed = definition.allowed_values.list
         for dtype in attrs.types_in(attr):
             if dtype not in self.table.dtypes:
@@ -129,7 +129,7 @@ class Runtime:
                 "attr-value", f"{op.name} takes no {definition.name}={attrs.show(attr)} in {self.release}"
             )
 
-    def _load_problems(self, op: Op, node: Node, graph_version: int) -> Iterator[Problem]:
+    def _load_problems(self, op: Op, node: NodeDef, graph_version: int) -> Iterator[Problem]:
         if op.deprecation and graph_version >= op.deprecation.version:
             reason = op.deprecation.explanation.rstrip(".")
             message = (
@@ -141,7 +141,7 @@ class Runtime:
             message = f"{op.name} takes {wanted} inputs in {self.release}, and here it has {given}"
             yield Problem("input-count", message, at_load=True)
 
-    def _kernel_problems(self, op: Op, node: Node) -> list[Problem]:
+    def _kernel_problems(self, op: Op, node: NodeDef) -> list[Problem]:
         kernels = self.kernels(op.name)
         if not kernels:
             reason = self.platform and self.platform.lacks(op.name)
@@ -166,7 +166,7 @@ class Runtime:
             )
         return [Problem("missing-kernel", message, at_load=True)]
 
-    def _run_problems(self, net: Net, node: Node, has_others: bool) -> list[Problem]:
+    def _run_problems(self, net: Net, node: NodeDef, has_others: bool) -> list[Problem]:
         found = []
         if node.op == "AddN" and self.platform and (most := self.platform.most_addends):
             too_many = len(data_inputs(node)) > most
@@ -181,6 +181,6 @@ class Runtime:
         return found
 
 
-def _same(first: Attr, second: Attr) -> bool:
+def _same(first: AttrValue, second: AttrValue) -> bool:
     """An empty list may be stored as no value at all."""
     return bool(first == second or (attrs.decode(first) in ([], None) and not second.ListFields()))

@@ -4,7 +4,7 @@ A list whose elements' shape is not yet known starts as a vector of zeros and ta
 first element that is set. Setting an element copies the list.
 """
 
-from opkiln.graphs.ir.messages import Node
+from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.tensors import VARIANT
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
@@ -13,11 +13,11 @@ from opkiln.graphs.passes.rules.registry import Results, rule
 _CARRIERS = ("Enter", "Exit", "Identity", "Merge", "NextIteration", "Switch")
 
 
-def is_list_op(node: Node) -> bool:
+def is_list_op(node: NodeDef) -> bool:
     return "TensorList" in node.op
 
 
-def holds_list(net: Net, node: Node) -> bool:
+def holds_list(net: Net, node: NodeDef) -> bool:
     return is_list_op(node) or (node.op in _CARRIERS and net.dtype(node.name) == VARIANT)
 
 
