@@ -7,19 +7,17 @@ target can run.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from opkiln.graphs.ir import attrs, values
 from opkiln.graphs.ir.messages import NodeDef
-from opkiln.graphs.ir.net import MALFORMED
-from opkiln.graphs.ir.order import FORKS, control_inputs, data_inputs, set_inputs
+from opkiln.graphs.ir.net import MALFORMED, Net
+from opkiln.graphs.ir.order import FORKS, Names, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
 from opkiln.graphs.passes.simplify import become_constant
-
-if TYPE_CHECKING:
-    from opkiln.graphs.passes.lower import Lowering
+from opkiln.graphs.support.runtime import Runtime
 
 #: A Tensor, or a number or array that becomes a constant of the dtype that its place calls for.
 Operand: TypeAlias = Any
@@ -33,6 +31,17 @@ class RefusalError(Exception):
 
 class UnknownShapeError(RefusalError):
     """`check` may meet this where `export`, which also asks TensorFlow for shapes, does not."""
+
+
+class Adopter(Protocol):
+    """The pass that takes in a rule's new nodes."""
+
+    net: Net
+    runtime: Runtime
+    names: Names
+    fitting: dict[tuple[str, int, bool], bool]
+
+    def adopt(self, node: NodeDef, scope: str) -> list[str]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +167,7 @@ class Tensor:
 class Site:
     """One node that is being replaced."""
 
-    def __init__(self, lowering: "Lowering", node: NodeDef, scope: str) -> None:
+    def __init__(self, lowering: Adopter, node: NodeDef, scope: str) -> None:
         self.lowering, self.node, self.scope = lowering, node, scope
         self.net, self.runtime = lowering.net, lowering.runtime
         self.inputs = [Tensor(self, name) for name in data_inputs(node)]

@@ -14,26 +14,15 @@ from opkiln.graphs.passes.rules import (
     nn,
     tables,
 )
-from opkiln.graphs.passes.rules.registry import RULES, Rule
+from opkiln.graphs.passes.rules.registry import Rule
 
-__all__ = [
-    "RULES",
-    "arrays",
-    "attributes",
-    "dtypes",
-    "elementwise",
-    "images",
-    "integers",
-    "linalg",
-    "lists",
-    "nn",
-    "rules_for",
-    "tables",
-]
+#: The order in which rules are tried: set by set, and within a set from the top of its file.
+_SETS = (arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, tables)
+RULES = list(dict.fromkeys(rule for each in _SETS for rule in vars(each).values() if isinstance(rule, Rule)))
 
 
 @cache
 def rules_for(op: str) -> list[Rule]:
     """Folding first, then the op's own rules, then those that change its attributes or dtypes."""
-    general = [rule for rule in RULES if not rule.ops]
-    return [general[0], *(rule for rule in RULES if op in rule.ops), *general[1:]]
+    general = [rule for rule in RULES if not rule.ops and rule is not attributes.fold]
+    return [attributes.fold, *(rule for rule in RULES if op in rule.ops), *general]

@@ -1,4 +1,4 @@
-"""The list of rules. A rule is a function that returns None where its precondition does not hold."""
+"""What a rule is: a function that returns None where its precondition does not hold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +17,5 @@ class Rule:
     apply: Apply
 
 
-RULES: list[Rule] = []
-
-
-def rule(*ops: str, does: str) -> Callable[[Apply], Apply]:
-    def register(apply: Apply) -> Apply:
-        RULES.append(Rule(ops, does, apply))
-        return apply
-
-    return register
+def rule(*ops: str, does: str) -> Callable[[Apply], Rule]:
+    return lambda apply: Rule(ops, does, apply)
