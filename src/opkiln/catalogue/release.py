@@ -5,7 +5,7 @@ from pydantic import Field
 from opkiln.catalogue.base import Document, Name
 from opkiln.catalogue.ios import IosRelease
 from opkiln.catalogue.slim import SlimRelease
-from opkiln.catalogue.target import Driver, Os
+from opkiln.catalogue.target import Driver, Os, Target
 from opkiln.catalogue.upstream import Source, UpstreamRelease
 
 
@@ -30,3 +30,7 @@ class Release(Document):
     """What the upstream driver needs."""
     ios: IosRelease | None = None
     """What the ios driver needs."""
+
+    def slim_for(self, target: Target) -> SlimRelease | None:
+        """The `slim` section, if the target's library is compiled from it."""
+        return self.slim if (target.driver or self.drivers.get(target.os)) in ("slim", "universal") else None

@@ -15,7 +15,7 @@ from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, unfed_prob
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
 from opkiln.graphs.passes.prepare import Rewrites, prepare
-from opkiln.graphs.read.keras import judge_layers
+from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
@@ -62,12 +62,12 @@ def check_file(
 
 
 def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
-    """Changes the model's graph. What is fixable is found by trying the rewrites, without their proof."""
-    notes = [runtime.platform.caveat] if runtime.platform and runtime.platform.caveat else []
+    """Judge a model, changing its graph. What is fixable is found by trying the rewrites, unproven."""
+    notes = list(runtime.caveats)
     is_frozen = model.kind == "frozen graph"
     unfrozen = Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
     if model.graph is None:
-        found, caveats = judge_layers(model.path)
+        found, caveats = _judge_layers(model.path)
         return Report(runtime.name, Signature(), [unfrozen, *found], notes + caveats)
     request = with_serving_tensors(model, request)
     net = open_net(model, runtime.tables, request)
@@ -100,6 +100,19 @@ def lower_or_refuse(
     failures = [f for f in failures if f.node in open_cases and not (trusting and f.for_want_of_shapes)]
     faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
     return refusals + from_failures(failures, net) + faults
+
+
+def _judge_layers(path: Path) -> tuple[list[Finding], list[str]]:
+    """The findings and notes for a Keras model."""
+    custom, has_lambda = foreign_layers(path)
+    findings = [
+        Finding(name, kind, "not-in-graph", f"the file lacks the code of {kind}; {AS_SAVED_MODEL}", False)
+        for name, kind in custom
+    ]
+    notes = ["its ops are not judged yet: `export` has Keras build the graph, and then judges them"]
+    if has_lambda:
+        notes.append(f"a Lambda layer may not load elsewhere. If export refuses it: {AS_SAVED_MODEL}")
+    return findings, notes
 
 
 def _prepared(net: Net, model: ModelFile, signature: Signature) -> tuple[Net, Signature]:

@@ -140,5 +140,5 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
         "checks": [
             f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"
         ],
-        "notes": [runtime.platform.caveat] if runtime.platform and runtime.platform.caveat else [],
+        "notes": runtime.caveats,
     }

@@ -29,7 +29,7 @@ def control_inputs(node: NodeDef) -> list[str]:
 
 
 def set_inputs(node: NodeDef, inputs: Iterable[str]) -> None:
-    """Control inputs go last, once each and sorted, as their order means nothing."""
+    """Replace a node's inputs. Control inputs go last, once each and sorted: their order means nothing."""
     given = list(inputs)
     controls = sorted({name for name in given if name.startswith("^")})
     node.input[:] = [name for name in given if not name.startswith("^")] + controls

@@ -6,15 +6,14 @@ shape is that of its elements stacked, and a loop variable is taken to keep its 
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opkiln.graphs.ir import equations
+from opkiln.graphs.ir.facts import Facts
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.order import op_set
 from opkiln.graphs.ir.tensors import Shape, read_shape
-
-if TYPE_CHECKING:
-    from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.values import slice_flags
 
 Dims = tuple[int | None, ...]
 
@@ -68,7 +67,7 @@ def placeholder_shape(node: NodeDef, graph_version: int) -> Shape:
     return None if shape == () and graph_version <= 21 else shape
 
 
-def infer(net: "Net", node: NodeDef, inputs: list[str]) -> list[Shape]:
+def infer(net: Facts, node: NodeDef, inputs: list[str]) -> list[Shape]:
     """The shapes of the node's first outputs. Raises one of `net.MALFORMED` where an input is unknown."""
     op = node.op
     if op == "Const":
@@ -92,7 +91,7 @@ def infer(net: "Net", node: NodeDef, inputs: list[str]) -> list[Shape]:
     return _flow(net, node, inputs, given) or [_array(net, node, inputs, given)]
 
 
-def _flow(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> list[Shape]:
+def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> list[Shape]:
     """Inputs, control flow, lists, and the ops with several outputs."""
     match node.op:
         case "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault":
@@ -106,10 +105,8 @@ def _flow(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> lis
         case "Merge" if net.is_loop_merge(node):
             return [(None,) * max(len(shape) for shape in given if shape is not None), ()]
         case "Merge":
-            return [
-                tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*given, strict=True)),
-                (),
-            ]
+            columns = zip(*given, strict=True)
+            return [tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in columns), ()]
         case "TensorListReserve":
             return [(*_dims_of(net, inputs[1]), *_dims(net, inputs[0]))]
         case "TensorListSetItem":
@@ -134,7 +131,7 @@ def _flow(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> lis
     return []
 
 
-def _array(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> Shape:
+def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Shape:
     first = given[0]
     match node.op:
         case "Shape":
@@ -145,13 +142,8 @@ def _array(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
             return merge(given[1], given[2])
         case "Reshape":
             dims, asked = _dims(net, inputs[1]), net.partial(inputs[1])
-            if (
-                first
-                and None not in first
-                and dims.count(None) == 1
-                and asked is not None
-                and -1 in asked.tolist()
-            ):
+            takes_the_rest = asked is not None and -1 in asked.tolist() and dims.count(None) == 1
+            if takes_the_rest and first and None not in first:
                 rest = math.prod(first) // math.prod(size for size in dims if size is not None)
                 return tuple(rest if size is None else size for size in dims)
             return dims
@@ -203,10 +195,8 @@ def _array(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
             left, right = (shape or (None, None) for shape in given)
             return (left[net.attr(node, "transpose_a")], right[not net.attr(node, "transpose_b")])
         case "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
-            rows, columns = (
-                first[-1 if net.attr(node, "adj_x") else -2],
-                given[1][-2 if net.attr(node, "adj_y") else -1],
-            )
+            rows = first[-1 if net.attr(node, "adj_x") else -2]
+            columns = given[1][-2 if net.attr(node, "adj_y") else -1]
             return (*(broadcast(first[:-2], given[1][:-2]) or ()), rows, columns)
         case "Einsum":
             operands, result = equations.parse(net.attr(node, "equation"), [len(shape) for shape in given])
@@ -226,13 +216,11 @@ def _array(net: "Net", node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
     return None
 
 
-def _window(net: "Net", node: NodeDef, given: list[Any]) -> Dims:
+def _window(net: Facts, node: NodeDef, given: list[Any]) -> Dims:
     strides, padding = net.attr(node, "strides"), net.attr(node, "padding")
     rank = len(strides)
-    image, channel = (
-        given[0] or (None,) * rank,
-        1 if net.attr(node, "data_format").startswith("NC") else rank - 1,
-    )
+    image = given[0] or (None,) * rank
+    channel = 1 if net.attr(node, "data_format").startswith("NC") else rank - 1
     axes = [axis for axis in range(1, rank) if axis != channel]
     result: list[Any] = list(image)
     if len(given) > 1:
@@ -242,10 +230,8 @@ def _window(net: "Net", node: NodeDef, given: list[Any]) -> Dims:
             result[channel] = kernel[-1] and kernel[-2] and kernel[-1] * kernel[-2]
     else:
         ksize = net.attr(node, "ksize")
-        window, result[channel] = (
-            [ksize[axis] for axis in axes],
-            image[channel] if ksize[channel] == 1 else None,
-        )
+        window = [ksize[axis] for axis in axes]
+        result[channel] = image[channel] if ksize[channel] == 1 else None
     rates = net.attr(node, "dilations") or [1] * rank
     pads = net.attr(node, "explicit_paddings") or [0] * 2 * rank
     for axis, width in zip(axes, window, strict=True):
@@ -257,7 +243,7 @@ def _window(net: "Net", node: NodeDef, given: list[Any]) -> Dims:
     return tuple(result)
 
 
-def _reduce(net: "Net", node: NodeDef, shape: Dims, axes: str) -> Dims:
+def _reduce(net: Facts, node: NodeDef, shape: Dims, axes: str) -> Dims:
     keep = net.attr(node, "keep_dims", False)
     if keep and net.value(axes) is None:
         return (None,) * len(shape)
@@ -265,12 +251,9 @@ def _reduce(net: "Net", node: NodeDef, shape: Dims, axes: str) -> Dims:
     return tuple(1 if at in reduced else size for at, size in enumerate(shape) if keep or at not in reduced)
 
 
-def _strided_slice(net: "Net", node: NodeDef, inputs: list[str], shape: Dims) -> Dims:
+def _strided_slice(net: Facts, node: NodeDef, inputs: list[str], shape: Dims) -> Dims:
     begin, end, strides = (_optional_values(net, tensor) for tensor in inputs[1:])
-    masks = [
-        net.attr(node, f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    ]
-    flags = [[mask >> at & 1 for mask in masks] for at in range(len(begin))]
+    flags = slice_flags(net, node, len(begin))
     rest = list(shape)
     result: list[int | None] = []
     for at, (whole_start, whole_end, ellipsis, new_axis, shrink) in enumerate(flags):
@@ -282,23 +265,21 @@ def _strided_slice(net: "Net", node: NodeDef, inputs: list[str], shape: Dims) ->
         elif shrink:
             rest.pop(0)
         else:
-            size, bounds = (
-                rest.pop(0),
-                [0 if whole_start else begin[at], 0 if whole_end else end[at], strides[at]],
-            )
+            size = rest.pop(0)
+            bounds = [0 if whole_start else begin[at], 0 if whole_end else end[at], strides[at]]
             part = slice(None if whole_start else begin[at], None if whole_end else end[at], strides[at])
             result.append(None if size is None or None in bounds else len(range(size)[part]))
     return tuple(result + rest)
 
 
-def _ints(net: "Net", tensor: str) -> list[int]:
+def _ints(net: Facts, tensor: str) -> list[int]:
     value = net.value(tensor)
     if value is None:
         raise LookupError(tensor)
     return [int(item) for item in value.flat]
 
 
-def _optional_values(net: "Net", tensor: str) -> list[Any]:
+def _optional_values(net: Facts, tensor: str) -> list[Any]:
     """The elements of a vector, None where they vary."""
     value, shape = net.partial(tensor), net.shape(tensor)
     if value is not None and value.ndim == 1:
@@ -308,15 +289,15 @@ def _optional_values(net: "Net", tensor: str) -> list[Any]:
     return [None] * shape[0]
 
 
-def _dims(net: "Net", tensor: str) -> Dims:
+def _dims(net: Facts, tensor: str) -> Dims:
     """The shape that a vector holds."""
     return tuple(None if size is None or size < 0 else size for size in _optional_values(net, tensor))
 
 
-def _optional_dims(net: "Net", tensors: list[str]) -> Shape:
+def _optional_dims(net: Facts, tensors: list[str]) -> Shape:
     return _dims(net, tensors[0]) if tensors and net.rank(tensors[0]) == 1 else None
 
 
-def _dims_of(net: "Net", scalar: str) -> Dims:
+def _dims_of(net: Facts, scalar: str) -> Dims:
     value = net.value(scalar)
     return (None if value is None else value.item(),)

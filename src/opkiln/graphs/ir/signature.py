@@ -123,9 +123,7 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
         if not _NOT_FOR_INFERENCE.match(node.op) and not net.depth(name)
     ]
     ends = [node for node in ends if not _is_leftover(net, node)] or ends
-    if (
-        is_trainable
-    ):  # Nothing has pruned it yet, so it has loose ends. Its author named the ones that matter.
+    if is_trainable:  # Nothing has pruned its loose ends yet. Its author named the ones that matter.
         ends = [node for node in ends if not _has_default_name(node)] or ends
     # A frozen tf.function marks its results with these names.
     results = [

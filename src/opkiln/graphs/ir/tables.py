@@ -24,14 +24,14 @@ SUFFIX = ".json.gz"
 _LONGEST_LIST = 1_000_000
 
 #: One kernel: the dtypes that it accepts for each type attribute that it constrains.
-Kernel = Mapping[str, list[int]]
+KernelTypes = Mapping[str, list[int]]
 
 
 class Op:
     """An op's definition, in a form that is quick to ask."""
 
     def __init__(self, definition: OpDef) -> None:
-        self.name: str = definition.name
+        self.name = definition.name
         self.inputs = list(definition.input_arg)
         self.outputs = list(definition.output_arg)
         self.attrs = {attr.name: attr for attr in definition.attr}
@@ -39,7 +39,7 @@ class Op:
             attr.name: attr.default_value for attr in definition.attr if attr.HasField("default_value")
         }
         self.type_attrs = [attr.name for attr in definition.attr if attr.type in ("type", "list(type)")]
-        self.stateful: bool = definition.is_stateful
+        self.stateful = definition.is_stateful
         self.deprecation = definition.deprecation if definition.HasField("deprecation") else None
 
     def attr(self, node: NodeDef, name: str) -> AttrValue | None:
@@ -70,8 +70,8 @@ class Table:
         self.version: str = data["version"]
         self.graph_def_version: int = data["graph_def_version"]
         self.dtypes = frozenset(data["dtypes"])
-        self.kernels: Mapping[str, list[Kernel]] = data["kernels"]
-        #: The probes of `opkiln.graphs.probes` that this release failed.
+        self.kernels: Mapping[str, list[KernelTypes]] = data["kernels"]
+        #: The probes of `graphs.support.probes` that this release failed.
         self.lacks = frozenset(data.get("lacks", ()))
         self._texts: Mapping[str, str] = data["ops"]
         self._ops: dict[str, Op] = {}

@@ -140,7 +140,7 @@ def from_array(array: Array) -> TensorProto:
 
 
 def fill_in_zeros(tensor: TensorProto) -> None:
-    """TensorFlow 2 stores zeros as no values at all, which TensorFlow 1's Python cannot read."""
+    """List one zero in a tensor of zeros. TensorFlow 2 lists none, which 1's Python cannot read."""
     if tensor.dtype in _NUMPY and not tensor.tensor_content and element_count(tensor):
         listed = getattr(tensor, _NUMPY[tensor.dtype][1])
         if not listed:

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from opkiln.graphs.ir.facts import Facts
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import INT32, INT64, Array, numpy_dtype
-
-if TYPE_CHECKING:
-    from opkiln.graphs.ir.net import Net
 
 #: Values of up to this many elements are worked out for every node.
 SMALL = 256
@@ -55,7 +53,7 @@ _OTHERS = {"BroadcastArgs", "Fill", "Pad", "Range", "ZerosLike"}
 
 
 def evaluate(
-    net: "Net", node: NodeDef, inputs: list[str], value: Callable[[str], Array | None], most: int
+    net: Facts, node: NodeDef, inputs: list[str], value: Callable[[str], Array | None], most: int
 ) -> Array | None:
     """The node's first output, if its inputs' values decide it and it has at most `most` elements."""
     op = node.op
@@ -76,14 +74,18 @@ def evaluate(
     return _typed(net, node, np.asarray(result)) if result is not None and np.size(result) <= most else None
 
 
-def slice_index(net: "Net", node: NodeDef, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
+def slice_flags(net: Facts, node: NodeDef, count: int) -> list[list[int]]:
+    """For each part of a StridedSlice, its bit in the begin, end, ellipsis, new-axis and shrink masks."""
+    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    masks = [net.attr(node, f"{name}_mask") for name in names]
+    return [[mask >> at & 1 for mask in masks] for at in range(count)]
+
+
+def slice_index(net: Facts, node: NodeDef, begin: Any, end: Any, strides: Any) -> tuple[Any, ...]:
     """A StridedSlice as a NumPy index."""
-    masks = [
-        net.attr(node, f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    ]
     index: list[Any] = []
-    for axis, (first, last, step) in enumerate(zip(begin, end, strides, strict=True)):
-        whole_start, whole_end, ellipsis, new_axis, shrink = (mask >> axis & 1 for mask in masks)
+    for flags, first, last, step in zip(slice_flags(net, node, len(begin)), begin, end, strides, strict=True):
+        whole_start, whole_end, ellipsis, new_axis, shrink = flags
         if ellipsis or new_axis:
             index.append(... if ellipsis else None)
         elif shrink:
@@ -101,7 +103,7 @@ def _of_shape(op: str, shape: Any) -> Array | None:
     return np.array(shape if op == "Shape" else math.prod(shape) if op == "Size" else len(shape), object)
 
 
-def _typed(net: "Net", node: NodeDef, array: Array | None) -> Array | None:
+def _typed(net: Facts, node: NodeDef, array: Array | None) -> Array | None:
     dtype = numpy_dtype(net.dtype(node.name))
     if array is None or dtype is None or dtype.kind == "O":
         return None
@@ -121,7 +123,7 @@ def _size(op: str, arrays: list[Array]) -> float:
     return math.prod(np.broadcast_shapes(*(array.shape for array in arrays)))
 
 
-def _compute(net: "Net", node: NodeDef, arrays: list[Array]) -> Any:
+def _compute(net: Facts, node: NodeDef, arrays: list[Array]) -> Any:
     first = arrays[0]
     match node.op:
         case "BroadcastArgs":

@@ -12,11 +12,11 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from opkiln.graphs.ir import attrs, values
+from opkiln.graphs.ir.edits import become_constant
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import FORKS, Names, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
-from opkiln.graphs.passes.simplify import become_constant
 from opkiln.graphs.support.runtime import Runtime
 
 #: A Tensor, or a number or array that becomes a constant of the dtype that its place calls for.

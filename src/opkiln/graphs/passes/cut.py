@@ -7,6 +7,7 @@ import numpy as np
 
 from opkiln.errors import InputError, suggest
 from opkiln.graphs.ir import attrs, shapes
+from opkiln.graphs.ir.edits import become, become_constant
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, Nodes, by_name, needed
@@ -21,7 +22,6 @@ from opkiln.graphs.ir.signature import (
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import RESOURCE, dtype_name, full_name, node_of, numpy_dtype, split
 from opkiln.graphs.passes.functions import inline
-from opkiln.graphs.passes.simplify import become, become_constant
 from opkiln.graphs.passes.state import mend_references, wait_for_fills
 from opkiln.graphs.read import saved
 from opkiln.graphs.read.models import ModelFile
@@ -73,6 +73,7 @@ def with_serving_tensors(model: ModelFile, request: Request) -> Request:
 
 
 def resolve(net: Net, request: Request) -> Signature:
+    """The model's inputs and outputs: as asked, else as sampled, else as inferred."""
     declared = [_checked_input(net, spec) for spec in request.inputs]
     outputs = [_existing(net, name, "output") for name in request.outputs]
     sampled = {spec.name: spec for spec in request.sampled.inputs}
@@ -95,7 +96,7 @@ def resolve(net: Net, request: Request) -> Signature:
 
 
 def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
-    """Changes the nodes of `net`, which must not be used afterwards."""
+    """Make placeholders of the inputs, and turn training off. `net` must not be used afterwards."""
     nodes, names = net.nodes, Names(net.nodes)
     fed = {node_of(name) for name in signature.input_names}
     used = needed(nodes, signature.output_names, stop=fed)
@@ -153,11 +154,8 @@ def _existing(net: Net, tensor: str, role: str) -> str:
         )
         ending = [known for known in net.nodes if known.casefold().endswith(f"/{name}".casefold())]
         near = suggest(name, [*likely, *ending][:50] if len(net.nodes) > 5000 or ending else net.nodes)
-        mend = (
-            near
-            if near.endswith("?")
-            else f"its likely {role.split()[-1]}s are: {', '.join(likely[:10]) or 'none'}"
-        )
+        listed = f"its likely {role.split()[-1]}s are: {', '.join(likely[:10]) or 'none'}"
+        mend = near if near.endswith("?") else listed
         raise InputError(f'the {role} "{tensor}" is not in the graph', mend=mend)
     op = net.tables.op(net.nodes[name].op)
     count = len(net.dtypes(net.nodes[name]))
@@ -194,7 +192,7 @@ def _checked_input(net: Net, asked: TensorSpec) -> TensorSpec:
 
 
 def _with_rank(spec: TensorSpec, sample: TensorSpec | None) -> TensorSpec:
-    """Many rewrites need ranks, and a sample gives one where the graph does not."""
+    """Take an unknown rank from the sample, since many rewrites need one."""
     if spec.shape is None and sample and sample.shape is not None:
         return replace(spec, shape=(None,) * len(sample.shape))
     return spec

@@ -32,7 +32,7 @@ class Inlined:
 
 
 def inline(nodes: Nodes, graph: GraphDef, tables: Tables) -> Inlined:
-    """`nodes` are of `graph`, and their inputs are changed in place."""
+    """Replace the calls among `nodes`, which are of `graph`. Their inputs are changed in place."""
     if not graph.library.function:
         return Inlined(dict(nodes))
     return _Inliner(nodes, graph, tables).run()
@@ -76,11 +76,7 @@ class _Inliner:
     def _replace(self, call: NodeDef, anchors: list[str]) -> None:
         inputs = data_inputs(call)
         if self._has_frames and not self._level and inputs:  # The call may sit in a loop of Switch and Merge.
-            op = (
-                Op(self._functions[call.op].signature)
-                if call.op in self._functions
-                else self._tables.op(call.op)
-            )
+            op = self._definition(call)
             assert op
             anchors = [*anchors, "^" + self._make("Identity", inputs[:1], T=op.input_types(call)[0])]
         effects: list[str] = []
@@ -114,7 +110,7 @@ class _Inliner:
             attrs.put(node, key, definition.attrs[key].type, value)
         self._result.nodes[node.name] = node
         self._result.scaffolding[node.name] = self._call.name
-        return str(node.name)
+        return node.name
 
     def _body(
         self, function: FunctionDef, arguments: list[str], anchors: list[str]
@@ -152,9 +148,12 @@ class _Inliner:
                 attr.CopyFrom(dict(call.attr)[attr.placeholder])
         return node
 
-    def _first_port(self, node: NodeDef, output: str) -> int:
+    def _definition(self, node: NodeDef) -> Op | None:
         function = self._functions.get(node.op)
-        op = Op(function.signature) if function else self._tables.op(node.op)
+        return Op(function.signature) if function else self._tables.op(node.op)
+
+    def _first_port(self, node: NodeDef, output: str) -> int:
+        op = self._definition(node)
         port = 0
         for argument in op.outputs if op else ():
             if argument.name == output:

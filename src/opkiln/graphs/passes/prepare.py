@@ -24,7 +24,7 @@ class Rewrites:
 
 
 def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrites) -> Net:
-    """Changes the nodes of `cut`."""
+    """Inline, freeze and simplify the graph. Changes the nodes of `cut`."""
     roots = [*cut.signature.input_names, *cut.signature.output_names]
     inlined = inline(cut.needed(), cut.graph, tables)
     for call in inlined.calls:

@@ -6,10 +6,11 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.edits import become, become_constant
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import MERGE, NEXT_ITERATION, SWITCH, control_inputs, data_inputs, set_inputs
-from opkiln.graphs.ir.tensors import Array, dtype_of, full_name, node_of, split
+from opkiln.graphs.ir.tensors import full_name, node_of, split
 
 #: Ops that TensorFlow marks as stateful, and that change nothing which an output could show.
 _WITHOUT_EFFECT = re.compile(
@@ -18,20 +19,6 @@ _WITHOUT_EFFECT = re.compile(
 )
 #: Ops that change state through a reference, and are not marked.
 _WITH_EFFECT = re.compile("Assign|Initialize|LookupTable(Import|Insert)|Scatter(Add|Update)")
-
-
-def become(node: NodeDef, op: str, inputs: list[str], **types: int) -> None:
-    """Turn a node into another in place, keeping its name and control inputs."""
-    set_inputs(node, [*inputs, *control_inputs(node)])
-    node.op = op
-    node.attr.clear()
-    for name, dtype in types.items():
-        attrs.put(node, name, "type", dtype)
-
-
-def become_constant(node: NodeDef, value: Array) -> None:
-    become(node, "Const", [], dtype=dtype_of(value))
-    attrs.put(node, "value", "tensor", value)
 
 
 def fold_switches(net: Net, outputs: list[str]) -> list[str]:
@@ -115,4 +102,4 @@ def _chosen_index(net: Net, merge: NodeDef, index: int) -> str:
     node = NodeDef(name=f"{merge.name}/opkiln_index", input=[f"^{merge.name}"])
     become_constant(node, np.array(index, np.int32))
     net.add(node)
-    return str(node.name)
+    return node.name

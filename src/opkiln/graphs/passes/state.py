@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.edits import become
 from opkiln.graphs.ir.messages import NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Nodes, data_inputs, set_inputs
 from opkiln.graphs.ir.signature import PLACEHOLDERS
 from opkiln.graphs.ir.tensors import RESOURCE, node_of
-from opkiln.graphs.passes.simplify import become
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Problem
 
@@ -58,9 +58,9 @@ def freeze(nodes: Nodes, contents: Contents) -> None:
 
 
 def mend_references(nodes: Nodes) -> None:
-    """TensorFlow 1's freezer leaves batch normalisation's updates in, writing to what are now constants.
+    """Turn each write to a constant into its plain twin, since no TensorFlow loads such a graph.
 
-    No TensorFlow loads such a graph. With no variable left to write to, each becomes its plain twin.
+    TensorFlow 1's freezer leaves batch normalisation's updates in, with no variable left to write to.
     """
     if any(node.op in (*VARIABLES, "TemporaryVariable") for node in nodes.values()):
         return

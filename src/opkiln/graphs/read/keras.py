@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from opkiln.errors import InputError
-from opkiln.graphs.findings import Finding
 from opkiln.graphs.ir.net import MALFORMED
 
 AS_SAVED_MODEL = (
@@ -17,22 +16,16 @@ AS_SAVED_MODEL = (
 )
 
 
-def judge_layers(path: Path) -> tuple[list[Finding], list[str]]:
-    """Findings and notes. An .h5 file does not say where its layers come from, so none of them is refused."""
+def foreign_layers(path: Path) -> tuple[list[tuple[str, str]], bool]:
+    """The name and class of each custom layer, and whether there is a Lambda layer.
+
+    An .h5 file does not say where its layers come from, so none of them counts as custom.
+    """
     if path.is_file() and not zipfile.is_zipfile(path):
-        custom, has_lambda = [], b'"class_name": "Lambda"' in path.read_bytes()
-    else:
-        layers = _read_layers(path)
-        custom = [(name, kind) for name, kind, is_stock in layers if not is_stock]
-        has_lambda = any(kind == "Lambda" for _, kind, _ in layers)
-    findings = [
-        Finding(name, kind, "not-in-graph", f"the file lacks the code of {kind}; {AS_SAVED_MODEL}", False)
-        for name, kind in custom
-    ]
-    notes = ["its ops are not judged yet: `export` has Keras build the graph, and then judges them"]
-    if has_lambda:
-        notes.append(f"a Lambda layer may not load elsewhere. If export refuses it: {AS_SAVED_MODEL}")
-    return findings, notes
+        return [], b'"class_name": "Lambda"' in path.read_bytes()
+    layers = _read_layers(path)
+    custom = [(name, kind) for name, kind, is_stock in layers if not is_stock]
+    return custom, any(kind == "Lambda" for _, kind, _ in layers)
 
 
 def _read_layers(path: Path) -> list[tuple[str, str, bool]]:

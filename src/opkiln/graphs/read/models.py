@@ -212,9 +212,7 @@ def _read_checkpoint(prefix: Path) -> ModelFile:
 
 
 def _read_hdf5(path: Path, head: bytes, size: int) -> ModelFile:
-    at = (
-        {0: 40, 1: 44}.get(head[8], 28) if len(head) > 8 else 0
-    )  # Where the superblock gives the file's size.
+    at = {b"\0": 40, b"\1": 44}.get(head[8:9], 28)  # Where the superblock gives the file's size.
     if len(head) < 64 or int.from_bytes(head[at : at + 8], "little") > size:
         raise _refusal(path, "this HDF5 file is truncated", "copy or download it again")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

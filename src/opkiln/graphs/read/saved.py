@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import AssetFileDef, MetaGraphDef, copied
+from opkiln.graphs.ir.edits import become
+from opkiln.graphs.ir.messages import AssetFileDef, MetaGraphDef
 from opkiln.graphs.ir.order import Names, by_name
 from opkiln.graphs.ir.tensors import full_name, node_of
-from opkiln.graphs.passes.simplify import become
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
@@ -47,7 +47,7 @@ def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], list[str]]:
     named: tuple[list[str], list[str]] = [], []
     for name, info in inputs.items():
         placeholder = meta.graph_def.node.add()
-        placeholder.CopyFrom(copied(nodes[node_of(info.name)]))
+        placeholder.CopyFrom(nodes[node_of(info.name)])
         placeholder.name = names.new(_node_name(name))
         become(nodes[node_of(info.name)], "Identity", [placeholder.name], T=info.dtype)
         named[0].append(f"{placeholder.name}:0")

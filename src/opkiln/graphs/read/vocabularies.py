@@ -30,7 +30,7 @@ def stored_path(node: NodeDef) -> str | None:
     if node.op != "Const" or "value" not in node.attr:
         return None
     stored = node.attr["value"].tensor.string_val
-    return str(stored[0].decode(errors="replace")) if stored else None
+    return stored[0].decode(errors="replace") if stored else None
 
 
 def _find(name: str, folder: Path) -> Path | None:

@@ -1,6 +1,5 @@
 """The kernels that a device's library has: far fewer than the desktop wheel's."""
 
-import json
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -8,8 +7,9 @@ from opkiln.catalogue.base import Document, Name, Section
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.target import Target
-from opkiln.graphs.ir.tables import FOLDER, Kernel, Table
+from opkiln.graphs.ir.tables import FOLDER, KernelTypes, Table
 from opkiln.graphs.ir.tensors import FLOAT, INT32, dtype_number
+from opkiln.graphs.support.kernel_index import KernelIndex, read_kernel_index
 
 MOBILE = f"{FOLDER}/mobile.yaml"
 #: The attributes that give the dtype of an op's data, as opposed to that of its indices.
@@ -48,16 +48,17 @@ class MobileKernels(Document):
     """Some of the files that neither build compiles, to be named in messages."""
 
 
-class Platform(Protocol):
-    name: str
+class KernelSet(Protocol):
+    """The kernels in one target's library."""
+
     caveat: str | None
-    """What this account of the platform leaves out."""
+    """What this account of them leaves out."""
     most_addends: int | None
 
     def lacks(self, op: str) -> str | None:
         """Why there is no kernel for `op` at all, if so."""
 
-    def narrow(self, op: str, kernels: Sequence[Kernel]) -> Sequence[Kernel]:
+    def narrow(self, op: str, kernels: Sequence[KernelTypes]) -> Sequence[KernelTypes]:
         """Those of the wheel's kernels that are also here."""
 
 
@@ -65,7 +66,6 @@ class UpstreamMobile:
     """Upstream's own Android and iOS builds."""
 
     def __init__(self, lists: MobileKernels, target: Target, release: Release, table: Table) -> None:
-        self.name = target.name
         self._lists, self._build = lists, lists.platforms[target.os]
         self._listed = release.tables == lists.tables
         self.most_addends = 2 if self._build.slim_types else None
@@ -88,7 +88,7 @@ class UpstreamMobile:
         file = self._files.get(op) or self._left_out.get(op, "its source file")
         return f"{file} is not in {self._build.listed_in}"
 
-    def narrow(self, op: str, kernels: Sequence[Kernel]) -> Sequence[Kernel]:
+    def narrow(self, op: str, kernels: Sequence[KernelTypes]) -> Sequence[KernelTypes]:
         if op in self._elementwise and self._build.slim_types and self._listed:
             allowed: set[int | None] = {FLOAT, INT32} if op == "Mul" else {FLOAT}
         elif op in self._typed:
@@ -111,31 +111,23 @@ class SlimBuild:
     caveat: str | None = None
     most_addends: int | None = None
 
-    def __init__(self, name: str, index: bytes) -> None:
-        self.name = name
-        parsed = json.loads(index)
-        self._ops, self._unavailable = set(parsed["kernels"]), parsed["unavailable"]
+    def __init__(self, index: KernelIndex) -> None:
+        self._index = index
 
     def lacks(self, op: str) -> str | None:
-        return (
-            None
-            if op in self._ops
-            else self._unavailable.get(op, "it is not among TensorFlow's portable kernels")
-        )
+        if op in self._index.kernels:
+            return None
+        return self._index.unavailable.get(op, "it is not among TensorFlow's portable kernels")
 
-    def narrow(self, op: str, kernels: Sequence[Kernel]) -> Sequence[Kernel]:
+    def narrow(self, op: str, kernels: Sequence[KernelTypes]) -> Sequence[KernelTypes]:
         return kernels
 
 
-def platform_for(
-    catalogue: Catalogue, release: Release, target: Target | None, table: Table
-) -> Platform | None:
-    """None where the wheel's kernels are the best account that there is."""
-    if target is None:
-        return None
-    if release.slim and (target.driver or release.drivers.get(target.os)) in ("slim", "universal"):
-        index = catalogue.find(release.slim.index)
-        return SlimBuild(target.name, index.read_bytes()) if index else None
+def kernel_set(catalogue: Catalogue, release: Release, target: Target, table: Table) -> KernelSet | None:
+    """The target's kernels, or None where the wheel's are the best account that there is."""
+    if slim := release.slim_for(target):
+        index = catalogue.find(slim.index)
+        return SlimBuild(read_kernel_index(index)) if index else None
     path = catalogue.find(MOBILE)
     lists = MobileKernels.load(path, catalogue.label(path)) if path else None
     return UpstreamMobile(lists, target, release, table) if lists and target.os in lists.platforms else None

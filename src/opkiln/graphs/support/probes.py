@@ -2,7 +2,7 @@
 
 A kernel may be registered and still refuse a rank, a layout or a negative axis, or compute something
 else. `add-release` runs each probe in the real runtime and lists the failures in the release's table;
-`opkiln.graphs.limits` finds the nodes that they concern.
+`limits.py` finds the nodes that they concern.
 """
 
 from collections.abc import Iterator

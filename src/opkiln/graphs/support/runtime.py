@@ -10,9 +10,9 @@ from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import AttrValue, NodeDef, OpDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs
-from opkiln.graphs.ir.tables import Kernel, Op, Tables, version_key
+from opkiln.graphs.ir.tables import KernelTypes, Op, Tables, version_key
 from opkiln.graphs.ir.tensors import BOOL, dtype_name
-from opkiln.graphs.support.kernels import platform_for
+from opkiln.graphs.support.kernels import kernel_set
 from opkiln.graphs.support.limits import LIMITS, Limit
 
 
@@ -27,17 +27,20 @@ class Problem:
 
 
 class Runtime:
+    """The TensorFlow that a graph must run in: a release's wheel, or its library for one target."""
+
     def __init__(self, catalogue: Catalogue, pinned: Release, target: Target | None = None) -> None:
         self.pinned, self.tables = pinned, Tables(catalogue)
         self.table = table = self.tables[pinned.tables]
-        self.platform = platform = platform_for(catalogue, pinned, target, table)
+        self._built = built = kernel_set(catalogue, pinned, target, table) if target else None
+        self.caveats = [built.caveat] if built and built.caveat else []
         self.release = f"TensorFlow {table.version}"
-        self.name = f"{self.release} on {platform.name}" if platform else self.release
+        self.name = f"{self.release} on {target.name}" if target and built else self.release
         self._limits: dict[str, list[Limit]] = {}
         for limit in LIMITS:
             for op in limit.ops if limit.probe in (None, *table.lacks) else ():
                 self._limits.setdefault(op, []).append(limit)
-        self._kernels: dict[str, Sequence[Kernel]] = {}
+        self._kernels: dict[str, Sequence[KernelTypes]] = {}
         self._unknown: dict[str, Problem] = {}
 
     @classmethod
@@ -53,11 +56,11 @@ class Runtime:
             found += self._kernel_problems(op, node) or self._run_problems(net, node, bool(found))
         return found
 
-    def kernels(self, op: str) -> Sequence[Kernel]:
+    def kernels(self, op: str) -> Sequence[KernelTypes]:
         if op not in self._kernels:
-            found: Sequence[Kernel] = self.table.kernels.get(op, [])
-            if self.platform:
-                found = [] if self.platform.lacks(op) else self.platform.narrow(op, found)
+            found: Sequence[KernelTypes] = self.table.kernels.get(op, [])
+            if self._built:
+                found = [] if self._built.lacks(op) else self._built.narrow(op, found)
             self._kernels[op] = found
         return self._kernels[op]
 
@@ -87,10 +90,8 @@ class Runtime:
             elif having:
                 kind, hint = "removed-op", f"the last release in the catalogue that has it is {having[-1]}"
             else:
-                kind, hint = (
-                    "unknown-op",
-                    "no release in the catalogue has it, so it may be a custom or contrib op",
-                )
+                kind = "unknown-op"
+                hint = "no release in the catalogue has it, so it may be a custom or contrib op"
             self._unknown[name] = Problem(kind, f"{self.release} has no op {name}; {hint}", at_load=True)
         return self._unknown[name]
 
@@ -100,17 +101,12 @@ class Runtime:
                 continue
             if name in op.attrs:
                 yield from self._value_problems(op, op.attrs[name], node.attr[name])
-            elif not self.is_default(node, name):
-                shown = attrs.show(node.attr[name])
-                yield Problem(
-                    "unknown-attr",
-                    f"{op.name} has no attr '{name}' in {self.release}, and here it is {shown}",
-                )
+                continue
+            cause = f"{op.name} has no attr '{name}' in {self.release}"
+            if not self.is_default(node, name):
+                yield Problem("unknown-attr", f"{cause}, and here it is {attrs.show(node.attr[name])}")
             elif "unknown-attrs" in self.table.lacks:
-                yield Problem(
-                    "unknown-attr",
-                    f"{op.name} has no attr '{name}' in {self.release}; here it has its default",
-                )
+                yield Problem("unknown-attr", f"{cause}; here it has its default")
         for name in op.attrs:
             if name not in op.defaults and name not in node.attr:
                 yield Problem("missing-attr", f"{op.name} needs the attr '{name}' in {self.release}")
@@ -131,10 +127,8 @@ class Runtime:
 
     def _load_problems(self, op: Op, node: NodeDef, graph_version: int) -> Iterator[Problem]:
         if op.deprecation and graph_version >= op.deprecation.version:
-            reason = op.deprecation.explanation.rstrip(".")
-            message = (
-                f"{self.release} removed {op.name} from graph version {op.deprecation.version} on: {reason}"
-            )
+            since, reason = op.deprecation.version, op.deprecation.explanation.rstrip(".")
+            message = f"{self.release} removed {op.name} from graph version {since} on: {reason}"
             yield Problem("removed-op", message)
         wanted, given = len(op.input_types(node)), len(data_inputs(node))
         if wanted != given:
@@ -144,7 +138,7 @@ class Runtime:
     def _kernel_problems(self, op: Op, node: NodeDef) -> list[Problem]:
         kernels = self.kernels(op.name)
         if not kernels:
-            reason = self.platform and self.platform.lacks(op.name)
+            reason = self._built and self._built.lacks(op.name)
             message = f"{self.name} has no kernel for {op.name}" + (f": {reason}" if reason else " on a CPU")
             return [Problem("missing-kernel", message, at_load=True)]
         types = {
@@ -168,9 +162,9 @@ class Runtime:
 
     def _run_problems(self, net: Net, node: NodeDef, has_others: bool) -> list[Problem]:
         found = []
-        if node.op == "AddN" and self.platform and (most := self.platform.most_addends):
-            too_many = len(data_inputs(node)) > most
-            found += [Problem("kernel-limit", f"AddN takes at most {most} inputs in {self.name}")] * too_many
+        most = self._built.most_addends if self._built else None
+        if node.op == "AddN" and most and len(data_inputs(node)) > most:
+            found.append(Problem("kernel-limit", f"AddN takes at most {most} inputs in {self.name}"))
         for limit in self._limits.get(node.op, ()):
             # An old release fails the dilation probe for want of the attr, which is reported as such.
             if has_others and str(limit.probe).startswith(("dilation", "explicit")):
@@ -183,4 +177,4 @@ class Runtime:
 
 def _same(first: AttrValue, second: AttrValue) -> bool:
     """An empty list may be stored as no value at all."""
-    return bool(first == second or (attrs.decode(first) in ([], None) and not second.ListFields()))
+    return first == second or (attrs.decode(first) in ([], None) and not second.ListFields())
