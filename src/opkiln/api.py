@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opkiln.errors import BuildError, InputError, MachineError, OpkilnError
 from opkiln.export.graphdef import Export, export_file
+from opkiln.export.request import ModelRequest
 from opkiln.graphs.check import Report, check_file
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.pipeline import execute
@@ -101,16 +102,10 @@ class Project:
     ) -> Export:
         """Write a graph that is proven on that TensorFlow, or raise BuildError."""
         with self._open() as shop:
-            return export_file(
-                shop,
-                self.root / model,
-                Runtime.named(shop.catalogue, tensorflow, target),
-                self.root / to,
-                producer=producer,
-                inputs=inputs,
-                outputs=outputs,
-                samples=self.root / samples if samples else None,
-            )
+            runtime = Runtime.named(shop.catalogue, tensorflow, target)
+            arrays = self.root / samples if samples else None
+            request = ModelRequest(self.root / model, producer, inputs, outputs, arrays)
+            return export_file(shop, request, runtime, self.root / to)
 
     def _open(self) -> AbstractContextManager[Workshop]:
         return Workshop.open(self.root, self._settings, self._reporter)

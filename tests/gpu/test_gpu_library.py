@@ -68,7 +68,7 @@ def run_graph(on_pocl, tmp_path):
         ):
             np.save(tmp_path / f"{number}.npy", array)
             argv += ["--input", name, f"{number}.npy", "--output", output]
-        return on_pocl(*argv, mode=mode), read_arrays(tmp_path / f"{mode}.npy")
+        return on_pocl(*argv, mode=mode), list(read_arrays(tmp_path / f"{mode}.npy"))
 
     return run
 

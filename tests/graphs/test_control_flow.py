@@ -5,6 +5,7 @@ import pytest
 from graph_maker import runtime
 from keras_models import MAKER, keras_models
 
+from opkiln.export.request import ModelRequest
 from opkiln.export.source import load_source
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.passes.finish import finished_bytes
@@ -23,7 +24,7 @@ def runs(shop):
     given, lowered = {}, {}
     for name in NAMES:
         for target in TARGETS:
-            source = load_source(shop, folder / name)
+            source = load_source(shop, ModelRequest(folder / name))
             fetch = source.signature.output_names
             assert (
                 lower_or_refuse(source.net, runtime("1.1.0", target), source.signature, source.rewrites) == []

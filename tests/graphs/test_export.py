@@ -14,6 +14,7 @@ from test_check import ANDROID, IOS, MANIFEST, decoding_graph, switching_graph
 from opkiln.containers.jobs import Job
 from opkiln.errors import BuildError, InputError
 from opkiln.export.graphdef import export_file
+from opkiln.export.request import ModelRequest
 from opkiln.export.source import load_source, model_signature
 from opkiln.graphs.check import check_file, lower_or_refuse
 from opkiln.graphs.passes.finish import finished_bytes
@@ -34,7 +35,7 @@ def export(shop, tmp_path):
         to = tmp_path / "out.pb"
         to.unlink(missing_ok=True)
         try:
-            exported = export_file(shop, path, runtime(version, target), to, **options)
+            exported = export_file(shop, ModelRequest(path, **options), runtime(version, target), to)
         except Exception:
             assert not to.exists()
             raise
@@ -53,7 +54,7 @@ def made_runs(shop):
         (sample,) = load_samples(path.with_suffix(".npz"))
         trials[entry["name"], "raw"] = Trial(path.read_bytes(), list(sample.outputs), [sample.inputs])
         for target in (None, ANDROID, IOS):
-            source = load_source(shop, path, producer=entry["producer"])
+            source = load_source(shop, ModelRequest(path, entry["producer"]))
             assert (
                 lower_or_refuse(source.net, runtime("1.1.0", target), source.signature, source.rewrites) == []
             )
@@ -183,7 +184,9 @@ def test_samples_are_taken_as_people_save_them(shop, tmp_path, arrays, count):
     maker.op("Neg", maker.input(np.zeros((1, 2, 3, 1)), "x"), name="y")
     with (tmp_path / "samples").open("wb") as file:
         np.savez(file, **arrays) if isinstance(arrays, dict) else np.save(file, arrays)
-    runs = load_source(shop, maker.save(tmp_path / "m.pb"), samples=tmp_path / "samples").samples
+    runs = load_source(
+        shop, ModelRequest(maker.save(tmp_path / "m.pb"), samples=tmp_path / "samples")
+    ).samples
     assert np.array_equal([run.inputs["x:0"] for run in runs], IMAGES[:count, None])
     assert runs[0].inputs["x:0"].dtype == np.float32
     if len(arrays) == 2:
@@ -193,7 +196,7 @@ def test_samples_are_taken_as_people_save_them(shop, tmp_path, arrays, count):
 def test_arrays_that_could_be_anything_are_not_guessed_at(shop, tmp_path):
     np.savez(tmp_path / "s.npz", IMAGES, IMAGES)
     with pytest.raises(InputError, match=r'(?s)"arr_0" is not named.*has in\|image:0, out\|probabilities:0'):
-        load_source(shop, REPO / "models/digits/digits.pb", samples=tmp_path / "s.npz")
+        load_source(shop, ModelRequest(REPO / "models/digits/digits.pb", samples=tmp_path / "s.npz"))
 
 
 def test_a_random_model_is_refused(export):

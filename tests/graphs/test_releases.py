@@ -10,7 +10,7 @@ from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.support.kernels import MOBILE, MobileKernels
 from opkiln.graphs.support.limits import LIMITS
 from opkiln.graphs.support.probes import probes
-from opkiln.proof.wheel import run_worker
+from opkiln.proof.worker import run_worker
 
 TABLES = Tables(CATALOGUE)
 
@@ -53,6 +53,6 @@ def test_one_command_adds_a_release(project):
 @pytest.mark.full
 def test_the_newest_wheel_dumps_the_committed_descriptors_and_kernels(shop):
     with shop.store.workdir() as folder:
-        run_worker(shop, CATALOGUE.release(list(TABLES.paths)[-1]).worker, "dump.py", folder)
+        run_worker(shop, CATALOGUE.release(list(TABLES.paths)[-1]).worker, "dump", folder)
         assert (folder / DESCRIPTORS.name).read_bytes() == DESCRIPTORS.read_bytes()
         assert json.loads((folder / "table.json").read_text())["kernels"] == TABLES.newest.kernels

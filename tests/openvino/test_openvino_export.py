@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import folder_digests
 from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino import converter, export_command, script
+from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import GraphDef, serialize
 
 HASHED = DATA / "hashed_crossed_tf215"
@@ -22,7 +22,7 @@ HASHED = DATA / "hashed_crossed_tf215"
 
 @pytest.fixture
 def export(shop):
-    return partial(export_command, shop=shop)
+    return lambda model, to, **options: export_command(shop, ModelRequest(model, **options), to)
 
 
 def manifest(folder):

@@ -7,6 +7,7 @@ from openvino_support import DATA
 
 from opkiln.containers.jobs import Job, Mount
 from opkiln.export.openvino import converter, export_command
+from opkiln.export.request import ModelRequest
 
 MODEL = DATA / "hashed_crossed_tf215"
 _PROGRAM = """
@@ -37,7 +38,9 @@ def test_a_million_rows_take_linear_time_and_memory(shop, tmp_path, monkeypatch)
 
     monkeypatch.setattr(shop, "run", recording)
     start = time.process_time()
-    text = export_command(MODEL / "saved_model", tmp_path / "out", shop=shop, samples=tmp_path / "rows.csv")
+    text = export_command(
+        shop, ModelRequest(MODEL / "saved_model", samples=tmp_path / "rows.csv"), tmp_path / "out"
+    )
     host = time.process_time() - start
     print(text, f"host {host:.0f} s", [(job.cpu_seconds, job.peak_bytes) for job in outcomes])
     assert "1000000 sample rows" in text

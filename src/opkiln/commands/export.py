@@ -35,42 +35,27 @@ def export(
     offline: bool = False,
 ) -> None:
     """Write a graph that is proven to give the model's numbers on a TensorFlow, or say why none can."""
+    from opkiln.export.graphdef import export_file
+    from opkiln.export.request import ModelRequest
+    from opkiln.graphs.support.runtime import Runtime
+
     path, destination = Path(required(model, "--model")), Path(required(to, "--to"))
     inputs, outputs, arrays = tensor_names(input), tensor_names(output), Path(samples) if samples else None
+    request = ModelRequest(path, producer, inputs, outputs, arrays, precision or "fp32")
     if format.lower() not in _FORMATS:
         raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))
     if format.lower() == "openvino":
         from opkiln.export.openvino import export_command
 
         with open_shop(engine, offline) as shop:
-            print(
-                export_command(
-                    path,
-                    destination,
-                    shop=shop,
-                    producer=producer,
-                    inputs=inputs,
-                    outputs=outputs,
-                    samples=arrays,
-                    precision=precision or "fp32",
-                )
-            )
+            for flag, value in (("--tensorflow", tensorflow), ("--target", target)):
+                if value:
+                    shop.reporter.warn(f"{flag} has no effect with --format openvino")
+            print(export_command(shop, request, destination))
         return
     if precision:
         raise InputError("--precision applies only to --format openvino", mend="leave it out")
-    from opkiln.export.graphdef import export_file
-    from opkiln.graphs.support.runtime import Runtime
-
     with open_shop(engine, offline) as shop:
         runtime = Runtime.named(shop.catalogue, required(tensorflow, "--tensorflow"), target)
-        exported = export_file(
-            shop,
-            path,
-            runtime,
-            destination,
-            producer=producer,
-            inputs=inputs,
-            outputs=outputs,
-            samples=arrays,
-        )
+        exported = export_file(shop, request, runtime, destination)
     print(exported.report(destination))

@@ -9,6 +9,7 @@ from opkiln.errors import InputError
 from opkiln.export.openvino import converter, estimators
 from opkiln.export.openvino.command import export_model, summary
 from opkiln.export.openvino.servable import has_columns
+from opkiln.export.request import ModelRequest
 from opkiln.graphs.read.models import model_files, read_model
 from opkiln.resources import code
 from opkiln.steps.models import declared_inputs, model_downloads, model_path, producer_for, producers_of
@@ -81,15 +82,10 @@ def _folder(build: Build, name: str) -> str:
 def _convert(name: str, producers: list[str], work: Work) -> Record:
     build = work.build
     with model_path(work, name) as path, work.shop.store.workdir() as folder:
-        record = export_model(
-            work.shop,
-            path,
-            folder,
-            producer=producer_for(build, name, path, producers) if producers else None,
-            inputs=declared_inputs(build, name),
-            outputs=build.recipe.models[name].outputs,
-            samples=build.model_file(name, "samples"),
-        )
+        producer = producer_for(build, name, path, producers) if producers else None
+        outputs, samples = build.recipe.models[name].outputs, build.model_file(name, "samples")
+        request = ModelRequest(path, producer, declared_inputs(build, name), outputs, samples)
+        record = export_model(work.shop, request, folder)
         shutil.copytree(folder / "out", work.dist / _folder(build, name), dirs_exist_ok=True)
     facts = {key: record[key] for key in ("columns", "inputs", "outputs", "precision") if key in record}
     version = record["versions"]["openvino"]

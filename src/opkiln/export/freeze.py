@@ -19,11 +19,12 @@ from opkiln.graphs.read import saved
 from opkiln.graphs.read.keras import AS_SAVED_MODEL
 from opkiln.graphs.read.models import ModelFile, read_model
 from opkiln.graphs.support.limits import FILLS
-from opkiln.proof.wheel import Trial, run_trials, run_worker
+from opkiln.proof.wheel import Trial, run_trials
+from opkiln.proof.worker import first_lines, run_worker
 from opkiln.resources import PACKAGE
 from opkiln.workshop import Workshop
 
-_KERAS_WORKER = "keras_to_saved_model.py"
+_KERAS_WORKER = "keras_to_saved_model"
 
 
 def with_graph(shop: Workshop, model: ModelFile, producer: Release) -> ModelFile:
@@ -35,14 +36,11 @@ def with_graph(shop: Workshop, model: ModelFile, producer: Release) -> ModelFile
         title = f"load the Keras model in TensorFlow {producer.version}"
         with shop.reporter.step(title), shop.store.workdir() as folder:
             mounts = [Mount(model.path.resolve(), "/model")]
-            run_worker(shop, producer.worker, _KERAS_WORKER, folder, mounts=mounts)
-            if (folder / "error").exists():
+            if failure := run_worker(shop, producer.worker, _KERAS_WORKER, folder, mounts=mounts):
                 raise BuildError(
                     f"Keras cannot load this model in TensorFlow {producer.version}",
                     where=str(model.path),
-                    log=[
-                        line[:300] for line in (folder / "error").read_text(errors="replace").splitlines()[:8]
-                    ],
+                    log=first_lines(failure.message, 8),
                     mend=f"{AS_SAVED_MODEL}; that holds custom and Lambda layers too. "
                     "Or name the release that made it as its producer",
                 )
@@ -51,7 +49,7 @@ def with_graph(shop: Workshop, model: ModelFile, producer: Release) -> ModelFile
     parts = [
         path_digest(model.path),
         shop.digest(producer.worker),
-        path_digest(PACKAGE / "workers" / _KERAS_WORKER),
+        path_digest(PACKAGE / f"workers/{_KERAS_WORKER}.py"),
     ]
     return read_model(shop.store.entry("steps", f"keras-{data_digest(parts)[:32]}", make) / "saved")
 
@@ -127,7 +125,7 @@ def read_contents(
             raise InputError(
                 f"TensorFlow {producer.version} cannot load this {model.kind}",
                 where=str(model.path),
-                log=[line[:300] for line in run.error.splitlines()[:5]],
+                log=first_lines(run.error, 5),
                 mend="check that its files are whole, and name the release that made it as its producer",
             )
     return {name: _tensors([run.outputs[tensor] for tensor in tensors]) for name, tensors in fetches.items()}

@@ -1,24 +1,28 @@
 """Export a model as a graph that is proven to run on a pinned TensorFlow."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opkiln.errors import BuildError, InputError
-from opkiln.export.prove import Proof, prove
+from opkiln.export.diagnosis import first_difference
 from opkiln.export.reference import reference
-from opkiln.export.source import Source, load_source
+from opkiln.export.request import ModelRequest
+from opkiln.export.source import FrozenModel, load_source
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.findings import Finding, describe
 from opkiln.graphs.ir import attrs, shapes
 from opkiln.graphs.ir.messages import copied
 from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes.finish import finished_bytes, kernels_used
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.read.models import blaming, model_files
 from opkiln.graphs.support.runtime import Runtime
+from opkiln.proof.prove import MismatchError, Proof, motionless, prove
+from opkiln.proof.samples import Sample
+from opkiln.proof.wheel import WheelRunner
 from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
 
@@ -45,36 +49,26 @@ class Export:
         )
 
 
-def export_file(
-    shop: Workshop,
-    model: Path,
-    runtime: Runtime,
-    to: Path,
-    *,
-    producer: str | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    samples: Path | None = None,
-) -> Export:
+def export_file(shop: Workshop, request: ModelRequest, runtime: Runtime, to: Path) -> Export:
     """Write `to` whole, or leave it as it was."""
     if to.is_dir() or any(parent.exists() and not parent.is_dir() for parent in to.parents):
         raise InputError(
             "this is a folder, or lies inside a file", where=str(to), mend="give --to a file's path"
         )
-    own = [*model_files(model), *([samples] if samples else ())]
+    own = [*model_files(request.path), *([request.samples] if request.samples else ())]
     if to.exists() and any(to.resolve().is_relative_to(path.resolve()) for path in own):
         raise InputError(
             "the export would overwrite its own input", where=str(to), mend="give --to another path"
         )
-    source = load_source(shop, model, producer=producer, inputs=inputs, outputs=outputs, samples=samples)
-    export = export_graph(shop, source, runtime, model)
+    export = export_graphdef(shop, request, runtime)
     write_whole(to, export.graph)
     return export
 
 
-def export_graph(shop: Workshop, source: Source, runtime: Runtime, path: Path) -> Export:
-    """`path` names the model in errors. Changes the source's graph."""
-    with blaming(path):
+def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> Export:
+    """Freeze a model, lower it for the runtime, and prove the result in the pinned wheel."""
+    source = load_source(shop, request)
+    with blaming(request.path):
         # What is hopeless is refused before any container is fetched or started.
         rehearsal = _analysed(source.net, {}, copy=True)
         _refuse(runtime, lower_or_refuse(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
@@ -89,7 +83,8 @@ def export_graph(shop: Workshop, source: Source, runtime: Runtime, path: Path) -
         rewritten = {name for name, node in net.nodes.items() if originals.get(name, node) is not node}
         graph = finished_bytes(net)
         with shop.reporter.step(f"prove it in {runtime.release}"):
-            proof = prove(shop, source, runtime, graph, answers.samples, rewritten)
+            wheel = WheelRunner(shop, runtime.pinned.worker, runtime.release, graph)
+            proof = _proven(source, wheel, answers.samples, rewritten)
     outputs = tuple(
         replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name)))
         for spec in source.signature.outputs
@@ -104,6 +99,26 @@ def export_graph(shop: Workshop, source: Source, runtime: Runtime, path: Path) -
         source.producer.version,
         runtime.release,
     )
+
+
+def _proven(source: FrozenModel, wheel: WheelRunner, samples: list[Sample], rewritten: set[str]) -> Proof:
+    """Prove the exported graph. `rewritten` names the nodes that rules replaced."""
+    try:
+        proof = prove(wheel, samples)
+    except MismatchError as error:
+        parting = first_difference(source, wheel, samples[0].inputs, rewritten)
+        raise BuildError(
+            error.message + (f'; the first node to differ is "{parting}"' if parting else ""),
+            mend="replace that node in the model or pin a newer TensorFlow; if the output hardly moves "
+            "between inputs, give samples that move it",
+        ) from None
+    # A constant output passes only beside moving ones that vouch for every rewrite under it.
+    nodes, outputs = source.net.nodes, proof.comparison.outputs
+    unvouched = rewritten - needed(nodes, [output.name for output in outputs if not output.constant]).keys()
+    for output in outputs:
+        if output.constant and unvouched & needed(nodes, [output.name]).keys():
+            raise motionless(output.name, wheel)
+    return proof
 
 
 def _analysed(net: Net, known: dict[str, list[Shape]], *, copy: bool = False) -> Net:

@@ -15,7 +15,7 @@ _LAST_WITH_KERAS_2 = (2, 15)
 
 
 def download_producers(catalogue: Catalogue, name: str) -> list[Release]:
-    """Those that a download may need, the newest first. Until it is here, only its name says what it is."""
+    """The producers that a download may need, the newest first, going by its name alone."""
     newest = choose_producer(catalogue, None)
     if not name.lower().endswith((".keras", ".h5", ".hdf5")):
         return [newest]

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from opkiln.errors import BuildError
-from opkiln.export.source import Source
+from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.proof import seeds
 from opkiln.proof.compare import compare, has_nan, magnitude, spread
-from opkiln.proof.samples import Sample
-from opkiln.proof.seeds import Feeds
-from opkiln.proof.wheel import Result, Trial, run_trials
+from opkiln.proof.samples import Feeds, Sample
+from opkiln.proof.wheel import Trial, TrialResult, run_trials
 from opkiln.workshop import Workshop
 
 #: Inputs that move every output by this share of its size need no better ones.
@@ -47,11 +46,7 @@ class _Attempt:
         return not self.flaw and self.liveliness >= (len(self.samples[0].outputs), _LIVELY)
 
 
-def reference_samples(shop: Workshop, source: Source) -> list[Sample]:
-    return reference(shop, source).samples
-
-
-def reference(shop: Workshop, source: Source) -> Reference:
+def reference(shop: Workshop, source: FrozenModel) -> Reference:
     """Run the user's samples, or seeded ones, through the model as it was given."""
     given = [sample.inputs for sample in source.samples]
     others = seeds.seeded(source.net, source.signature, given[0] if given else None)
@@ -91,9 +86,9 @@ def reference(shop: Workshop, source: Source) -> Reference:
 
 
 def _run(
-    shop: Workshop, source: Source, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
-) -> list[Result]:
-    """Each set's first run is repeated at its end, to show whether the model is random."""
+    shop: Workshop, source: FrozenModel, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
+) -> list[TrialResult]:
+    """Run each set of feeds, and its first run again at the end, to show whether the model is random."""
     trials = [
         Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup)
         for feeds in sets
@@ -102,8 +97,8 @@ def _run(
     return run_trials(shop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
 
 
-def _attempt(source: Source, feeds: list[Feeds], result: Result, required: int) -> _Attempt:
-    """The first `required` runs must work. Those after them are kept if they do."""
+def _attempt(source: FrozenModel, feeds: list[Feeds], result: TrialResult, required: int) -> _Attempt:
+    """Judge a set's runs. The first `required` must work, and those after them are kept if they do."""
     samples = []
     for at, (inputs, run) in enumerate(zip(feeds, result.runs, strict=False)):
         with_nan = [name for name, array in run.outputs.items() if has_nan(array)]
@@ -122,7 +117,7 @@ def _attempt(source: Source, feeds: list[Feeds], result: Result, required: int) 
     return _Attempt(samples)
 
 
-def _require_agreement(source: Source, attempt: _Attempt) -> None:
+def _require_agreement(source: FrozenModel, attempt: _Attempt) -> None:
     cause = f"on the samples in TensorFlow {source.producer.version}, the model as given"
     if attempt.flaw:
         mend = "check the samples, export the model in inference mode, or name its producer"
@@ -131,9 +126,7 @@ def _require_agreement(source: Source, attempt: _Attempt) -> None:
     got = [sample.outputs for sample in attempt.samples]
     stated = [sample.outputs for sample in source.samples]
     expected = [{**outputs, **(stated[at] if at < len(stated) else {})} for at, outputs in enumerate(got)]
-    if wrong := [
-        f"{output.name} {output.mismatch}" for output in compare(expected, got).outputs if output.mismatch
-    ]:
+    if wrong := compare(expected, got).mismatches:
         raise BuildError(
             f"{cause} does not give the samples' outputs: {wrong[0]}",
             mend="record the samples again with this model, or leave their out| arrays out",

@@ -11,7 +11,8 @@ from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir import tables
 from opkiln.graphs.ir.messages import DESCRIPTORS, serialize
 from opkiln.graphs.support import probes
-from opkiln.proof.wheel import Trial, run_trials, run_worker
+from opkiln.proof.wheel import Trial, run_trials
+from opkiln.proof.worker import run_worker
 from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
 
@@ -40,7 +41,7 @@ _UNUSED = ("libclang", "tensorboard", "tensorflow-io-gcs-filesystem", "tensorflo
 
 
 def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list[Path]:
-    """Returns the files written. Existing container and release files are kept; tables are dumped again."""
+    """Dump a release's tables, write the files that it still lacks, and return what was written."""
     if not re.fullmatch(r"[1-9][0-9]?\.[0-9]{1,3}(\.[0-9]{1,3})?", name):
         mend = "give one from 1.0.0 on, such as 1.12.0; 1.12 means its last patch release"
         raise InputError(f'"{name[:40]}" is not a version of TensorFlow', mend=mend)
@@ -60,7 +61,7 @@ def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list
             shop.reporter.step(f"dump the tables of TensorFlow {name}"),
             shop.store.workdir() as folder,
         ):
-            run_worker(shop, worker, "dump.py", folder)
+            run_worker(shop, worker, "dump", folder)
             table = json.loads((folder / "table.json").read_text())
             table["lacks"] = _failed_probes(shop, worker)
             if descriptors:
@@ -76,7 +77,7 @@ def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list
 
 
 def container_text(name: str) -> str:
-    """Old wheels do not bound their dependencies, so the bounds that they turned out to need are added."""
+    """A release's container file, with the bounds on dependencies that old wheels need and do not state."""
     series = tables.version_key(name)[:2]
     python = "3.6" if series < (2, 7) else "3.9" if series < (2, 12) else "3.11"
     wheel = "tensorflow" if series < (2, 1) else "tensorflow-cpu"

@@ -1,6 +1,5 @@
 """Any model, made into a plain frozen graph that is cut at its inputs, with its samples fitted to it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,12 +8,12 @@ from opkiln.catalogue.release import Release
 from opkiln.errors import InputError
 from opkiln.export import freeze
 from opkiln.export.producers import choose_producer
+from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import assemble
-from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tables import Tables
-from opkiln.graphs.ir.tensors import full_name
 from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, with_serving_tensors
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
@@ -25,7 +24,7 @@ from opkiln.workshop import Workshop
 
 
 @dataclass
-class Source:
+class FrozenModel:
     model: ModelFile
     producer: Release
     signature: Signature
@@ -44,31 +43,23 @@ class Source:
         return GraphDef.FromString(self.plain)
 
 
-def load_source(
-    shop: Workshop,
-    path: Path,
-    *,
-    producer: str | None = None,
-    inputs: Sequence[TensorSpec | str] = (),
-    outputs: Sequence[str] = (),
-    samples: Path | None = None,
-) -> Source:
+def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
+    path, samples = request.path, request.samples
     model = read_model(path)
-    release = choose_producer(shop.catalogue, model, producer)
+    release = choose_producer(shop.catalogue, model, request.producer)
     model = freeze.with_graph(shop, model, release)
     assert model.graph is not None
     tables, rewrites = Tables(shop.catalogue), Rewrites()
-    specs = [spec if isinstance(spec, TensorSpec) else TensorSpec(full_name(spec)) for spec in inputs]
     with blaming(path):
-        request = with_serving_tensors(model, Request(specs, outputs))
-        net = open_net(model, tables, request)
-        given = load_samples(samples, partial(resolve, net, request)) if samples else []
-        request = replace(request, sampled=sampled_tensors(given))
-        signature = resolve(net, request)
+        asked = with_serving_tensors(model, Request(request.input_specs, request.outputs))
+        net = open_net(model, tables, asked)
+        given = load_samples(samples, partial(resolve, net, asked)) if samples else []
+        asked = replace(asked, sampled=sampled_tensors(given))
+        signature = resolve(net, asked)
         if not signature.outputs:
             raise InputError("no output can be inferred from this graph", mend="name its outputs")
         trimmed = cut(net, model.graph, signature)
-    if unused := sorted({*request.sampled.output_names} - {*signature.output_names}):
+    if unused := sorted({*asked.sampled.output_names} - {*signature.output_names}):
         shop.reporter.warn(f"out|{unused[0]} in the samples is not an output, so it is not compared")
     ignored = {f"{flag}:0" for flag in trimmed.flags}
     with blaming(samples or path):
@@ -78,7 +69,7 @@ def load_source(
         original = serialize(freeze.original_graph(trimmed, setup))
         net = prepare(trimmed, tables, freeze.read_contents(shop, model, release, trimmed, setup), rewrites)
     plain = serialize(assemble(net.nodes.values(), model.graph))
-    return Source(model, release, trimmed.signature, net, rewrites, fitted, original, setup, plain)
+    return FrozenModel(model, release, trimmed.signature, net, rewrites, fitted, original, setup, plain)
 
 
 def model_signature(shop: Workshop, path: Path, producer: str | None = None) -> Signature:

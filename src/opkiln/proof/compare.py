@@ -36,9 +36,13 @@ class Comparison:
     outputs: tuple[OutputComparison, ...]
 
     @property
+    def mismatches(self) -> list[str]:
+        return [f"{output.name} {output.mismatch}" for output in self.outputs if output.mismatch]
+
+    @property
     def problems(self) -> list[str]:
         """Why this is not proof; empty when it is."""
-        found = [f"{output.name} {output.mismatch}" for output in self.outputs if output.mismatch]
+        found = self.mismatches
         if not found and all(output.constant for output in self.outputs):
             names = ", ".join(output.name for output in self.outputs) or "the output"
             found.append(f"{names} is the same for every input, so agreeing on it proves nothing")

@@ -77,7 +77,7 @@ def _piece(array: Array, piece: int, pieces: int) -> Array:
 
 
 def _as_dtype(array: Array, spec: TensorSpec) -> Array:
-    """NumPy makes float64 and int64 unless told otherwise, so convert where only precision is lost."""
+    """Convert to the tensor's dtype where only precision is lost: NumPy makes float64 unless told not to."""
     wanted = numpy_dtype(spec.dtype)
     if wanted is None or dtype_of(array) == spec.dtype:
         return array
@@ -91,7 +91,7 @@ def _as_dtype(array: Array, spec: TensorSpec) -> Array:
 
 
 def _with_axes(array: Array, spec: TensorSpec) -> Array:
-    """One example is often saved without its batch axis, and grey images without their channel."""
+    """Add the batch axis that one example is often saved without, or the channel of grey images."""
     if spec.shape is None or array.ndim >= len(spec.shape):
         return array
     for grown in (array[None], array[..., None], array[None, ..., None]):

@@ -1,8 +1,8 @@
-"""Files of several .npy arrays, one after another, as demos/cli reads and writes them."""
+"""Files of several .npy arrays, one after another, as the workers and demos/cli read and write them."""
 
 import ast
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +20,8 @@ def write_arrays(path: Path, arrays: Iterable[Array]) -> None:
             np.lib.format.write_array(file, np.asarray(plain, order="C"), version=(1, 0))
 
 
-def read_arrays(path: Path) -> list[Array]:
-    """NumPy cannot read the demo's strings, each of which follows its length."""
-    arrays = []
+def read_arrays(path: Path) -> Iterator[Array]:
+    """Read one array at a time. NumPy cannot read the demo's strings, each of which follows its length."""
     with path.open("rb") as file:
         try:
             while start := file.read(len(_MAGIC) + 2):
@@ -36,7 +35,6 @@ def read_arrays(path: Path) -> list[Array]:
                     )
                 else:
                     flat = np.fromfile(file, header["descr"], count)
-                arrays.append(flat.reshape(header["shape"]))
+                yield flat.reshape(header["shape"], order="F" if header["fortran_order"] else "C")
         except (ValueError, SyntaxError, KeyError, TypeError) as error:
-            raise BuildError(f"the outputs that the library wrote cannot be read: {error}") from None
-    return arrays
+            raise BuildError(f"the outputs in {path.name} cannot be read: {error}") from None

@@ -19,6 +19,8 @@ from opkiln.errors import InputError
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tensors import Array, full_name
 
+Feeds = Mapping[str, Array]
+
 MOST_BYTES = 2_000_000_000
 _KEY = re.compile(r"\s*(in|out)([0-9]{0,6})\s*\|\s*(\S+)\s*", re.IGNORECASE)
 _HOW = 'save arrays by name: numpy.savez(path, **{"in|image:0": images, "out|logits:0": logits})'
@@ -28,17 +30,17 @@ _HOW = 'save arrays by name: numpy.savez(path, **{"in|image:0": images, "out|log
 class Sample:
     """One run: arrays by full tensor name."""
 
-    inputs: Mapping[str, Array]
+    inputs: Feeds
     outputs: Mapping[str, Array] = field(default_factory=dict)
 
 
 def holds_arrays(path: Path) -> bool:
-    """As opposed to rows of text."""
+    """Whether a samples file holds arrays, as opposed to rows of text."""
     return path.suffix.lower() in (".npz", ".npy")
 
 
 def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> list[Sample]:
-    """`signature` gives the model's tensors. It is asked only if an array is not marked in| or out|."""
+    """Read a file's runs. `signature` gives the model's tensors, if an array is not marked in| or out|."""
     runs: dict[int, dict[str, dict[str, Array]]] = {}
     arrays = _arrays(path)
     known = Signature() if all(map(_KEY.fullmatch, arrays)) else signature()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from opkiln.graphs.ir.order import data_inputs
 from opkiln.graphs.ir.shapes import merge
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tensors import STRING, Array, Shape, node_of, numpy_dtype
-
-Feeds = Mapping[str, Array]
+from opkiln.proof.samples import Feeds
 
 RUNS = 3
 _BATCH = 2

@@ -1,17 +1,20 @@
 """Run graphs in a release's real C++ session. A batch shares one process: loading is the cost."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from opkiln.containers.jobs import Job, Mount, Outcome
+from opkiln.containers.jobs import Mount
+from opkiln.errors import BuildError
 from opkiln.graphs.ir.messages import ConfigProto, serialize
 from opkiln.graphs.ir.tensors import Array, Shape
 from opkiln.graphs.read.saved import LoadStep
-from opkiln.resources import PACKAGE
+from opkiln.proof.compare import Outputs
+from opkiln.proof.npy import read_arrays, write_arrays
+from opkiln.proof.samples import Feeds
+from opkiln.proof.worker import first_lines, read_failure, run_worker
 from opkiln.workshop import Workshop
 
 #: Seconds that one run of one graph may take. A loop that never ends is stopped by this.
@@ -24,7 +27,7 @@ class Trial:
 
     graph: bytes
     fetch: Sequence[str] = ()
-    feeds: Sequence[Mapping[str, Array]] = ()
+    feeds: Sequence[Feeds] = ()
     setup: Sequence[LoadStep] = ()
     seconds: int = RUN_SECONDS
 
@@ -37,13 +40,35 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Result:
+class TrialResult:
     runs: list[Run]
     shapes: dict[str, list[Shape]]
 
     @property
     def error(self) -> str | None:
         return next((run.error for run in self.runs if run.error), None)
+
+
+@dataclass(frozen=True)
+class WheelRunner:
+    """Runs a graph in the TensorFlow of `container`."""
+
+    shop: Workshop
+    container: str
+    description: str
+    graph: bytes
+
+    def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
+        (result,) = run_trials(self.shop, self.container, [Trial(self.graph, fetch, feeds)])
+        if result.error:
+            named = re.search(r"(?:Node: |NodeDef: |\{\{node )([^\s}]+)", result.error)
+            place = f' at "{named[1].split("/opkiln/")[0]}"' if named else ""
+            raise BuildError(
+                f"{self.description} refuses the exported graph{place}",
+                log=first_lines(result.error, 3),
+                mend="replace that op in the model, declare the inputs' shapes, or pin a newer TensorFlow",
+            )
+        return [run.outputs for run in result.runs]
 
 
 def run_trials(
@@ -53,35 +78,19 @@ def run_trials(
     *,
     model: Path | None = None,
     onednn: bool = False,
-) -> list[Result]:
-    """Grappler is off, and so is oneDNN unless asked for: both run graphs that a device cannot.
+) -> list[TrialResult]:
+    """Run the trials in one process. `model` is the folder that the paths of their setup steps are in.
 
-    `model` is the folder that the paths of the trials' setup steps are in.
+    Grappler is off, and so is oneDNN unless asked for: both run graphs that a device cannot.
     """
     with shop.store.workdir() as folder:
-        config = _config().hex()
-        jobs = [_write(folder, index, trial) | {"config": config} for index, trial in enumerate(trials)]
-        (folder / "jobs.json").write_text(json.dumps(jobs))
+        jobs = [_write(folder / str(index), trial) for index, trial in enumerate(trials)]
         # With one thread and Eigen's own matrix product, the numbers do not depend on this machine.
         env = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0"}
         mounts = [Mount(model.resolve(), "/model")] if model else []
-        run_worker(shop, container, "session.py", folder, mounts=mounts, env=env)
-        return [_read(folder, index, trial) for index, trial in enumerate(trials)]
-
-
-def run_worker(
-    shop: Workshop,
-    container: str,
-    script: str,
-    folder: Path,
-    *,
-    mounts: Sequence[Mount] = (),
-    env: Mapping[str, str] | None = None,
-) -> Outcome:
-    """Run one of `opkiln/workers` with `folder`, where it reads and writes, as its argument."""
-    shared = [Mount(PACKAGE / "workers", "/workers"), Mount(folder, "/io", writable=True), *mounts]
-    job = Job(container, ["python", f"/workers/{script}", "/io"], shared, env or {})
-    return shop.run(job, title=f"{script} in {container}")
+        job = {"config": _config().hex(), "trials": jobs}
+        run_worker(shop, container, "session", folder, job, mounts=mounts, env=env)
+        return [_read(folder / str(index), trial) for index, trial in enumerate(trials)]
 
 
 def _config() -> bytes:
@@ -98,11 +107,13 @@ def _config() -> bytes:
     return serialize(config)
 
 
-def _write(folder: Path, index: int, trial: Trial) -> dict[str, object]:
-    (folder / f"{index}.pb").write_bytes(trial.graph)
+def _write(folder: Path, trial: Trial) -> dict[str, object]:
+    folder.mkdir()
+    (folder / "graph.pb").write_bytes(trial.graph)
     names = list(trial.feeds[0]) if trial.feeds else []
     for run, feeds in enumerate(trial.feeds):
-        np.savez(folder / f"{index}.{run}.in.npz", *(feeds[name] for name in names))
+        (folder / str(run)).mkdir()
+        write_arrays(folder / f"{run}/in.npy", [feeds[name] for name in names])
     setup = [
         {"targets": step.targets, "paths": {name: f"/model/{path}" for name, path in step.paths.items()}}
         for step in trial.setup
@@ -111,17 +122,17 @@ def _write(folder: Path, index: int, trial: Trial) -> dict[str, object]:
     return {**runs, "setup": setup, "seconds": trial.seconds}
 
 
-def _read(folder: Path, index: int, trial: Trial) -> Result:
-    report = json.loads((folder / f"{index}.json").read_text())
+def _read(folder: Path, trial: Trial) -> TrialResult:
+    if failure := read_failure(folder):
+        return TrialResult([Run({}, failure.message)] * len(trial.feeds), {})
     runs = []
-    for run, error in enumerate(report["runs"] or [report["error"]] * len(trial.feeds)):
-        if error is not None:
-            runs.append(Run({}, error))
-            continue
-        with np.load(folder / f"{index}.{run}.out.npz") as arrays:
-            runs.append(Run({name: arrays[f"arr_{i}"] for i, name in enumerate(trial.fetch)}))
-    shapes = {name: [_shape(dims) for dims in outputs] for name, outputs in report["shapes"].items()}
-    return Result(runs, shapes)
+    for run in range(len(trial.feeds)):
+        if failure := read_failure(folder / str(run)):
+            runs.append(Run({}, failure.message))
+        else:
+            runs.append(Run(dict(zip(trial.fetch, read_arrays(folder / f"{run}/out.npy"), strict=True))))
+    found = {} if trial.feeds else json.loads((folder / "shapes.json").read_text())
+    return TrialResult(runs, {name: list(map(_shape, outputs)) for name, outputs in found.items()})
 
 
 def _shape(dims: list[int] | None) -> Shape:

@@ -26,7 +26,7 @@ _CODE = (
     "proof/compare.py",
     "proof/samples.py",
 )
-_WORKERS = ("workers/session.py", "workers/keras_to_saved_model.py")
+_WORKERS = ("workers/protocol.py", "workers/session.py", "workers/keras_to_saved_model.py")
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ def _inputs(build: Build, name: str, _: Results) -> dict[str, object]:
 
 
 def _export(name: str, producers: list[str], work: Work) -> Record:
-    from opkiln.export.graphdef import export_graph
-    from opkiln.export.source import load_source
+    from opkiln.export.graphdef import export_graphdef
+    from opkiln.export.request import ModelRequest
     from opkiln.graphs.support.runtime import Runtime
     from opkiln.proof.samples import samples_bytes
 
@@ -104,10 +104,8 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
     with model_path(work, name) as path:
         try:
             producer = producer_for(build, name, path, producers)
-            source = load_source(
-                work.shop, path, producer=producer, inputs=inputs, outputs=model.outputs, samples=samples
-            )
-            export = export_graph(work.shop, source, runtime, path)
+            request = ModelRequest(path, producer, inputs, model.outputs, samples)
+            export = export_graphdef(work.shop, request, runtime)
         except OpkilnError as error:
             # A path in the store means nothing to the user, and is gone by now.
             if error.where == str(path) or (model.url and (error.where or "").startswith(str(path))):
@@ -119,8 +117,6 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
         op: sorted({dtype for types in used for dtype in types.values()})
         for op, used in export.kernels.items()
     }
-    comparison = export.proof.comparison
-    figures = {"max_abs_error": float(f"{comparison.error:.1g}"), "runs": len(export.proof.samples)}
     facts: Record = {
         "inputs": [spec.as_data() for spec in export.signature.inputs],
         "outputs": [spec.as_data() for spec in export.signature.outputs],
@@ -128,7 +124,7 @@ def _export(name: str, producers: list[str], work: Work) -> Record:
         "rewrites": [
             {"rule": rule, "nodes": len(nodes)} for rule, nodes in sorted(export.rewrites.nodes.items())
         ],
-        "parity": {f"{export.runtime} wheel": figures},
+        "parity": {f"{export.runtime} wheel": export.proof.figures()},
     }
     work.dist.mkdir(exist_ok=True)
     (work.dist / f"{name}.pb").write_bytes(export.graph)

@@ -1,7 +1,5 @@
 """Write down what this TensorFlow has: its ops, CPU kernels, dtypes and message descriptors.
 
-usage: dump.py FOLDER
-
 It asks the C++ registries, because Python's `op_def_registry` leaves ops out.
 """
 
@@ -9,7 +7,6 @@ import ctypes
 import json
 import os
 import re
-import sys
 import tempfile
 from typing import Any, Dict, List
 
@@ -17,6 +14,8 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2, text_format
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2, types_pb2
 from tensorflow.core.protobuf import config_pb2, meta_graph_pb2
+
+from .protocol import serve
 
 
 class Buffer(ctypes.Structure):
@@ -93,7 +92,7 @@ def descriptors() -> bytes:
     return bytes(descriptor_pb2.FileDescriptorSet(file=list(found.values())).SerializeToString())
 
 
-def main(folder: str) -> None:
+def main(_: Any) -> None:
     kernels: Dict[str, List[Dict[str, List[int]]]] = {}
     for kernel in all_kernels():
         if kernel.device_type in ("CPU", "DEFAULT") and not kernel.label:
@@ -114,11 +113,11 @@ def main(folder: str) -> None:
             op: sorted(found, key=lambda types: sorted(types.items())) for op, found in kernels.items()
         },
     }
-    with open(os.path.join(folder, "table.json"), "w") as text:
+    with open("table.json", "w") as text:
         json.dump(table, text)
-    with open(os.path.join(folder, "descriptors.binpb"), "wb") as binary:
+    with open("descriptors.binpb", "wb") as binary:
         binary.write(descriptors())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    serve(main)

@@ -1,8 +1,6 @@
 """Have Keras build a model's inference graph, and save it with its weights and lookup tables.
 
-usage: keras_to_saved_model.py FOLDER
-
-Reads /model, and writes FOLDER/saved, or else FOLDER/error with the cause.
+Reads /model, and writes the folder `saved`.
 Only the one traced function is saved: saving the model itself would trace every layer again.
 """
 
@@ -20,6 +18,8 @@ import sys
 import types
 import zipfile
 from typing import Any, Dict
+
+from .protocol import RefusedError, serve
 
 MODEL = "/model"
 #: A code object, as Keras writes it into a model's JSON: marshalled, in lines of base64.
@@ -118,7 +118,7 @@ def save(model: Any, to: str) -> None:
 
 
 def cause(error: BaseException) -> str:
-    """Keras wraps a failure in others that quote the model's whole configuration."""
+    """The innermost failure: Keras wraps it in others that quote the model's whole configuration."""
     while error.__cause__ or error.__context__:
         error = error.__cause__ or error.__context__ or error
     text = re.sub(r"\x1b\[[0-9;]*m", "", "{}: {}".format(type(error).__name__, error))
@@ -126,14 +126,13 @@ def cause(error: BaseException) -> str:
     return "\n".join(line for line in text.splitlines() if line.strip())
 
 
-def main(folder: str) -> None:
+def main(_: Any) -> None:
     try:
         refuse_foreign_bytecode(config_text(MODEL))
-        save(load(MODEL), os.path.join(folder, "saved"))
+        save(load(MODEL), os.path.abspath("saved"))
     except Exception as error:  # Keras raises every kind for a model that it cannot load.
-        with open(os.path.join(folder, "error"), "w", encoding="utf-8") as file:
-            file.write(cause(error))
+        raise RefusedError(cause(error)) from None
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    serve(main)

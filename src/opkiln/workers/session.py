@@ -1,10 +1,10 @@
 """Give graphs' raw bytes to TensorFlow's C++ session, as an app does, and run them.
 
-usage: session.py FOLDER
+The job lists trials. Trial N reads N/graph.pb, and its run R reads N/R/in.npy and writes N/R/out.npy.
+A trial with no runs writes N/shapes.json. A refusal is reported in the folder of its trial or run.
 
-FOLDER/jobs.json lists the jobs. Job N reads N.pb, and for its run R the feeds N.R.in.npz; it writes
-N.R.out.npz and, last, N.json. Python's `import_graph_def` is avoided, because it refuses graphs that C++
-runs and repairs graphs that C++ refuses. Loading only the native library is also much faster.
+Python's `import_graph_def` is avoided, because it refuses graphs that C++ runs and repairs graphs that C++
+refuses. Loading only the native library is also much faster.
 """
 
 import ctypes
@@ -20,17 +20,15 @@ from typing import Any, Dict, List, Optional, Sequence
 
 import numpy as np
 
+from .protocol import RefusedError, report, reporting, serve
+
 STRING = 7
 DTYPES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 8: "c8", 9: "i8", 10: "?"}
 DTYPES.update({17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"})
 TSTRING_BYTES = 24
 
 
-class RefusedError(Exception):
-    """TensorFlow's own message."""
-
-
-class Port(ctypes.Structure):
+class TFOutput(ctypes.Structure):
     _fields_ = (("operation", c_void_p), ("index", c_int))
 
 
@@ -155,14 +153,16 @@ class CApi:
             operation = self.pointer("TF_GraphNextOperation", graph, byref(position))
             if not operation:
                 break
-            ports = [Port(operation, i) for i in range(self.call("TF_OperationNumOutputs", c_int, operation))]
+            ports = [
+                TFOutput(operation, i) for i in range(self.call("TF_OperationNumOutputs", c_int, operation))
+            ]
             name = self.call("TF_OperationName", c_char_p, operation).decode()
             found[name] = [self.shape(graph, port) for port in ports]
         self.call("TF_DeleteBuffer", None, buffer)
         self.call("TF_DeleteGraph", None, graph)
         return found
 
-    def shape(self, graph: c_void_p, port: Port) -> Optional[List[int]]:
+    def shape(self, graph: c_void_p, port: TFOutput) -> Optional[List[int]]:
         rank = self.checked("TF_GraphGetTensorNumDims", c_int, graph, port)
         if rank < 0:
             return None
@@ -239,38 +239,27 @@ def from_offset_table(content: bytes, count: int) -> List[bytes]:
     return strings
 
 
-def run_job(api: Any, stem: str, job: Dict[str, Any]) -> Dict[str, Any]:
-    with open(stem + ".pb", "rb") as file:
+def run_trial(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> None:
+    with open(folder + "/graph.pb", "rb") as file:
         graph = file.read()
-    result: Dict[str, Any] = {"error": None, "runs": [], "shapes": {}}
-    signal.alarm(job["seconds"])
-    try:
-        if not job["runs"]:
-            return dict(result, shapes=api.shapes(graph))
-        session = api.open(bytes.fromhex(job["config"]))
-        api.load(session, graph)
-        for step in job["setup"]:
-            paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
-            api.run(session, paths, [], step["targets"])
-    except RefusedError as error:
-        return dict(result, error=str(error))
-    for index in range(job["runs"]):
-        signal.alarm(job["seconds"])
-        with np.load("{}.{}.in.npz".format(stem, index)) as arrays:
-            feeds = {name: arrays["arr_{}".format(i)] for i, name in enumerate(job["feed"])}
-        try:
-            np.savez("{}.{}.out.npz".format(stem, index), *api.run(session, feeds, job["fetch"], []))
-            result["runs"].append(None)
-        except RefusedError as error:
-            result["runs"].append(str(error))
+    signal.alarm(trial["seconds"])
+    if not trial["runs"]:
+        with open(folder + "/shapes.json", "w") as text:
+            json.dump(api.shapes(graph), text)
+        return
+    session = api.open(config)
+    api.load(session, graph)
+    for step in trial["setup"]:
+        paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
+        api.run(session, paths, [], step["targets"])
+    for index in range(trial["runs"]):
+        signal.alarm(trial["seconds"])
+        run = "{}/{}".format(folder, index)
+        with reporting(run), open(run + "/in.npy", "rb") as source, open(run + "/out.npy", "wb") as sink:
+            feeds = {name: np.load(source) for name in trial["feed"]}
+            for array in api.run(session, feeds, trial["fetch"], []):
+                np.save(sink, array)
     api.close(session)
-    return result
-
-
-def finish(stem: str, result: Dict[str, Any]) -> None:
-    with open(stem + ".part", "w") as file:
-        json.dump(result, file)
-    os.rename(stem + ".part", stem + ".json")
 
 
 def crash_report(status: int, log: str) -> str:
@@ -283,26 +272,26 @@ def crash_report(status: int, log: str) -> str:
     return "TensorFlow crashed with {}: {}".format(cause, last[-1])
 
 
-def main(folder: str) -> None:
-    with open(os.path.join(folder, "jobs.json")) as file:
-        pending = [(os.path.join(folder, str(index)), job) for index, job in enumerate(json.load(file))]
+def main(job: Any) -> None:
+    pending = [(str(index), trial) for index, trial in enumerate(job["trials"])]
     library = native_library()
     api = CApi(library) if library else Swig()
-    log = os.path.join(folder, "stderr")
-    # A failed CHECK aborts the process, so jobs run in a child, and a crash costs only the job at fault.
+    # A failed CHECK aborts the process, so trials run in a child, and a crash costs only the one at fault.
     while pending:
         child = os.fork()
         if child == 0:
-            os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-            for stem, job in pending:
-                finish(stem, run_job(api, stem, job))
+            os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+            for folder, trial in pending:
+                with reporting(folder):
+                    run_trial(api, bytes.fromhex(job["config"]), folder, trial)
+                os.remove(folder + "/graph.pb")
             os._exit(0)
         _, status = os.waitpid(child, 0)
-        pending = [(stem, job) for stem, job in pending if not os.path.exists(stem + ".json")]
+        pending = [(folder, trial) for folder, trial in pending if os.path.exists(folder + "/graph.pb")]
         if pending:
-            finish(pending.pop(0)[0], {"error": crash_report(status, log), "runs": [], "shapes": {}})
+            report(pending.pop(0)[0], crash_report(status, "stderr"))
     os._exit(0)  # Unloading TensorFlow is slow, and nothing needs it.
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    serve(main)

@@ -79,7 +79,7 @@ def prove(
     with shop.store.workdir() as folder:
         arguments = stage(folder, library, export, model, samples)
         outcome = run_demo(shop, runner, folder, [*arguments, "--save", "outputs.npy"], env)
-        arrays = read_arrays(folder / "outputs.npy")
+        arrays = list(read_arrays(folder / "outputs.npy"))
     if len(arrays) != len(samples) * len(outputs):
         raise BuildError(f"{LIBRARY} gave {len(arrays)} outputs for {len(samples)} runs of {model}")
     runs = [dict(zip(outputs, arrays[start:], strict=False)) for start in range(0, len(arrays), len(outputs))]

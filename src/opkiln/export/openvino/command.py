@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from opkiln.export.openvino.converter import TOLERANCES
 from opkiln.export.openvino.estimators import export_columns
 from opkiln.export.openvino.servable import has_columns, open_model
 from opkiln.export.openvino.tensor_models import export_tensors
-from opkiln.graphs.ir.signature import TensorSpec
+from opkiln.export.request import ModelRequest
 from opkiln.graphs.read.models import blaming, read_model
 from opkiln.store.files import replacing, write_whole
 from opkiln.workshop import Workshop
@@ -22,30 +21,11 @@ MANIFEST = "manifest.json"
 _FILES = ("preprocess.py", "preprocess.json", "mo_input.txt", "model.bin", MANIFEST, "model.xml")
 
 
-def export_command(
-    model: Path,
-    to: Path,
-    *,
-    shop: Workshop,
-    producer: str | None = None,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    samples: Path | None = None,
-    precision: str = "fp32",
-) -> str:
+def export_command(shop: Workshop, request: ModelRequest, to: Path) -> str:
     """Returns the text for stdout."""
     _check_destination(to)
     with shop.store.workdir() as folder:
-        record = export_model(
-            shop,
-            model,
-            folder,
-            producer=producer,
-            inputs=inputs,
-            outputs=outputs,
-            samples=samples,
-            precision=precision,
-        )
+        record = export_model(shop, request, folder)
         manifest = {
             "format": "openvino",
             "evidence": "ran",
@@ -61,40 +41,21 @@ def export_command(
     return "\n".join([*lines, summary(record)])
 
 
-def export_model(
-    shop: Workshop,
-    path: Path,
-    folder: Path,
-    *,
-    producer: str | None = None,
-    inputs: Sequence[TensorSpec | str] = (),
-    outputs: Sequence[str] = (),
-    samples: Path | None = None,
-    precision: str = "fp32",
-) -> dict[str, Any]:
+def export_model(shop: Workshop, request: ModelRequest, folder: Path) -> dict[str, Any]:
     """Leave the proven files in folder/out, and return their description."""
-    precision = precision.lower()
+    path, samples, precision = request.path, request.samples, request.precision.lower()
     if precision not in TOLERANCES:
         raise InputError(f'there is no precision "{precision}"', mend=suggest("", TOLERANCES))
     if samples and not samples.is_file():
         raise InputError("there is no such file", where=str(samples), mend="give a CSV, .npz or .npy file")
     model = read_model(path)
-    names = [entry if isinstance(entry, str) else entry.name for entry in inputs]
+    names = [entry if isinstance(entry, str) else entry.name for entry in request.inputs]
     if has_columns(model, names, samples):
         with blaming(path):
-            servable = open_model(model, names, outputs)
+            servable = open_model(model, names, request.outputs)
         record = export_columns(shop, servable, folder, samples=samples, precision=precision)
     else:
-        record = export_tensors(
-            shop,
-            path,
-            folder,
-            producer=producer,
-            inputs=inputs,
-            outputs=outputs,
-            samples=samples,
-            precision=precision,
-        )
+        record = export_tensors(shop, request, folder, precision)
     return record | {"precision": precision}
 
 

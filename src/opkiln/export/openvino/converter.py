@@ -1,8 +1,7 @@
 """Run OpenVINO on a graph, and judge its answers against TensorFlow's."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,9 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir.messages import GraphDef, serialize
-from opkiln.graphs.ir.tensors import Array, Shape, node_of
+from opkiln.graphs.ir.tensors import Shape, node_of
 from opkiln.proof.compare import Outputs, compare, magnitude
-from opkiln.proof.wheel import run_worker
+from opkiln.proof.worker import run_worker
 from opkiln.workshop import Workshop
 
 CONTAINER = "openvino-2026.5"
@@ -47,7 +46,7 @@ def convert(
     (folder / "model.pb").write_bytes(serialize(graph))
     job |= {"inputs": list(map(vars, inputs)), "outputs": list(map(vars, outputs)), "precision": precision}
     with shop.reporter.step("convert and run in OpenVINO"):
-        failure = run_job(shop, CONTAINER, "openvino_convert.py", folder, job)
+        failure = run_job(shop, CONTAINER, "openvino_convert", folder, job)
         if failure:
             raise _refusal(failure["message"], graph)
     return (folder / "version.txt").read_text()
@@ -82,10 +81,8 @@ def run_job(
     shop: Workshop, container: str, script: str, folder: Path, job: Mapping[str, Any], **options: Any
 ) -> dict[str, Any] | None:
     """Run a worker that reads job.json. Returns what it put in failure.json, if anything."""
-    (folder / "job.json").write_text(json.dumps(job))
-    run_worker(shop, container, script, folder, **options)
-    failure = folder / "failure.json"
-    return dict(json.loads(failure.read_text())) if failure.exists() else None
+    failure = run_worker(shop, container, script, folder, job, **options)
+    return vars(failure) if failure else None
 
 
 def text_output(name: str) -> BuildError:
@@ -108,13 +105,6 @@ def _refusal(message: str, graph: GraphDef) -> BuildError:
         "OpenVINO does not support " + "; ".join(op + where.get(op, "") for op in ops),
         mend="choose an earlier tensor with --output, or build the model without that op",
     )
-
-
-def read_arrays(path: Path) -> Iterator[Array]:
-    """The arrays that a worker saved one after another."""
-    with path.open("rb") as file:
-        while file.peek(1):
-            yield np.load(file, allow_pickle=False)
 
 
 class Judge:

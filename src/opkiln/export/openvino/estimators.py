@@ -13,7 +13,7 @@ import numpy as np
 from opkiln.containers.jobs import Mount
 from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino import converter, script
-from opkiln.export.openvino.converter import Judge, Port, read_arrays, run_job
+from opkiln.export.openvino.converter import Judge, Port, run_job
 from opkiln.export.openvino.frozen import Frozen
 from opkiln.export.openvino.model_optimizer import mo_inputs
 from opkiln.export.openvino.sample_rows import Rows, from_arrays, read_csv
@@ -22,6 +22,7 @@ from opkiln.export.openvino.servable import Servable
 from opkiln.export.openvino.split import Cut, cut
 from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.tensors import Array, dtype_name, from_array
+from opkiln.proof.npy import read_arrays
 from opkiln.proof.samples import Sample, holds_arrays, load_samples
 from opkiln.workshop import Workshop
 
@@ -95,7 +96,7 @@ class _TensorFlow:
         failure = self._run(
             "answer", columns=columns, batch=parts.batch, tables=list(map(vars, parts.tables))
         )
-        if failure and "line" in failure:
+        if failure and failure["line"] is not None:
             where, mend = f"{samples}:{failure['line']}", "correct or remove that row"
             raise InputError("TensorFlow refuses this row", where=where, log=_first_lines(failure), mend=mend)
         if failure:
@@ -110,7 +111,7 @@ class _TensorFlow:
         job = {**servable.job, "task": task, "outputs": list(servable.outputs.values()), **more}
         mounts = [Mount(servable.folder, "/model")] if servable.folder else []
         return run_job(
-            self.shop, TENSORFLOW, "columns_tensorflow.py", self.folder, job, mounts=mounts, env=_ENVIRONMENT
+            self.shop, TENSORFLOW, "columns_tensorflow", self.folder, job, mounts=mounts, env=_ENVIRONMENT
         )
 
 

@@ -1,6 +1,5 @@
 """Export a model that takes plain tensors, such as an image classifier."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,31 +7,23 @@ from typing import Any
 import numpy as np
 
 from opkiln.export.openvino import converter
-from opkiln.export.openvino.converter import Judge, Port, read_arrays
-from opkiln.export.reference import reference_samples
+from opkiln.export.openvino.converter import Judge, Port
+from opkiln.export.reference import reference
+from opkiln.export.request import ModelRequest
 from opkiln.export.source import load_source
 from opkiln.graphs.ir.signature import TensorSpec
 from opkiln.graphs.ir.tensors import STRING, node_of, split
+from opkiln.proof.npy import read_arrays
 from opkiln.workshop import Workshop
 
 #: Rounding alone moves the logits of a net as deep as Inception by more than 1e-5.
 _DEEP_NET_TOLERANCE = 1e-4
 
 
-def export_tensors(
-    shop: Workshop,
-    path: Path,
-    folder: Path,
-    *,
-    producer: str | None,
-    inputs: Sequence[TensorSpec | str],
-    outputs: Sequence[str],
-    samples: Path | None,
-    precision: str,
-) -> dict[str, Any]:
+def export_tensors(shop: Workshop, request: ModelRequest, folder: Path, precision: str) -> dict[str, Any]:
     """Fill folder/out, and return its description for the manifest."""
-    source = load_source(shop, path, producer=producer, inputs=inputs, outputs=outputs, samples=samples)
-    graph, runs = source.graph, reference_samples(shop, source)
+    source = load_source(shop, request)
+    graph, runs = source.graph, reference(shop, source).samples
     # OpenVINO refuses an input that no output depends on.
     read = converter.nodes_read(graph)
     used = tuple(spec for spec in source.signature.inputs if node_of(spec.name) in read)

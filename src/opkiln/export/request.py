@@ -1,0 +1,27 @@
+"""What a user asks to have exported, whatever the format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opkiln.graphs.ir.signature import TensorSpec
+from opkiln.graphs.ir.tensors import full_name
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """A model and what the user says of it. Whatever is left out is inferred."""
+
+    path: Path
+    producer: str | None = None
+    """The release that loads the model and gives the right answers."""
+    inputs: Sequence[TensorSpec | str] = ()
+    outputs: Sequence[str] = ()
+    samples: Path | None = None
+    precision: str = "fp32"
+    vocabularies: Mapping[str, Path] | None = None
+    """Where to read the files that the graph names, by their names in the graph."""
+
+    @property
+    def input_specs(self) -> list[TensorSpec]:
+        return [spec if isinstance(spec, TensorSpec) else TensorSpec(full_name(spec)) for spec in self.inputs]
