@@ -1,16 +1,29 @@
 import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from invoke import Context, Exit
+
+from opkiln.tasks import namespace
 
 
-def test_doctor_tells_ready_builds_from_the_others(project):
+@pytest.mark.parametrize(("free", "ready"), [(20 * 10**9, True), (10**9, False)])
+def test_doctor_tells_ready_builds_from_the_others(project, monkeypatch, capsys, free, ready):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    monkeypatch.chdir(project.root)
     project.write("recipes/good.yaml", "schema: 1\ntensorflow: 2.14.1\ntargets: [linux-armv7]\nops: [Relu]\n")
     project.write("recipes/typo.yaml", "schema: 1\ntensorflow: 2.14.1\ntargets: [linux-arm7]\n")
-    with project.start("doctor", "--json", "--engine", "bubblewrap") as child:
-        report = json.loads(child.communicate()[0])
+    status = 0
+    try:
+        namespace["doctor"](Context(), json=True, engine="bubblewrap")
+    except Exit as ended:
+        status = ended.code
+    report = json.loads(capsys.readouterr().out)
     machine = {finding["subject"]: finding["ok"] for finding in report["machine"]}
-    assert machine["engine"]
-    ready = all(machine.values())  # The cache's disk may be short of space.
+    assert machine == {"cache": ready, "downloads": True, "engine": True}
     good, typo = report["builds"]
-    assert (good["subject"], good["ok"], child.returncode) == ("good/linux-armv7", ready, 0 if ready else 3)
+    assert (good["subject"], good["ok"], status) == ("good/linux-armv7", ready, 0 if ready else 3)
     assert (typo["ok"], typo["mend"]) == (False, 'did you mean "linux-armv7"?')
 
 

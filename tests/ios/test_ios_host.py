@@ -1,4 +1,4 @@
-"""The host engine and the Mac's steps. Shell scripts stand in for Xcode, CocoaPods and Make."""
+"""The host engine and the Mac's steps. Scripts stand in for Xcode, CocoaPods and Make."""
 
 import hashlib
 import io
@@ -18,12 +18,11 @@ from opkiln.containers.jobs import HOST, Job
 from opkiln.errors import MachineError
 
 MAKE = "tensorflow/contrib/makefile"
-XCODEBUILD = """
-    [ "$1" = -version ] && {{ echo "Xcode {version}"; exit; }}
-    test -f Demo.xcodeproj/project.pbxproj -a -f Model/model.pb
-    test -d Demo.xcworkspace -o -f tensorflow/lib/libtensorflow-core.a
-    app=build/Build/Products/Release-iphoneos/Demo.app
-    mkdir -p $app && echo "{linked} $*" >$app/Demo
+POD = """#!/bin/sh -e
+    grep -q TensorFlow-experimental Podfile
+    framework=Pods/TensorFlow-experimental/Frameworks/tensorflow_experimental.framework
+    mkdir -p Demo.xcworkspace $framework
+    echo DIRECT_SESSION >$framework/tensorflow_experimental
 """
 BUILD_ALL = f"""
     set -e; cd {MAKE}
@@ -38,14 +37,15 @@ BUILD_ALL = f"""
 def mac(project, tmp_path):
     """Installs the stand-ins and writes the recipe. Returns a function that builds."""
 
-    def build(version, ios, linked="DIRECT_SESSION", status=0):
+    def build(version, ios, pod=POD, status=0):
         tools = {
-            "xcodebuild": XCODEBUILD.format(version=version, linked=linked),
-            "pod": "grep -q TensorFlow-experimental Podfile; mkdir Demo.xcworkspace",
-            "lipo": 'echo "Non-fat file: $2 is architecture: arm64"',
+            "xcodebuild": f"#!{sys.executable}\n" + (REPO / "tests/ios/stand_in_xcodebuild.py").read_text(),
+            "version": version,
+            "pod": pod,
+            "lipo": '#!/bin/sh\necho "Non-fat file: $2 is architecture: arm64"',
         }
         for name, script in tools.items():
-            project.write(f"bin/{name}", f"#!/bin/sh -e\n{script}\n".encode()).chmod(0o755)
+            project.write(f"bin/{name}", script.encode()).chmod(0o755)
         recipe = yaml.safe_load((REPO / "recipes/ios-inception.yaml").read_text())
         shutil.copytree(REPO / "models", project.root / "models", dirs_exist_ok=True)
         # An id of this run's own keeps these stand-ins' results apart from all others in the cache.
@@ -76,7 +76,8 @@ def test_another_xcode_is_refused(project, mac):
 
 @pytest.mark.report(7)
 def test_an_app_linked_without_the_session_factory_is_not_published(project, mac):
-    assert "-force_load" in mac("16.4", {}, linked="", status=1).stderr
+    loses_the_flag = POD + "sed -i.old /-force_load/d Demo.xcodeproj/project.pbxproj"
+    assert "-force_load" in mac("16.4", {}, loses_the_flag, status=1).stderr
     assert not (project.root / "dist/app/ios-arm64").exists()
 
 
