@@ -192,6 +192,35 @@ def test_a_proxy_is_honoured(new_store, monkeypatch):
         assert fetched(new_store(), pinned(url)) == BODY
 
 
+def test_a_redirect_to_a_host_in_no_proxy_leaves_the_proxy(new_store, monkeypatch):
+    def moved(request):
+        request.send_response(302)
+        request.send_header("Location", f"{server.url}/a")
+        request.end_headers()
+
+    url = "http://outside.invalid/a"
+    with serving({"/a": BODY}) as server, serving({url: moved}) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert fetched(new_store(), pinned(url)) == BODY
+    assert (proxy.requests, server.requests) == ([url], ["/a"])
+
+
+def test_a_login_in_the_address_wins_over_netrc(new_store, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password outdated\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with serving({"/a": behind_login(BODY)}) as server:
+        assert fetched(new_store(), pinned(server.url.replace("//", "//me:hunter2@") + "/a")) == BODY
+
+
+def test_a_compressed_index_page_is_read(new_store):
+    page = gzip.compress(b'<a href="x-1.whl">')
+    routes = {"/x/": lambda request: request.reply(page, Content_Encoding="gzip"), "/x/x-1.whl": BODY}
+    with serving(routes) as server:
+        store = new_store(mirrors={"pypi": (server.url,)})
+        assert fetched(store, Download("pypi", "x/x-1.whl", sha256(BODY))) == BODY
+
+
 def test_a_broken_ca_setting_is_named(new_store, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     with pytest.raises(MachineError, match="SSL_CERT_FILE"):

@@ -54,7 +54,7 @@ def test_help_runs_nothing_and_imports_nothing_heavy(project):
     assert not imported & {
         "pydantic",
         "numpy",
-        "httpx",
+        "requests",
         "jinja2",
         "rich",
         "google.protobuf",

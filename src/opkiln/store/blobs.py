@@ -1,6 +1,5 @@
 """Downloaded files, kept by their sha256 and checked again each time that they are used."""
 
-import shutil
 import tempfile
 import threading
 from collections import deque
@@ -33,14 +32,6 @@ def fetch(store: Store, downloads: Sequence[Download]) -> list[Path]:
     if missing:
         paths.update(zip(missing, _download(store, missing), strict=True))
     return [paths[download] for download in downloads]
-
-
-def adopt(store: Store, file: Path) -> Path:
-    """Copy a local file in, as if it had been downloaded."""
-    store.lease("blobs")
-    with tempfile.TemporaryDirectory(dir=store.scratch) as folder:
-        copy = shutil.copyfile(file, Path(folder, "blob"))
-        return copy.replace(store.folder("blobs") / file_digest(copy))
 
 
 def _at_hand(store: Store, download: Download) -> Path | None:
@@ -87,12 +78,11 @@ def _download(store: Store, downloads: list[Download]) -> list[Path]:
             paths = _in_threads(one, sorted(downloads, key=lambda download: -(download.size or 0)))
             return [paths[download] for download in downloads]
         finally:
-            fetcher.stop()
             fetcher.close()
 
 
 def _in_threads(work: Callable[[Download], Path], downloads: list[Download]) -> dict[Download, Path]:
-    """Not an executor, whose threads Python awaits at exit: a stalled server would then hold up Ctrl-C."""
+    """Run `work` on each download, in daemon threads: an executor's would let a stall hold up Ctrl-C."""
     pending = deque(downloads)
     ended: SimpleQueue[tuple[Download, Path | Exception]] = SimpleQueue()
 

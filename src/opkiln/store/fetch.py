@@ -1,12 +1,15 @@
 """Download one file: try each address, retry what may pass, and accept only the pinned bytes."""
 
 import re
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import httpx
+import requests
+import urllib3
 
 from opkiln.digests import file_digest
 from opkiln.errors import BuildError, MachineError
@@ -32,18 +35,16 @@ class _Missed(Exception):
 
 
 class Fetcher:
-    """Shared by the download threads."""
+    """Downloads files, for several threads at once."""
 
     def __init__(self, settings: Settings, advance: Callable[[int], None]) -> None:
         self._settings = settings
         self._advance = advance
         self._stopped = threading.Event()
-        self._client = web.client()
-
-    def stop(self) -> None:
-        self._stopped.set()
+        self._client = web.Session()
 
     def close(self) -> None:
+        self._stopped.set()
         self._client.close()
 
     def fetch(self, download: Download, to: Path) -> str:
@@ -92,36 +93,43 @@ class Fetcher:
         return self._get(url, to, download)
 
     def _get(self, url: str, to: Path, download: Download | None) -> str:
-        """Returns the address that answered, after any redirects."""
+        """Write a download, or else a page, to `to`. Returns the address that answered, after redirects."""
         if self._stopped.is_set():
             raise _Missed("stopped")
         # A file is taken as sent: servers label .tar.gz files as gzip-encoded, and decoding changes the hash.
         headers = {"Accept-Encoding": "identity"} if download else {"Accept": "text/html"}
+        login = requests.utils.get_auth_from_url(url)  # It wins over one in ~/.netrc.
+        get = partial(self._client.get, auth=login if any(login) else None, stream=True, timeout=(20, 180))
         written = 0
         try:
-            with self._client.stream("GET", url, headers=headers) as response, to.open("wb") as file:
+            with get(url, headers=headers) as response, to.open("wb") as file:
                 if response.status_code != 200:
                     raise _refusal(response)
-                for chunk in response.iter_raw() if download else response.iter_bytes():
+                while chunk := response.raw.read1(2**16, decode_content=not download):
                     written += file.write(chunk)
                     self._advance(len(chunk) if download else 0)
                     if self._stopped.is_set():
                         raise _Missed("stopped")
                     if download and download.size and written > 2 * download.size + 2**20:
                         raise _Missed(f"far more than the pinned {download.size} bytes", wrong_bytes=True)
-                return str(response.url)
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+                return response.url
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             self._advance(-written if download else 0)
-            if web.is_untrusted(error):
-                mend = "if you trust that server or proxy, point SSL_CERT_FILE at its authority's certificate"
-                raise _Missed(str(error), mend=mend) from None
-            passing = isinstance(
-                error, httpx.NetworkError | httpx.TimeoutException | httpx.RemoteProtocolError
-            )
-            raise _Missed(str(error) or type(error).__name__, retry=passing) from None
+            raise _failure(error) from None
 
 
-def _refusal(response: httpx.Response) -> _Missed:
+def _failure(error: Exception) -> _Missed:
+    cause: BaseException = error
+    while inner := cause.__cause__ or cause.__context__:
+        cause = inner
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        mend = "if you trust that server or proxy, point SSL_CERT_FILE at its authority's certificate"
+        return _Missed(str(cause), mend=mend)
+    lasting = isinstance(error, ValueError | requests.TooManyRedirects)
+    return _Missed(without_secrets(str(cause)) or type(cause).__name__, retry=not lasting)
+
+
+def _refusal(response: requests.Response) -> _Missed:
     status, asked = response.status_code, response.headers.get("Retry-After", "")
     return _Missed(
         f"HTTP {status}",
