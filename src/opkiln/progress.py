@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class LiveReporter(PlainReporter):
                 self._bars.stop()
 
     def status(self, text: str, done: int | None = None, total: int | None = None) -> None:
-        for task in self._tasks[-1:]:
+        for task in self._tasks[-1:]:  # A slice, since another thread may be ending the last step.
             self._bars.update(task, status=text[:70], completed=done, total=total)
 
 
@@ -150,3 +151,12 @@ def size(count: float) -> str:
         if count >= scale:
             return f"{count / scale:.2f} {unit}"
     return f"{int(count)} B"
+
+
+def parse_size(value: object) -> int:
+    """The byte count that a text such as 8G or 2.5 MiB gives. pydantic's ByteSize reads "2,5 MB" as 2."""
+    text = str(value).lower().replace("_", "")
+    match = re.fullmatch(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*(?:([kmgt])(i)?)?b?\s*", text)
+    if not match:
+        raise ValueError(f'"{str(value)[:100]}" is not a size such as 2.5 MB, 800 KiB or 2500000')
+    return int(Decimal(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from opkiln.errors import InputError
-from opkiln.store.gc import parse_size, trim
+from opkiln.catalogue.slim import Library
+from opkiln.store.gc import trim
 
 
 def fill(store, key, age):
@@ -49,7 +49,21 @@ def test_a_folder_that_is_not_a_cache_loses_nothing(project):
     assert mine.exists()
 
 
-def test_sizes():
-    assert [parse_size(text) for text in ("0", "1.5kB", "2 G", "1gib")] == [0, 1500, 2 * 10**9, 2**30]
-    with pytest.raises(InputError, match="not a size"):
-        parse_size("-1")
+SIZES = {"0": 0, "1.5kB": 1500, "8G": 8 * 10**9, "1gib": 2**30, "4.1 MB": 4_100_000, "2_500": 2500}
+
+
+@pytest.mark.parametrize(("text", "count"), SIZES.items())
+def test_a_size_in_a_recipe(text, count):
+    assert Library(size_budget=text).size_budget == count
+
+
+@pytest.mark.parametrize("text", ["-1", "2,5 MB", "2 MB or so", "8 Mbit"])
+def test_what_is_not_a_size(text):
+    with pytest.raises(ValueError, match="not a size"):
+        Library(size_budget=text)
+
+
+def test_gc_reads_sizes_in_the_same_way(project):
+    project.run("gc", "--max-size", "8G", env={"OPKILN_CACHE": project.root})
+    done = project.run("gc", "--max-size", "2,5 MB", env={"OPKILN_CACHE": project.root}, status=2)
+    assert '"2,5 MB" is not a size' in done.stderr

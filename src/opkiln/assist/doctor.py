@@ -34,7 +34,7 @@ def examine_machine(shop: Workshop) -> list[Diagnosis]:
 
 
 def examine_builds(shop: Workshop, recipe: str | None, machine_ok: bool) -> list[Diagnosis]:
-    """Of one recipe, or the project's own, or else the built-in ones."""
+    """Diagnose the builds of one recipe, or of the project's own, or else of the built-in ones."""
     catalogue = shop.catalogue
     findings = []
     for name in [recipe] if recipe else catalogue.files("recipes", own=True) or catalogue.files("recipes"):

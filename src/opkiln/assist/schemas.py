@@ -11,7 +11,7 @@ _PLAIN_NAMES = {"string": "text", "object": "mapping"}
 
 
 def json_schema(kind: str) -> Schema:
-    """`kind` is recipe, target, release or container."""
+    """The JSON Schema of a recipe, target, release or container."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SINGULAR[kind].model_json_schema()}
 
 

@@ -1,7 +1,7 @@
 """Strict YAML: every scalar stays text, every value keeps its line, and size is bounded."""
 
-import codecs
 import re
+from json import detect_encoding
 from pathlib import Path
 
 import yaml
@@ -19,12 +19,6 @@ Lines = dict[tuple[str | int, ...], int]
 
 _Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _FLATTEN = "write it out flatter"
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_yaml(path: Path, label: str) -> tuple[object, Lines]:
@@ -54,10 +48,9 @@ def read_yaml(path: Path, label: str) -> tuple[object, Lines]:
 
 
 def decode(data: bytes, label: str) -> str:
-    """Text as editors save it: UTF-8, or any Unicode form with a byte-order mark, with any line ending."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
+    """Decode text as editors save it: UTF-8, UTF-16 or UTF-32, with any line ending."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -67,9 +60,7 @@ def decode(data: bytes, label: str) -> str:
         ) from None
     if "\0" in text:
         raise InputError(
-            "the file holds NUL bytes: it is binary, or UTF-16 with no byte-order mark",
-            where=f"{label}:1",
-            mend="save it as UTF-8",
+            "the file holds NUL bytes: it is binary", where=f"{label}:1", mend="save it as UTF-8"
         )
     return re.sub(r"\r\n?", "\n", text)
 

@@ -1,26 +1,13 @@
 """The sections of recipes and releases that the slim driver reads."""
 
-import re
-from decimal import Decimal
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from opkiln.catalogue.base import InnerPath, Name, Section
+from opkiln.progress import parse_size
 
-_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
-
-
-def _byte_count(value: object) -> int:
-    match = re.fullmatch(
-        r"\s*([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]*)\s*", str(value).lower().replace("_", "")
-    )
-    if not match or match[2] not in _UNITS:
-        raise ValueError(f'"{str(value)[:100]}" is not a size such as 2.5 MB, 800 KiB or 2500000')
-    return int(Decimal(match[1]) * _UNITS[match[2]])
-
-
-ByteCount = Annotated[int, BeforeValidator(_byte_count), WithJsonSchema({"type": ["string", "integer"]})]
+ByteCount = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]
 
 
 class Library(Section):

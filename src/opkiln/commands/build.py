@@ -1,4 +1,4 @@
-"""`build` and `plan`."""
+"""The `build` and `plan` commands."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""`check`."""
+"""The `check` command."""
 
 import shlex
 from pathlib import Path
@@ -19,7 +19,7 @@ MODEL_HELP = {
 
 
 def tensor_names(flags: list[str] | None) -> list[str]:
-    """`--input a,b` means `--input a --input b`: no tensor's name holds a comma."""
+    """The names in a repeated flag, split at commas too: no tensor's name holds one."""
     return [name.strip() for flag in flags or () for name in flag.split(",") if name.strip()]
 
 

@@ -1,7 +1,8 @@
-"""`explain`."""
+"""The `explain` command."""
 
 import sys
 from dataclasses import asdict
+from json import detect_encoding
 from pathlib import Path
 
 from invoke.context import Context
@@ -35,5 +36,5 @@ def explain(_: Context, message: str | None = None, file: str | None = None, jso
 
 
 def _decode(log: bytes) -> str:
-    """PowerShell saves `adb logcat > file` as UTF-16."""
-    return log.decode("utf-16" if log[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
+    """A log's text. PowerShell saves `adb logcat > file` as UTF-16."""
+    return log.decode(detect_encoding(log), errors="replace")

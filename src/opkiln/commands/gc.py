@@ -1,20 +1,25 @@
-"""`gc`."""
+"""The `gc` command."""
 
 from dataclasses import asdict
 
 from invoke.context import Context
 
 from opkiln.commands.support import command, open_shop, print_json
-from opkiln.progress import size
+from opkiln.errors import InputError
+from opkiln.progress import parse_size, size
 
 
 @command(max_size="The size to trim to, such as 500MB or 0. Default: 20GB.")
 def gc(_: Context, max_size: str = "20GB", json: bool = False) -> None:
     """Trim the cache to a size. Safe while builds run."""
-    from opkiln.store.gc import parse_size, trim
+    from opkiln.store.gc import trim
 
+    try:
+        limit = parse_size(max_size)
+    except ValueError as error:
+        raise InputError(str(error), mend="correct --max-size") from None
     with open_shop() as shop:
-        trimmed = trim(shop.store, parse_size(max_size))
+        trimmed = trim(shop.store, limit)
     if json:
         print_json(asdict(trimmed))
         return

@@ -1,4 +1,4 @@
-"""`image`."""
+"""The `image` command."""
 
 from pathlib import Path
 

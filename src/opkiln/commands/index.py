@@ -1,4 +1,4 @@
-"""`index`."""
+"""The `index` command."""
 
 from invoke.context import Context
 

@@ -1,4 +1,4 @@
-"""`init`."""
+"""The `init` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`lock`."""
+"""The `lock` command."""
 
 from invoke.context import Context
 

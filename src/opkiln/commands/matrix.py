@@ -1,4 +1,4 @@
-"""`matrix` and `cache-key`."""
+"""The `matrix` and `cache-key` commands."""
 
 import json as jsonlib
 

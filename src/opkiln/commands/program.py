@@ -36,7 +36,7 @@ class _Program(Program):
         self.config = Config(lazy=True)  # ~/.invoke.yaml and its kind belong to the user's other projects.
 
     def update_config(self, merge: bool = True) -> None:
-        """Invoke would read INVOKE_RUNTIME_CONFIG here."""
+        """Do nothing, where Invoke would read INVOKE_RUNTIME_CONFIG."""
 
     def parse_core(self, argv: list[str] | None) -> None:
         try:
@@ -71,7 +71,7 @@ class _Program(Program):
         print("Also: --version, and --print-completion-script bash|zsh|fish.")
 
     def _check_values(self) -> None:
-        """Invoke drops a repeatable flag that has no value, so `build --target` would build every target."""
+        """Refuse missing and doubled values, or a bare `build --target` would build every target."""
         commands = {context.name: context for context in self.collection.to_contexts()}
         words = deque(self.core.unparsed)
         context, seen = ParserContext(), set[str]()

@@ -1,4 +1,4 @@
-"""`add-release`."""
+"""The `add-release` command."""
 
 from invoke.context import Context
 

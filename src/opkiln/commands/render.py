@@ -1,4 +1,4 @@
-"""`render`."""
+"""The `render` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`reproduce`."""
+"""The `reproduce` command."""
 
 from dataclasses import asdict
 

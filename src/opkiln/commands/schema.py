@@ -1,4 +1,4 @@
-"""`schema`."""
+"""The `schema` command."""
 
 from pathlib import Path
 

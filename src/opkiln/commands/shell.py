@@ -1,4 +1,4 @@
-"""`shell`."""
+"""The `shell` command."""
 
 from invoke.context import Context
 from invoke.exceptions import Exit

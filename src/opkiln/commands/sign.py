@@ -1,4 +1,4 @@
-"""`sign`."""
+"""The `sign` command."""
 
 import getpass
 import os

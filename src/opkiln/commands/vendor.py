@@ -1,4 +1,4 @@
-"""`vendor`."""
+"""The `vendor` command."""
 
 import shlex
 from pathlib import Path

@@ -25,7 +25,7 @@ _SYSTEM_FOLDERS = {"dev": 0o755, "proc": 0o755, "tmp": 0o1777}
 
 
 def image_name(tree: Tree, env: Mapping[str, str]) -> str:
-    """The tag names the contents, so an image that a daemon already holds is never stale."""
+    """An image's name and tag. The tag is a digest, so an image that a daemon holds is never stale."""
     name = "-".join(re.findall(r"[a-z0-9]+(?:\.[a-z0-9]+)*", tree.name.lower()))
     return f"opkiln/{name}:{data_digest([tree.digest, dict(env)])[:24]}"
 
@@ -71,7 +71,7 @@ def write_image(tree: Tree, env: Mapping[str, str], file: BinaryIO) -> str:
 
 
 def _write_layer(tree: Tree, file: BinaryIO) -> dict[str, Any]:
-    """The layer is named by its hash, so its header in the outer archive is filled in afterwards."""
+    """Write the tree as the archive's first member. Its header comes last, since its name is its hash."""
     file.seek(tarfile.BLOCKSIZE)
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as layer:
         for name, mode in _SYSTEM_FOLDERS.items():
@@ -108,10 +108,11 @@ def _write_layer(tree: Tree, file: BinaryIO) -> dict[str, Any]:
     return layer_blob
 
 
-def _member(name: str, **fields: object) -> tarfile.TarInfo:
+def _member(
+    name: str, *, type: bytes = tarfile.REGTYPE, mode: int = 0o644, size: int = 0, mtime: int = EPOCH
+) -> tarfile.TarInfo:
     member = tarfile.TarInfo(name)
-    for field, value in {"mtime": EPOCH, **fields}.items():
-        setattr(member, field, value)
+    member.type, member.mode, member.size, member.mtime = type, mode, size, mtime
     return member
 
 

@@ -59,7 +59,7 @@ class Lock(Section):
 
 
 def request_digest(container: Container) -> str:
-    """Covers what decides the packages, and not where their files go."""
+    """The digest of what decides a container's packages, and not of where their files go."""
     layout = {"into", "prefix", "unpack", "file"}
     content = container.content()
     return data_digest(

@@ -5,14 +5,14 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.containers.ecosystems import debian
 from opkiln.containers.locks import Lock, Package, fresh_lock, lock_path, request_digest
 from opkiln.containers.terms import require_acceptance
-from opkiln.containers.tree import sections
+from opkiln.containers.tree import layers
 from opkiln.errors import MachineError, OpkilnError
 from opkiln.store.cache import Store
 from opkiln.store.files import write_whole
 
 
 def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: bool = False) -> bool:
-    """Returns whether the lock was written. A fresh lock is left alone unless `update` is set."""
+    """Lock a container, unless its lock is fresh and `update` is off. Returns whether it was written."""
     container = catalogue.container(name)
     if not update and fresh_lock(catalogue, name):
         return False
@@ -22,11 +22,11 @@ def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: boo
         require_acceptance(container, store.settings)  # Such a file is downloaded to be hashed.
     packages: list[Package] = []
     with store.reporter.step(f"lock {name}"):
-        for kind, index, entry, ecosystem in sections(container):
+        for layer in layers(container):
             try:
-                packages += sorted(ecosystem.resolve(entry, f"{kind}.{index}", store), key=lambda p: p.name)
+                packages += sorted(layer.resolve(store), key=lambda p: p.name)
             except OpkilnError as error:
-                error.where = error.where or container.where(kind, index)
+                error.where = error.where or container.where(layer.kind, layer.index)
                 raise
     from_debian = any(package.ecosystem == "debian" for package in packages)
     lock = Lock.model_validate(

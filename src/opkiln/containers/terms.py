@@ -1,4 +1,4 @@
-"""Some downloads, such as Android's SDK and NDK, come under terms that only the user can accept."""
+"""Hold back downloads, such as Android's NDK, whose terms only the user can accept."""
 
 from opkiln.catalogue.container import Container
 from opkiln.errors import MachineError
@@ -6,7 +6,7 @@ from opkiln.settings import Settings
 
 
 def require_acceptance(container: Container, settings: Settings) -> None:
-    """Call this before fetching any of the container's files."""
+    """Refuse a container whose terms are not accepted. Call it before fetching any of its files."""
     terms = container.terms
     if terms and terms.name.lower() not in settings.accepted_licenses:
         raise MachineError(

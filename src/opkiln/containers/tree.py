@@ -1,16 +1,16 @@
 """Lay a locked container's files down in the store, the same on every machine."""
 
-import importlib
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from types import ModuleType
+from typing import TypeVar
 
-from opkiln.catalogue.base import Section
 from opkiln.catalogue.container import Container
-from opkiln.containers.locks import Lock
+from opkiln.containers.ecosystems import archives, conda, debian, pypi
+from opkiln.containers.locks import Lock, Package
 from opkiln.containers.terms import require_acceptance
 from opkiln.digests import data_digest, walk
 from opkiln.store import blobs
@@ -30,6 +30,18 @@ _SYSTEM_FILES = {
     "etc/group": f"root:x:0:\n{USER}:x:{UID}:\n",
     "etc/hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
 }
+_E = TypeVar("_E")
+_Files = Sequence[tuple[Package, Path]]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One entry of a container's YAML, bound to its ecosystem's two functions."""
+
+    kind: str
+    index: int
+    resolve: Callable[[Store], list[Package]]
+    install: Callable[[_Files, Path, Store], None]
 
 
 @dataclass(frozen=True)
@@ -40,16 +52,27 @@ class Tree:
 
 
 def tree_digest(container: Container, lock: Lock) -> str:
-    """Names a tree's contents without fetching anything."""
+    """The digest of a tree's contents, found without fetching anything."""
     layout = {key: value for key, value in container.content().items() if key != "ships"}
     return data_digest([LAYOUT, layout, [[p.section, p.sha256] for p in lock.packages]])
 
 
-def sections(container: Container) -> Iterator[tuple[str, int, Section, ModuleType]]:
-    """Each entry of the YAML in the order of installation, with the module of its ecosystem."""
-    for kind in ("debian", "conda", "pypi", "archives"):
-        for index, entry in enumerate(getattr(container, kind)):
-            yield kind, index, entry, importlib.import_module(f"opkiln.containers.ecosystems.{kind}")
+def layers(container: Container) -> Iterator[Layer]:
+    """The entries of a container's YAML, in the order of installation."""
+    yield from _bound("debian", container.debian, debian.resolve, debian.install)
+    yield from _bound("conda", container.conda, conda.resolve, conda.install)
+    yield from _bound("pypi", container.pypi, pypi.resolve, pypi.install)
+    yield from _bound("archives", container.archives, archives.resolve, archives.install)
+
+
+def _bound(
+    kind: str,
+    entries: Sequence[_E],
+    resolve: Callable[[_E, str, Store], list[Package]],
+    install: Callable[[_E, _Files, Path, Store], None],
+) -> Iterator[Layer]:
+    for index, entry in enumerate(entries):
+        yield Layer(kind, index, partial(resolve, entry, f"{kind}.{index}"), partial(install, entry))
 
 
 def materialise(container: Container, lock: Lock, store: Store) -> Tree:
@@ -57,8 +80,10 @@ def materialise(container: Container, lock: Lock, store: Store) -> Tree:
         require_acceptance(container, store.settings)
         files = list(zip(lock.packages, blobs.fetch(store, lock.downloads()), strict=True))
         with store.reporter.step(f"unpack {container.name}"):
-            for kind, index, entry, ecosystem in sections(container):
-                ecosystem.install(entry, [f for f in files if f[0].section == f"{kind}.{index}"], tree, store)
+            for layer in layers(container):
+                layer.install(
+                    [f for f in files if f[0].section == f"{layer.kind}.{layer.index}"], tree, store
+                )
             _finish(container, tree)
 
     digest = tree_digest(container, lock)
@@ -93,7 +118,7 @@ def _finish(container: Container, tree: Path) -> None:
 
 
 def _redate_bytecode(path: str) -> None:
-    """A .pyc records its source's date. Left as it is, every import would compile the source again."""
+    """Give a .pyc its source's new date, or every import would compile the source again."""
     with open(path, "r+b") as file:
         header = file.read(8)
         has_flags = 3392 <= int.from_bytes(header[:2], "little") < 20_000  # Python 3.7 and later.

@@ -1,14 +1,12 @@
 """Trim the store to a size, least recently used first, leaving alone whatever a running build has leased."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from opkiln.digests import walk
-from opkiln.errors import InputError
 from opkiln.store.cache import Store
 
 KINDS = ("blobs", "history", "logs", "shared", "steps", "trees")
@@ -29,14 +27,6 @@ class _Item:
     lease: str
     size: int
     used: float
-
-
-def parse_size(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?\s*", text, re.IGNORECASE)
-    if not match:
-        raise InputError(f'"{text}" is not a size', mend="write it like 500MB, 10GB or 10GiB")
-    power = " kmgt".index((match[2] or " ").lower())
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
 def trim(store: Store, limit: int) -> Trimmed:
@@ -70,11 +60,11 @@ def _items(store: Store) -> Iterator[_Item]:
                     # A Bazel disk cache dates each file by its last use, and survives losing any of them.
                     for file, facts in _files(path):
                         yield _Item(file, lease, facts.st_size, facts.st_mtime)
+                elif path.is_dir():
+                    size = sum(facts.st_size for _, facts in _files(path))
+                    yield _Item(path, lease, size, path.stat().st_mtime)
                 else:
-                    size = sum(facts.st_size for _, facts in _files(path)) if path.is_dir() else None
-                    yield _Item(
-                        path, lease, path.stat().st_size if size is None else size, path.stat().st_mtime
-                    )
+                    yield _Item(path, lease, path.stat().st_size, path.stat().st_mtime)
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

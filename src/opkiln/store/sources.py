@@ -84,7 +84,7 @@ def bases(ecosystem: str, settings: Settings) -> tuple[str, ...]:
 
 
 def first_to_answer(mirrors: Sequence[_M], ask: Callable[[_M], _T]) -> _T:
-    """`ask` raises MachineError for a mirror that is down. The last mirror's error is the one that shows."""
+    """Ask each mirror until one raises no MachineError. The last one's error is the one that shows."""
     for mirror in mirrors[:-1]:
         with suppress(MachineError):
             return ask(mirror)
@@ -108,7 +108,7 @@ def run_uv(
 
 
 def _with_login(url: str, index: str) -> str:
-    """An index's login also opens the files that it links to on the same server."""
+    """Give a link its index's login, if it leads to the same server."""
     link, home = urlsplit(url), urlsplit(index)
     same = (link.scheme, link.netloc) == (home.scheme, home.netloc.rpartition("@")[2])
     return link._replace(netloc=home.netloc).geturl() if same else url

@@ -42,7 +42,7 @@ class _Member:
 
 
 def unpack(archive: Path, to: Path, place: Placer = lambda name: [name], *, label: str = "") -> None:
-    """`to` is treated as a root: a link to /lib, met on the way to a file, means `to`/lib."""
+    """Unpack into `to`, taken as a root: a link to /lib, met on the way to a file, means `to`/lib."""
     to.mkdir(parents=True, exist_ok=True)
     root = Root(to)
     try:

@@ -63,7 +63,7 @@ def resolve(entry: PyPI, section: str, store: Store) -> list[Package]:
 
 
 def install(entry: PyPI, files: Sequence[tuple[Package, Path]], tree: Path, store: Store) -> None:
-    """Scripts are left out, since they would need a rewritten first line: use `python -m`."""
+    """Unzip the wheels, without their scripts, which would need another first line: use `python -m`."""
     into = f"opt/env/lib/python{entry.python}/site-packages" if entry.into is None else entry.into
 
     def place(name: str) -> list[str]:

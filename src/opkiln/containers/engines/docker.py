@@ -87,7 +87,7 @@ class Docker:
         return (0, 0) if rootless else (os.getuid(), os.getgid())
 
     def _remove_never_started(self) -> None:
-        """A kill between creating a container and starting it leaves one with no lifeline."""
+        """Remove containers that a kill left created but not started, and so with no lifeline."""
         for container in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
             if container["Created"] < time.time() - NEVER_STARTED_SECONDS:
                 with suppress(APIError):
@@ -145,7 +145,7 @@ class Docker:
             yield container
 
     def _remove(self, container: str) -> None:
-        """Returns once it is gone, so that nothing writes to a mount afterwards."""
+        """Remove a container and wait until it is gone, so that nothing writes to a mount afterwards."""
         with suppress(NotFound, RequestException):
             try:
                 self._api.remove_container(container, force=True)

@@ -19,7 +19,7 @@ def run_process(
     cwd: Path | None = None,
     lifeline: bool = False,
 ) -> Outcome:
-    """With `lifeline`, the child leads a session, and its input is a pipe that closes when it should end."""
+    """Run `argv` to its end. With `lifeline`, it leads a session, and its input closes when it should end."""
     collect = not job.interactive
     child = subprocess.Popen(
         argv,

@@ -54,7 +54,7 @@ def show(frames: Iterator[tuple[int, bytes]]) -> None:
 
 @contextmanager
 def forwarding_input(to: socket.socket, *, raw: bool) -> Iterator[None]:
-    """With `raw`, every key, Ctrl-C included, goes to the job's own terminal."""
+    """Send standard input to the job. With `raw`, every key goes there, Ctrl-C included."""
     keyboard = sys.stdin.fileno()
 
     def forward() -> None:

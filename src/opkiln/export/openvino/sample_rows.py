@@ -1,7 +1,7 @@
 """Read a user's sample rows, from a CSV file as spreadsheets and people save it, a batch at a time."""
 
-import codecs
 import csv
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,12 +25,6 @@ from opkiln.proof.samples import Sample
 BATCH_ROWS = 4096
 _HEADER_WITHIN = 30
 _DELIMITERS = ",;\t|"
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    b"\xff\xfe": "utf-16",
-    b"\xfe\xff": "utf-16",
-}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
@@ -145,7 +139,7 @@ def _lines(path: Path) -> Iterator[str]:
         start = raw.read(4)
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError("this is a workbook or an archive, not text", where=str(path), mend="save it as CSV")
-    encoding = next((name for bom, name in _BOMS.items() if start.startswith(bom)), "utf-8-sig")
+    encoding = json.detect_encoding(start)
     with path.open(
         encoding=encoding, errors="surrogateescape" if "8" in encoding else "replace", newline=""
     ) as file:

@@ -117,13 +117,6 @@ def _refusal(path: Path, cause: str, mend: str | None = None) -> InputError:
 
 def _parse(path: Path, head: bytes) -> _Stored:
     data = path.read_bytes()
-    wide = head[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = head.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if not re.search(r"[\0-\x08\x0e-\x1f]|\ufffd{4}", text):
-        start = _TEXT_START.match(text)
-        if start and start[1] in _TEXT_KINDS:
-            return _parse_text(path, decode(data, str(path)), _TEXT_KINDS[start[1]]())
-        raise _refusal(path, "this is text, but not a GraphDef in text form")
     for kind in (SavedModel,) if head.startswith(b"\x08") else (GraphDef, MetaGraphDef):
         try:
             message = kind.FromString(data)
@@ -131,6 +124,12 @@ def _parse(path: Path, head: bytes) -> _Stored:
             continue
         if _has_graph(message):
             return message
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    if not re.search(r"[\0-\x08\x0e-\x1f]|\ufffd{4}", text):
+        start = _TEXT_START.match(text)
+        if start and start[1] in _TEXT_KINDS:
+            return _parse_text(path, decode(data, str(path)), _TEXT_KINDS[start[1]]())
+        raise _refusal(path, "this is text, but not a GraphDef in text form")
     if head.startswith((b"\n", b"\x08\x01\x12")):
         cause = "it starts like a TensorFlow graph, but is truncated or damaged"
         raise _refusal(path, cause, "copy or download it again, in binary mode")
