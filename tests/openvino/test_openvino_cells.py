@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from opkiln.errors import BuildError
-from opkiln.export.openvino.converter import Judge
-from opkiln.export.openvino.runtime.cells import (
+from opkiln.export.openvino.preprocess.cells import (
     Column,
     RowError,
     cells_of,
@@ -16,7 +15,8 @@ from opkiln.export.openvino.runtime.cells import (
     read_cell,
     to_tensors,
 )
-from opkiln.export.openvino.script import script
+from opkiln.export.openvino.splitting.script import script
+from opkiln.export.openvino.tolerance import ErrorBound
 
 NUMBER, WORD = Column("x", "float32"), Column("x", "string", blank="")
 ID = Column("x", "int64", blank=-1, limit=7)
@@ -99,13 +99,7 @@ def test_the_script_needs_only_numpy_and_farmhash():
 
 
 @pytest.mark.parametrize("wrong", [0.5 + 2e-5, np.nan])
-def test_the_judge_names_the_row_that_is_off(wrong):
+def test_the_bound_names_the_row_that_is_off(wrong):
     right = {"p": np.float32([[0.25], [0.5]])}
     with pytest.raises(BuildError, match=r"p is off by .* on second"):
-        Judge("fp32").check(right, {"p": np.float32([[0.25], [wrong]])}, ["first", "second"])
-
-
-def test_the_judge_takes_no_constant_answer_as_proof():
-    runs = [{"p": np.float32([[0.3, 0.7]])}] * 5
-    with pytest.raises(BuildError, match="the same for every input"):
-        Judge("fp32").check_spread(runs, runs)
+        ErrorBound(1e-5).check(right, {"p": np.float32([[0.25], [wrong]])}, ["first", "second"])

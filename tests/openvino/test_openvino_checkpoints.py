@@ -4,8 +4,8 @@ import pytest
 from openvino_support import DATA, recorded
 
 from opkiln.errors import InputError
-from opkiln.export.openvino.naming import feature_names
-from opkiln.export.openvino.servable import open_model
+from opkiln.export.openvino.loading.naming import feature_names
+from opkiln.export.openvino.loading.servable import open_model
 from opkiln.graphs.read.models import read_model
 
 
@@ -25,6 +25,14 @@ def test_a_feature_can_be_named_by_hand(model):
     assert "years" in open_model(model, ["years=IteratorGetNext:0"], []).inputs
     with pytest.raises(InputError, match='no feature enters at "IteratorGetNext:5"'):
         open_model(model, ["x=IteratorGetNext:5"], [])
+
+
+def test_given_vocabularies_are_the_only_ones_read(tmp_path):
+    model = read_model(DATA.parent / "vocab_ckpt")  # Its vocab.txt lies beside it.
+    servable = open_model(model, [], [], {"vocab_ckpt/vocab.txt": tmp_path / "copy"})
+    assert servable.files["vocabulary0.txt"] == tmp_path / "copy"
+    with pytest.raises(InputError, match="which is not here"):
+        open_model(model, [], [], {})
 
 
 def names(*columns, in_key_order=True):

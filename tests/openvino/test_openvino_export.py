@@ -13,7 +13,9 @@ from support import REPO
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import folder_digests
 from opkiln.errors import BuildError, InputError
-from opkiln.export.openvino import converter, export_command, script
+from opkiln.export.openvino import converter
+from opkiln.export.openvino.command import export_command
+from opkiln.export.openvino.splitting import script
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import GraphDef, serialize
 

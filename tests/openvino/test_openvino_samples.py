@@ -3,8 +3,8 @@
 import pytest
 
 from opkiln.errors import InputError
-from opkiln.export.openvino.runtime.cells import Column
-from opkiln.export.openvino.sample_rows import BATCH_ROWS, read_csv
+from opkiln.export.openvino.preprocess.cells import Column
+from opkiln.export.openvino.rows.given import BATCH_ROWS, read_csv
 
 COLUMNS = [Column("age", "float32"), Column("home_town", "string", blank="")]
 CLEAN = "age,home_town\n41.5,Tromsø\n7,\n"

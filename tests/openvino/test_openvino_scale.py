@@ -6,7 +6,8 @@ import pytest
 from openvino_support import DATA
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.export.openvino import converter, export_command
+from opkiln.export.openvino import converter
+from opkiln.export.openvino.command import export_command
 from opkiln.export.request import ModelRequest
 
 MODEL = DATA / "hashed_crossed_tf215"

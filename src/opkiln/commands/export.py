@@ -45,7 +45,7 @@ def export(
     if format.lower() not in _FORMATS:
         raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))
     if format.lower() == "openvino":
-        from opkiln.export.openvino import export_command
+        from opkiln.export.openvino.command import export_command
 
         with open_shop(engine, offline) as shop:
             for flag, value in (("--tensorflow", tensorflow), ("--target", target)):

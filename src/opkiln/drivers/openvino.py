@@ -1,14 +1,13 @@
 """The driver of OpenVINO targets: each model is converted and proven, and no library is built."""
 
-import shutil
 from functools import partial
 
 from opkiln.catalogue.project import Build
 from opkiln.drivers import Evidence
 from opkiln.errors import InputError
-from opkiln.export.openvino import converter, estimators
-from opkiln.export.openvino.command import export_model, summary
-from opkiln.export.openvino.servable import has_columns
+from opkiln.export.openvino import column_models, converter
+from opkiln.export.openvino.export import export_openvino
+from opkiln.export.openvino.loading.servable import has_columns
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.read.models import model_files, read_model
 from opkiln.resources import code
@@ -55,7 +54,7 @@ def _step(build: Build, name: str) -> Step:
     producers = [] if has_features else producers_of(build, name)
     # What a download holds is not known until it is here.
     workers = [release.worker for release in producers]
-    workers += [estimators.TENSORFLOW] if has_features or not model else []
+    workers += [column_models.TENSORFLOW] if has_features or not model else []
     return Step(
         f"openvino-{name}",
         partial(_convert, name, [release.name for release in producers]),
@@ -81,17 +80,20 @@ def _folder(build: Build, name: str) -> str:
 
 def _convert(name: str, producers: list[str], work: Work) -> Record:
     build = work.build
-    with model_path(work, name) as path, work.shop.store.workdir() as folder:
+    with model_path(work, name) as path:
         producer = producer_for(build, name, path, producers) if producers else None
         outputs, samples = build.recipe.models[name].outputs, build.model_file(name, "samples")
         request = ModelRequest(path, producer, declared_inputs(build, name), outputs, samples)
-        record = export_model(work.shop, request, folder)
-        shutil.copytree(folder / "out", work.dist / _folder(build, name), dirs_exist_ok=True)
-    facts = {key: record[key] for key in ("columns", "inputs", "outputs", "precision") if key in record}
-    version = record["versions"]["openvino"]
+        export = export_openvino(work.shop, request, work.dist / _folder(build, name))
+    facts = {
+        key: getattr(export, key)
+        for key in ("columns", "inputs", "outputs", "precision")
+        if getattr(export, key)
+    }
+    version = export.versions["openvino"]
     return {
         "evidence": evidence(build),
-        "checks": [f"{name}: {summary(record)}"],
-        "models": {name: facts | {"parity": {f"OpenVINO {version}": record["parity"]}}},
+        "checks": [f"{name}: {export.summary()}"],
+        "models": {name: facts | {"parity": {f"OpenVINO {version}": export.parity}}},
         "versions": {"openvino": version},
     }

@@ -1,26 +1,20 @@
 """TensorFlow's part in exporting a feature-column model. It runs in 2.15, which also reads older models.
 
-usage: columns_tensorflow.py FOLDER
-
-FOLDER/job.json names the model and a task. `freeze` writes frozen.pb and tables.json. `answer` runs the
+The job names the model and a task. `freeze` writes frozen.pb and frozen.json. `answer` runs the
 model itself on rows.jsonl, and writes tensorflow.npy and the embedding tables. Nothing here is shared with
-preprocess.py, so that the proof compares two separate paths. A refusal goes to failure.json.
+preprocess.py, so that the proof compares two separate paths.
 """
 
 import json
-import os
-import sys
 from typing import Any, Dict, Iterator, List, Tuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from .protocol import RefusedError, serve
+
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-Batch = Dict[str, List[List[Any]]]
-
-
-class RefusedError(Exception):
-    """With a dict for failure.json."""
+Cells = Dict[str, List[List[Any]]]
 
 
 def load(job: Any) -> Any:
@@ -37,7 +31,7 @@ def load(job: Any) -> Any:
 
 
 def inlined(graph: Any, outputs: List[str]) -> Any:
-    """TensorFlow 2 saves a model as one call, whose inside the cut must see."""
+    """Inline the graph's calls: TensorFlow 2 saves a model as one, whose inside the split must see."""
     from tensorflow.python.grappler import tf_optimizer
 
     for function in graph.library.function:
@@ -87,14 +81,12 @@ def freeze(job: Any, session: Any) -> None:
             try:
                 keys, values = session.run(tf.raw_ops.LookupTableExportV2(table_handle=handle, **types))
             except tf.errors.OpError:
-                raise RefusedError(
-                    {"message": f'nothing in the model fills the table "{node.name}"'}
-                ) from None
+                raise RefusedError(f'nothing in the model fills the table "{node.name}"') from None
             tables[node.name] = sorted(zip(map(plain, keys.tolist()), map(plain, values.tolist())))
     with open("frozen.pb", "wb") as file:
         file.write(graph.SerializeToString(deterministic=True))
-    with open("tables.json", "w") as text:
-        json.dump({"tables": tables, "outputs": [output.name for output in outputs]}, text)
+    with open("frozen.json", "w") as text:
+        json.dump({"lookup_tables": tables, "outputs": [output.name for output in outputs]}, text)
 
 
 def plain(value: Any) -> Any:
@@ -145,7 +137,7 @@ def example_parts(column: Any, cells: List[List[Any]]) -> Iterator[bytes]:
         yield seen[tuple(cell)]
 
 
-def predict(job: Any, session: Any, batch: Batch, rows: List[int]) -> List[Any]:
+def predict(job: Any, session: Any, batch: Cells, rows: List[int]) -> List[Any]:
     size = job["batch"]
     if size and len(rows) != size:  # The model was saved for one batch size.
         chunks = [(rows[at : at + size] + rows[:1] * size)[:size] for at in range(0, len(rows), size)]
@@ -172,7 +164,7 @@ def finite_rows(results: List[Any], rows: List[int]) -> List[int]:
     return [row for row, keep in zip(rows, good) if keep]
 
 
-def answer_batch(job: Any, session: Any, batch: Batch, lines: Any) -> Tuple[List[int], List[Any]]:
+def answer_batch(job: Any, session: Any, batch: Cells, lines: Any) -> Tuple[List[int], List[Any]]:
     """The rows that have a finite answer, and the answers. Only a made-up row may be refused."""
     rows = list(range(len(next(iter(batch.values())))))
     try:
@@ -183,7 +175,7 @@ def answer_batch(job: Any, session: Any, batch: Batch, lines: Any) -> Tuple[List
                 predict(job, session, batch, [row])
             except tf.errors.OpError as error:
                 if lines:
-                    raise RefusedError({"message": error.message, "line": lines[row]}) from None
+                    raise RefusedError(error.message, lines[row]) from None
                 rows.remove(row)
         print("refused:", whole.message.strip().splitlines()[0])
         results = predict(job, session, batch, rows) if rows else []
@@ -205,17 +197,16 @@ def answer(job: Any, session: Any) -> None:
             rows, results = answer_batch(job, session, batch, entry["lines"])
             for array in [np.array(rows, np.int64), *results] if rows else [np.zeros(0, np.int64)]:
                 np.save(sink, array)
-    with tf.Graph().as_default(), open("frozen.pb", "rb") as file, open("tables.npy", "wb") as sink:
-        fetches = [table["fetch"].rpartition(":")[0] for table in job["tables"]]
+    with tf.Graph().as_default(), open("frozen.pb", "rb") as file, open("embeddings.npy", "wb") as sink:
+        fetches = [table["fetch"].rpartition(":")[0] for table in job["embeddings"]]
         tf.import_graph_def(
             tf.graph_util.extract_sub_graph(tf.GraphDef.FromString(file.read()), fetches), name=""
         )
         config = tf.ConfigProto()
-        config.graph_options.rewrite_options.disable_meta_optimizer = (
-            True  # It would run again for each table.
-        )
+        # Grappler would run again for each table.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Session(config=config) as frozen:
-            for table in job["tables"]:
+            for table in job["embeddings"]:
                 np.save(
                     sink,
                     frozen.run(
@@ -224,24 +215,16 @@ def answer(job: Any, session: Any) -> None:
                 )
 
 
-def main() -> None:
-    os.chdir(sys.argv[1])
+def work(job: Any) -> None:
     tf.disable_eager_execution()
     tf.logging.set_verbosity(tf.logging.ERROR)
-    with open("job.json") as file:
-        job = json.load(file)
     try:
         {"freeze": freeze, "answer": answer}[job["task"]](job, load(job))
-        return
-    except RefusedError as error:
-        failure = error.args[0]
     except tf.errors.OpError as error:
-        failure = {"message": error.message}
+        raise RefusedError(error.message) from None
     except (ValueError, RuntimeError, KeyError, OSError) as error:
-        failure = {"message": str(error)}
-    with open("failure.json", "w") as file:
-        json.dump(failure, file)
+        raise RefusedError(str(error)) from None
 
 
 if __name__ == "__main__":
-    main()
+    serve(work)

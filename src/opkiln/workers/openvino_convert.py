@@ -1,20 +1,18 @@
 """Convert a graph with OpenVINO, then run the files that will be published, as a user's program would.
 
-usage: openvino_convert.py FOLDER
-
-FOLDER holds job.json and model.pb; model.xml and model.bin go to FOLDER/out. The inputs come from rows.jsonl
-through out/preprocess.py if there is one, else from feeds.npy. The outputs go to openvino.npy, and a refusal
-to failure.json.
+It reads model.pb, and writes out/model.xml and out/model.bin. The inputs come from feeds.npy, or from
+rows.jsonl through out/preprocess.py. The outputs go to openvino.npy.
 """
 
 import itertools
 import json
-import os
 import runpy
 import sys
 from typing import Any, Dict, Iterator
 
 import numpy as np
+
+from .protocol import RefusedError, serve
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing OpenVINO would report usage.
 import openvino as ov  # noqa: E402
@@ -66,7 +64,7 @@ def convert(job: Any, first: Dict[str, Any]) -> None:
 
 
 def run(job: Any) -> None:
-    feeds = feeds_from_arrays(job) if "runs" in job else feeds_from_rows(job)
+    feeds = feeds_from_arrays(job) if job["runs"] else feeds_from_rows(job)
     first = next(feeds)
     convert(job, first)
     # On a CPU with bfloat16, OpenVINO would otherwise compute in that.
@@ -80,18 +78,14 @@ def run(job: Any) -> None:
         text.write(ov.get_version().partition("-")[0])
 
 
-def main() -> None:
-    os.chdir(sys.argv[1])
-    with open("job.json") as file:
-        job = json.load(file)
+def work(job: Any) -> None:
     try:
         run(job)
     except MemoryError:
         raise
     except Exception as error:  # OpenVINO's failures have no common class.
-        with open("failure.json", "w") as file:
-            json.dump({"message": f"{type(error).__name__}: {error}"}, file)
+        raise RefusedError(f"{type(error).__name__}: {error}") from None
 
 
 if __name__ == "__main__":
-    main()
+    serve(work)

@@ -46,11 +46,13 @@ def by_name(graph: GraphDef) -> Nodes:
     return nodes
 
 
-def needed(nodes: Mapping[str, NodeDef], roots: Iterable[str], stop: Iterable[str] = ()) -> Nodes:
+def needed(
+    nodes: Mapping[str, NodeDef], roots: Iterable[str], stop: Iterable[str] = (), *, controls: bool = True
+) -> Nodes:
     """The nodes that `roots` need, each after its inputs but for a loop's back edge.
 
     The order depends only on the roots and the edges, not on the order in the file. The inputs of the
-    nodes in `stop` are not followed.
+    nodes in `stop` are not followed, and control inputs only with `controls`.
     """
     leaves = set(stop)
     done: Nodes = {}
@@ -58,7 +60,9 @@ def needed(nodes: Mapping[str, NodeDef], roots: Iterable[str], stop: Iterable[st
     starts = [node_of(root) for root in roots]
 
     def sources(name: str) -> Iterator[str]:
-        return map(node_of, () if name in leaves else nodes[name].input[:])
+        if name in leaves:
+            return iter(())
+        return map(node_of, nodes[name].input[:] if controls else data_inputs(nodes[name]))
 
     for start in starts:  # Back edges are appended as they are met.
         if start in entered:

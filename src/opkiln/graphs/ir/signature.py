@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import TypedDict
 
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
@@ -30,6 +31,16 @@ _NOT_FOR_INFERENCE = re.compile(
 )
 
 
+class TensorEntry(TypedDict, total=False):
+    """An input or output, as a manifest lists it."""
+
+    name: str
+    dtype: str | None
+    shape: list[int | None] | None
+    tensor: str
+    """What the original model calls an output that was renamed."""
+
+
 @dataclass(frozen=True)
 class TensorSpec:
     name: str
@@ -38,7 +49,7 @@ class TensorSpec:
     """0 when it is not known."""
     shape: Shape = None
 
-    def as_data(self) -> dict[str, object]:
+    def as_data(self) -> TensorEntry:
         shape = None if self.shape is None else list(self.shape)
         return {"name": self.name, "dtype": dtype_name(self.dtype) if self.dtype else None, "shape": shape}
 

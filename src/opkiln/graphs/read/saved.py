@@ -21,18 +21,20 @@ class LoadStep:
     paths: dict[str, str]
 
 
+def serving_signature(meta: MetaGraphDef) -> str | None:
+    """The name of the signature to serve. An Estimator's `predict` comes first: it has all of the outputs."""
+    signatures = meta.signature_def
+    offered = sorted(key for key in signatures if not key.startswith("__") and signatures[key].outputs)
+    return next((key for key in ("predict", "serving_default", *offered) if key in offered), None)
+
+
 def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], list[str]]:
     """The signature's inputs and outputs, or nothing if there is none.
 
     TensorFlow 2 names them "serving_default_x:0" and "StatefulPartitionedCall:1", so nodes with the names
     that the model's author chose are added to the graph. Both sets of names then work.
     """
-    signatures = meta.signature_def
-    offered = sorted(key for key in signatures if not key.startswith("__") and signatures[key].outputs)
-    # An estimator's `predict` has all of its outputs.
-    key = next(
-        (key for key in ("predict", "serving_default") if key in offered), offered[0] if offered else None
-    )
+    signatures, key = meta.signature_def, serving_signature(meta)
     if key is None:
         return [], []
     inputs, outputs = (

@@ -4,9 +4,9 @@ import ast
 import json
 from pathlib import Path
 
-from opkiln.export.openvino.split import Cut
+from opkiln.export.openvino.splitting.halves import Halves
 
-_PARTS = [Path(__file__).with_name("runtime") / name for name in ("cells.py", "ops.py", "main.py")]
+_PARTS = [Path(__file__).parents[1] / "preprocess" / name for name in ("cells.py", "ops.py", "main.py")]
 _HEAD = '''"""Turns rows of features into the inputs of model.xml. Written by opkiln.
 
     import openvino, preprocess
@@ -21,7 +21,7 @@ and the steps are data, in preprocess.json beside this file.
 
 
 def script() -> str:
-    """The runtime package as one file."""
+    """The text of preprocess.py: the package `preprocess` as one file."""
     modules: set[str] = set()
     names: dict[str, set[str]] = {}
     bodies = []
@@ -40,13 +40,13 @@ def script() -> str:
     return "\n".join([_HEAD, *lines, "", "\n\n".join(bodies)])
 
 
-def plan(cut: Cut) -> str:
-    """JSON with one column, step or vocabulary on each line."""
+def plan(halves: Halves) -> str:
+    """The text of preprocess.json, with one column, step or vocabulary on each line."""
     sections = {
-        "columns": [json.dumps(feature.column._asdict()) for feature in cut.features],
-        "inputs": [json.dumps([entry.name, entry.port]) for entry in cut.inputs],
-        "steps": [json.dumps(step) for step in cut.program.steps],
-        "tables": [json.dumps(pair) for pair in cut.program.tables.items()],
+        "columns": [json.dumps(feature.column._asdict()) for feature in halves.features],
+        "inputs": [json.dumps([entry.name, entry.port]) for entry in halves.inputs],
+        "steps": [json.dumps(step) for step in halves.program.steps],
+        "tables": [json.dumps(pair) for pair in halves.program.lookup_tables.items()],
     }
     parts = (f'"{name}": [\n  ' + ",\n  ".join(lines) + "\n]" for name, lines in sections.items())
     return "{\n" + ",\n".join(parts) + "\n}\n"

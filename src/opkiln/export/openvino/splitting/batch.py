@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-from opkiln.export.openvino.frozen import constant_node, typed_node
+from opkiln.export.openvino.splitting.frozen import constant_node, typed_node
 from opkiln.graphs.ir.messages import GraphDef, NodeDef, copied
 from opkiln.graphs.ir.tensors import INT32, Array, dtype_of, to_array
 

@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
 from itertools import chain, count
 
 from opkiln.errors import BuildError
-from opkiln.export.openvino.batch import BATCH_SIZE, batch_size_from, with_any_batch
-from opkiln.export.openvino.columns import Feature, assertions, describe, features_behind, find_features
 from opkiln.export.openvino.converter import text_output
-from opkiln.export.openvino.frozen import Frozen, ancestors
-from opkiln.export.openvino.lookups import EmbeddingTable, densify
-from opkiln.export.openvino.program import Port, Program
+from opkiln.export.openvino.splitting.batch import BATCH_SIZE, batch_size_from, with_any_batch
+from opkiln.export.openvino.splitting.features import (
+    Feature,
+    assertions,
+    describe,
+    features_behind,
+    find_features,
+)
+from opkiln.export.openvino.splitting.frozen import Frozen
+from opkiln.export.openvino.splitting.lookups import EmbeddingTable, densify
+from opkiln.export.openvino.splitting.program import Program, StepOutput
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
-from opkiln.graphs.ir.tensors import FLOAT, RESOURCE, STRING, Shape, node_of, split, write_shape
+from opkiln.graphs.ir.tensors import FLOAT, RESOURCE, STRING, Shape, split, write_shape
 
 #: Ops with an output of one entry for each value present, whose length is no multiple of the batch size.
 _RAGGED = frozenset(
@@ -38,26 +43,28 @@ class ModelInput:
     node: str
     dtype: int
     shape: Shape
-    port: Port
+    port: StepOutput
 
 
 @dataclass(frozen=True)
-class Cut:
+class Halves:
+    """A model as the steps of preprocess.py, and a graph for OpenVINO that takes their results."""
+
     features: list[Feature]
     """Those that the outputs depend on."""
     unused: list[Feature]
     batch: int | None
     program: Program
     graph: GraphDef
-    """OpenVINO's share. The constants named in `tables` have no value yet."""
-    tables: list[EmbeddingTable]
+    """OpenVINO's share. The constants named in `embeddings` have no value yet."""
+    embeddings: list[EmbeddingTable]
     inputs: list[ModelInput]
     outputs: dict[str, str]
 
 
-def cut(frozen: Frozen, inputs: Mapping[str, Sequence[str]], outputs: Mapping[str, str]) -> Cut:
+def split_model(frozen: Frozen, inputs: Mapping[str, Sequence[str]], outputs: Mapping[str, str]) -> Halves:
     found, batch = find_features(frozen, inputs)
-    frozen = Frozen(with_any_batch(frozen.graph, batch) if batch else frozen.graph, frozen.tables)
+    frozen = Frozen(with_any_batch(frozen.graph, batch) if batch else frozen.graph, frozen.lookup_tables)
     used = {feature for tensor in outputs.values() for feature in features_behind(frozen, tensor, found)}
     names = [feature.column.name for feature in found if feature in used]
     if twice := sorted({name for name in names if names.count(name) > 1}):
@@ -76,13 +83,13 @@ def cut(frozen: Frozen, inputs: Mapping[str, Sequence[str]], outputs: Mapping[st
             message = f"a row's {_quoted(behind)} fails the model's check {node.name}"
             program.add("Assert", [program.port(predicate)], message=message)
     kept = {node.name for node in graph.node}
-    return Cut(
+    return Halves(
         features=features,
         unused=[feature for feature in found if feature not in used],
         batch=batch,
         program=program,
         graph=graph,
-        tables=[table for table in dense.tables if table.node in kept],
+        embeddings=[table for table in dense.embeddings if table.node in kept],
         inputs=_named(frozen, features, handed, taken=set(outputs)),
         outputs=results,
     )
@@ -99,12 +106,8 @@ class _Sides:
         }
         self._hosted = set(program.sources)
         self._values = {feature.values for feature in features}
-        reads = {
-            name: [] if node.op == "NextIteration" else [node_of(tensor) for tensor in frozen.inputs(node)]
-            for name, node in frozen.nodes.items()
-        }
-        for name in TopologicalSorter(reads).static_order():
-            self._classify(frozen.nodes[name])
+        for node in frozen.ancestors(frozen.nodes).values():
+            self._classify(node)
 
     def _classify(self, node: NodeDef) -> None:
         inputs, outputs = self.frozen.inputs(node), self.frozen.outputs(node)
@@ -147,10 +150,10 @@ def _quoted(features: Sequence[Feature]) -> str:
 
 def _model_graph(
     frozen: Frozen, sides: _Sides, replacements: Mapping[str, str], outputs: Mapping[str, str]
-) -> tuple[GraphDef, dict[Port, tuple[str, str]], dict[str, str]]:
+) -> tuple[GraphDef, dict[StepOutput, tuple[str, str]], dict[str, str]]:
     """The graph, the host's tensors that it reads (each with its placeholder), and its outputs."""
     graph = GraphDef(versions=frozen.graph.versions)
-    handed: dict[Port, tuple[str, str]] = {}
+    handed: dict[StepOutput, tuple[str, str]] = {}
     pending: list[str] = []
     seen: set[str] = set()
     refused: dict[str, None] = {}
@@ -204,7 +207,7 @@ def _model_graph(
 
 
 def _named(
-    frozen: Frozen, features: Sequence[Feature], handed: Mapping[Port, tuple[str, str]], taken: set[str]
+    frozen: Frozen, features: Sequence[Feature], handed: Mapping[StepOutput, tuple[str, str]], taken: set[str]
 ) -> list[ModelInput]:
     """Name each input for the columns that it comes from."""
 
@@ -212,7 +215,7 @@ def _named(
         padded = frozen.made_by(tensor, "Padded")
         values = padded[2] if padded else tensor
         name = "_X_".join(feature.column.name for feature in features_behind(frozen, values, features))
-        ops = {frozen.nodes[node].op for node in ancestors(frozen.nodes, [values])}
+        ops = {node.op for node in frozen.ancestors([values]).values()}
         if any(tensor in feature.tensors[2:] for feature in features):
             return f"{name}_shape"
         if "SegmentMax" in ops:

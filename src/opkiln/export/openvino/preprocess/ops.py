@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.export.openvino.runtime.cells import to_word
+from opkiln.export.openvino.preprocess.cells import to_word
 
 ASCII_SPACE = " \t\n\v\f\r"
 MIXER, SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.export.openvino.columns import COMPARISONS, Feature, carriers, features_behind
-from opkiln.export.openvino.frozen import Frozen
-from opkiln.export.openvino.program import Program
-from opkiln.export.openvino.runtime.cells import Column, RowError, check_weights
-from opkiln.export.openvino.runtime.main import given_by, run_steps
-from opkiln.export.openvino.split import Cut
+from opkiln.export.openvino.preprocess.cells import Column, RowError, check_weights
+from opkiln.export.openvino.preprocess.main import given_by, run_steps
+from opkiln.export.openvino.splitting.features import COMPARISONS, Feature, carriers, features_behind
+from opkiln.export.openvino.splitting.frozen import Frozen
+from opkiln.export.openvino.splitting.halves import Halves
+from opkiln.export.openvino.splitting.program import Program
 
 Batch = dict[str, list[Any]]
 """The cells of some rows, column by column."""
@@ -34,8 +34,8 @@ _STRANGE_WORDS = (
 )
 
 
-def probe_batches(cut: Cut) -> list[Batch]:
-    maker = _RowMaker(cut.program.frozen, cut.features)
+def seeded_batches(halves: Halves) -> list[Batch]:
+    maker = _RowMaker(halves.program.frozen, halves.features)
     groups = [maker.rows(ROWS), maker.rows(1), maker.rows(1, longest=0), maker.rows(31, in_step=False)]
     return [{name: [row[name] for row in rows] for name in rows[0]} for rows in groups if rows]
 
@@ -54,7 +54,7 @@ class _RowMaker:
             self.values[feature.column.name] = cycle(pool)
 
     def rows(self, count: int, *, longest: int = 4, in_step: bool = True) -> list[dict[str, Any]]:
-        """Weights must line up with ids, and sequences with each other, so a row's lists share a pattern."""
+        """Make rows. A row's lists share a pattern, since weights and sequences must line up."""
         rows = []
         for _ in range(count):
             shared = self._pattern(longest)
@@ -97,7 +97,7 @@ class _RowMaker:
         reached = frozen.downstream(feature.values, lambda reader, _: frozen.outputs(reader))
         readers = [node for tensor in reached for node in frozen.readers(tensor)]
         tables = (frozen.producer(node.input[0]).name for node in readers if node.op == "LookupTableFindV2")
-        keys = (key for table in dict.fromkeys(tables) for key, _ in frozen.tables.get(table, ()))
+        keys = (key for table in dict.fromkeys(tables) for key, _ in frozen.lookup_tables.get(table, ()))
         known = [key for key in dict.fromkeys(keys) if isinstance(key, str) == (column.dtype == "string")]
         if len(known) > _KNOWN_WORDS:
             known = [known[0], known[-1], *draw.sample(known, _KNOWN_WORDS - 2)]

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from opkiln.errors import BuildError, InputError
-from opkiln.export.openvino.frozen import ancestors, data_inputs
-from opkiln.export.openvino.naming import feature_names
+from opkiln.export.openvino.loading.naming import feature_names
+from opkiln.graphs.ir.edits import become
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
+from opkiln.graphs.ir.order import Nodes, by_name, data_inputs, needed
 from opkiln.graphs.ir.tensors import INT64, full_name, node_of, split, to_array, write_shape
 from opkiln.graphs.read.vocabularies import READS_VOCABULARY, stored_path
 
@@ -17,7 +18,7 @@ _RESAVE = "export a SavedModel with estimator.export_saved_model, and give that"
 
 
 def default_outputs(graph: GraphDef) -> dict[str, str]:
-    """A training graph has no signature, so look for what Estimator heads call their results."""
+    """Find the outputs by what Estimator heads call their results: a training graph has no signature."""
     found = {}
     for node in graph.node:
         if node.name.rpartition("/")[2] == "probabilities" and "gradients" not in node.name:
@@ -31,43 +32,50 @@ def default_outputs(graph: GraphDef) -> dict[str, str]:
 
 def switch_to_inference(graph: GraphDef, outputs: Sequence[str]) -> None:
     """Bypass dropout, and make batch normalisation use its moving averages."""
-    nodes = {node.name: node for node in graph.node}
-    needed = ancestors(nodes, outputs)
+    nodes = by_name(graph)
+    used = needed(nodes, outputs, controls=False)
 
     def made_by(tensor: str, *ops: str) -> list[str]:
         node = nodes[node_of(tensor)]
-        return data_inputs(node) if node.op in ops else []
+        return _tensors_read(node) if node.op in ops else []
 
     def is_random(tensor: str) -> bool:
         inputs = made_by(tensor, "Cast", "GreaterEqual", "Floor", "Add", "AddV2", "Mul")
         return nodes[node_of(tensor)].op == "RandomUniform" or any(map(is_random, inputs[:2]))
 
-    def become(node: NodeDef, tensor: str) -> None:
-        dtype = node.attr["T"].type
-        node.op = "Identity"
-        node.ClearField("attr")
-        node.attr["T"].type = dtype
-        node.input[:] = [tensor]
+    def bypass(node: NodeDef, tensor: str) -> None:
+        node.ClearField("input")  # Its control inputs may be the training's updates.
+        become(node, "Identity", [tensor], T=node.attr["T"].type)
 
     for node in graph.node:
-        inputs = data_inputs(node)
-        if node.name in needed and node.op in ("Mul", "SelectV2"):
+        inputs = _tensors_read(node)
+        if node.name in used and node.op in ("Mul", "SelectV2"):
             mask, scaled = inputs[:2] if node.op == "SelectV2" else inputs[::-1]
             factors = made_by(scaled, "Mul", "RealDiv")
             if factors and made_by(mask, "Cast", "GreaterEqual", "Floor") and is_random(mask):
-                become(node, factors[0])
+                bypass(node, factors[0])
         elif node.op in ("AssignSub", "AssignSubVariableOp") and (scaled_gap := made_by(inputs[1], "Mul")):
             gap = made_by(scaled_gap[0], "Sub")  # average -= (average - this batch's) * rate
             if (
                 gap
-                and node_of(gap[1]) in needed
+                and node_of(gap[1]) in used
                 and made_by(gap[0], "Identity", "ReadVariableOp") == inputs[:1]
             ):
-                become(nodes[node_of(gap[1])], gap[0])
-    for node in (nodes[name] for name in sorted(ancestors(nodes, outputs, stop=_SOURCES))):
+                bypass(nodes[node_of(gap[1])], gap[0])
+    for node in _after_sources(nodes, outputs):
         over_batch = node.op == "Mean" and _holds_zero(nodes[node_of(node.input[1])])
         if "Random" in node.op or over_batch or ("is_training" in node.attr and node.attr["is_training"].b):
             raise BuildError(f'{node.op} "{node.name}" works differently in training', mend=_RESAVE)
+
+
+def _tensors_read(node: NodeDef) -> list[str]:
+    return list(map(full_name, data_inputs(node)))
+
+
+def _after_sources(nodes: Nodes, outputs: Sequence[str]) -> list[NodeDef]:
+    """The nodes between the features and `outputs`, by name."""
+    sources = {name for name, node in nodes.items() if node.op in _SOURCES}
+    return [nodes[name] for name in sorted(needed(nodes, outputs, sources, controls=False).keys() - sources)]
 
 
 def _holds_zero(node: NodeDef) -> bool:
@@ -79,11 +87,10 @@ def replace_pipeline(
     graph: GraphDef, outputs: Sequence[str], given: Mapping[str, str]
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Put placeholders where features enter. Returns them by feature, and the tensor that each replaced."""
-    nodes = {node.name: node for node in graph.node}
-    needed = ancestors(nodes, outputs, stop=_SOURCES)
+    nodes = by_name(graph)
     readers: dict[str, list[NodeDef]] = {}
-    for node in (nodes[name] for name in sorted(needed) if nodes[name].op not in _SOURCES):
-        for tensor in data_inputs(node):
+    for node in _after_sources(nodes, outputs):
+        for tensor in _tensors_read(node):
             source = nodes[node_of(tensor)]
             if source.op in _SOURCES:
                 readers.setdefault(
@@ -142,14 +149,14 @@ def _placeholder(graph: GraphDef, source: NodeDef, port: int) -> str:
 
 
 def table_initialisers(graph: GraphDef, outputs: Sequence[str]) -> list[NodeDef]:
-    nodes = {node.name: node for node in graph.node}
-    needed = ancestors(nodes, outputs)
+    nodes = by_name(graph)
+    used = needed(nodes, outputs, controls=False)
     ops = ("LookupTableImportV2", "InitializeTableV2", "InitializeTableFromTextFileV2")
     return [
         node
         for node in graph.node
         if node.op in ops
-        and node_of(node.input[0]) in needed
+        and node_of(node.input[0]) in used
         and nodes[node_of(node.input[0])].op == "HashTableV2"
     ]
 
@@ -158,7 +165,7 @@ def vocabulary_files(
     graph: GraphDef, initialisers: Sequence[NodeDef], paths: Mapping[str, Path], folder: Path
 ) -> dict[str, Path]:
     """Point the graph at copies of its vocabularies, and return what to copy. `folder` is only for advice."""
-    nodes = {node.name: node for node in graph.node}
+    nodes = by_name(graph)
     copies: dict[str, Path] = {}
     for name in sorted({node_of(node.input[1]) for node in initialisers if node.op in READS_VOCABULARY}):
         path = stored_path(nodes[name])

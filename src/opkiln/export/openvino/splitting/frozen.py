@@ -1,10 +1,11 @@
 """A frozen feature-column graph, as workers/columns_tensorflow.py writes it, indexed for planning."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
+from opkiln.graphs.ir.order import Nodes, by_name, data_inputs, needed
 from opkiln.graphs.ir.tensors import (
     Array,
     Shape,
@@ -21,22 +22,8 @@ from opkiln.graphs.ir.tensors import (
 
 PASS_THROUGH = frozenset({"Identity", "StopGradient", "Snapshot", "PlaceholderWithDefault", "EnsureShape"})
 
-Table = list[tuple[Any, Any]]
-
-
-def data_inputs(node: NodeDef) -> list[str]:
-    return [full_name(name) for name in node.input if not name.startswith("^")]
-
-
-def ancestors(nodes: Mapping[str, NodeDef], tensors: Iterable[str], *, stop: Container[str] = ()) -> set[str]:
-    """The nodes whose data `tensors` are made from, by name, back to the ops in `stop`."""
-    found, pending = set(), [node_of(tensor) for tensor in tensors]
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            if nodes[name].op not in stop:
-                pending += map(node_of, data_inputs(nodes[name]))
-    return found
+LookupEntries = list[tuple[Any, Any]]
+"""The keys and values of a lookup table."""
 
 
 def typed_node(name: str, op: str, inputs: Iterable[str], dtype: int, shape: Shape) -> NodeDef:
@@ -54,12 +41,12 @@ def constant_node(name: str, value: Array) -> NodeDef:
 
 
 class Frozen:
-    """Tensors are named in full ("node:0"). Every method looks through Identity and its kind."""
+    """Answers questions about a graph. Tensors are named in full ("node:0"), and Identity is seen through."""
 
-    def __init__(self, graph: GraphDef, tables: Mapping[str, Table]) -> None:
+    def __init__(self, graph: GraphDef, lookup_tables: Mapping[str, LookupEntries]) -> None:
         self.graph = graph
-        self.tables = tables
-        self.nodes: dict[str, NodeDef] = {node.name: node for node in graph.node}
+        self.lookup_tables = lookup_tables
+        self.nodes = by_name(graph)
         self._readers: dict[str, list[NodeDef]] = defaultdict(list)
         for node in graph.node:
             if node.op not in PASS_THROUGH:
@@ -79,6 +66,10 @@ class Frozen:
 
     def inputs(self, node: NodeDef) -> list[str]:
         return [self.origin(tensor) for tensor in data_inputs(node)]
+
+    def ancestors(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> Nodes:
+        """The nodes whose data `tensors` are made from, each after its inputs."""
+        return needed(self.nodes, tensors, stop, controls=False)
 
     def made_by(self, tensor: str, *ops: str) -> list[str]:
         """The inputs of the node that makes `tensor` if it is one of `ops`, else an empty list."""

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opkiln.errors import InputError
-from opkiln.export.openvino.columns import Feature
-from opkiln.export.openvino.runtime.cells import (
+from opkiln.export.openvino.preprocess.cells import (
     Column,
     RowError,
     check_weights,
@@ -19,6 +18,7 @@ from opkiln.export.openvino.runtime.cells import (
     read_cells,
     simplified,
 )
+from opkiln.export.openvino.splitting.features import Feature
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.proof.samples import Sample
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.export.openvino.runtime.cells import Column, cells_of, check_weights, read_cells, to_tensors
-from opkiln.export.openvino.runtime.ops import OPS
+from opkiln.export.openvino.preprocess.cells import Column, cells_of, check_weights, read_cells, to_tensors
+from opkiln.export.openvino.preprocess.ops import OPS
 
 
 def run_steps(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opkiln.export.openvino.frozen import Frozen, ancestors, constant_node, typed_node
+from opkiln.export.openvino.splitting.frozen import Frozen, constant_node, typed_node
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import FLOAT, INT32, INT64, Shape, node_of, numpy_dtype
 
@@ -37,14 +37,14 @@ class Lookup:
 
 
 @dataclass
-class Dense:
+class DenseLookups:
     replacements: dict[str, str] = field(default_factory=dict)
     """What the model reads in place of a tensor. The host still reads the original."""
-    tables: list[EmbeddingTable] = field(default_factory=list)
+    embeddings: list[EmbeddingTable] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
 
 
-def densify(frozen: Frozen) -> Dense:
+def densify(frozen: Frozen) -> DenseLookups:
     rewriter = _Rewriter(frozen)
     for node in frozen.graph.node:
         if node.op in COMBINERS:
@@ -72,7 +72,7 @@ class _Bag:
 class _Rewriter:
     def __init__(self, frozen: Frozen) -> None:
         self.frozen = frozen
-        self.result = Dense()
+        self.result = DenseLookups()
         self._scope = ""
 
     def unweighted(self, node: NodeDef) -> None:
@@ -145,7 +145,7 @@ class _Rewriter:
             indices, ids, weights, positive = self._before_pruning(indices, ids, weights)
         self.result.lookups.append(Lookup(ids, weights, rows))
         table = self._op("Const", dtype=FLOAT)
-        self.result.tables.append(EmbeddingTable(node_of(table), data, feed, rows))
+        self.result.embeddings.append(EmbeddingTable(node_of(table), data, feed, rows))
 
         dense = self._cast(self._dense(indices, shape, ids, -1, limit=rows), INT32)
         shifted = self._op("Maximum", self._op("AddV2", dense, self._const(1)), self._const(0))
@@ -159,8 +159,7 @@ class _Rewriter:
         """The number of ids, or None unless `data` is a float matrix that depends on the ids alone."""
         frozen = self.frozen
         shape = frozen.shape(data)
-        nodes = frozen.nodes | ({node_of(feed): NodeDef(op="Const")} if feed else {})
-        above = [nodes[name] for name in ancestors(nodes, [data])]
+        above = frozen.ancestors([data], stop=[node_of(feed)] if feed else []).values()
         if (
             frozen.dtype(data) != FLOAT
             or (shape and len(shape) != 2)

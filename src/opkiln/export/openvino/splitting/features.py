@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from opkiln.errors import BuildError
-from opkiln.export.openvino.frozen import Frozen, ancestors
-from opkiln.export.openvino.lookups import Lookup
-from opkiln.export.openvino.runtime.cells import Column, to_word
+from opkiln.export.openvino.preprocess.cells import Column, to_word
+from opkiln.export.openvino.splitting.frozen import Frozen
+from opkiln.export.openvino.splitting.lookups import Lookup
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import FLOATS, INTEGERS, STRING, dtype_name, node_of, read_shape
 
@@ -104,7 +104,7 @@ def carriers(frozen: Frozen, feature: Feature) -> list[str]:
 
 def features_behind(frozen: Frozen, tensor: str, features: Sequence[Feature]) -> list[Feature]:
     read = {frozen.origin(tensor)}
-    read.update(t for name in ancestors(frozen.nodes, [tensor]) for t in frozen.inputs(frozen.nodes[name]))
+    read.update(t for node in frozen.ancestors([tensor]).values() for t in frozen.inputs(node))
     return [feature for feature in features if read.intersection(feature.tensors)]
 
 

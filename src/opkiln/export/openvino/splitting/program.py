@@ -7,34 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.export.openvino.batch import BATCH_SIZE
-from opkiln.export.openvino.columns import Feature
-from opkiln.export.openvino.frozen import Frozen, Table
-from opkiln.export.openvino.runtime.cells import to_word
-from opkiln.export.openvino.runtime.ops import OPS
+from opkiln.export.openvino.preprocess.cells import to_word
+from opkiln.export.openvino.preprocess.ops import OPS
+from opkiln.export.openvino.splitting.batch import BATCH_SIZE
+from opkiln.export.openvino.splitting.features import Feature
+from opkiln.export.openvino.splitting.frozen import Frozen, LookupEntries
 from opkiln.graphs.ir.messages import AttrValue, NodeDef
 from opkiln.graphs.ir.tensors import BFLOAT16, FLOATS, HALF, INTEGERS, dtype_name, node_of, split, to_array
 
-Port = tuple[int, int]
+StepOutput = tuple[int, int]
 """A step's number, and one of its outputs."""
 
 
 class Program:
+    """The steps of preprocess.json, which grow as tensors are asked for."""
+
     def __init__(self, frozen: Frozen, features: Sequence[Feature]) -> None:
         self.frozen = frozen
         self.steps: list[dict[str, Any]] = []
-        self.tables: dict[str, Table] = {}
+        self.lookup_tables: dict[str, LookupEntries] = {}
         self.sources = {
             tensor: (feature.column.name, port)
             for feature in features
             for port, tensor in enumerate(feature.tensors)
         }
         self._numbers: dict[str, int] = {}
-        self._ports: dict[str, Port] = {}
+        self._ports: dict[str, StepOutput] = {}
 
     def supports(self, node: NodeDef) -> bool:
         attr = node.attr
-        if node.name in self.frozen.tables or node.op == BATCH_SIZE:
+        if node.name in self.frozen.lookup_tables or node.op == BATCH_SIZE:
             return True
         if node.op not in OPS or {HALF, BFLOAT16} & set(attr["_output_types"].list.type):
             return False
@@ -53,21 +55,21 @@ class Program:
                 pending += self.frozen.inputs(node)
         return [node for node in reversed(seen.values()) if not self.supports(node)]
 
-    def port(self, tensor: str) -> Port:
+    def port(self, tensor: str) -> StepOutput:
         """Add the steps that compute `tensor`."""
         tensor = self.frozen.origin(tensor)
         if tensor not in self._ports:
             self._ports[tensor] = self._translate(tensor)
         return self._ports[tensor]
 
-    def add(self, op: str, inputs: Sequence[Port] = (), **attrs: Any) -> int:
+    def add(self, op: str, inputs: Sequence[StepOutput] = (), **attrs: Any) -> int:
         step = {"op": op, "inputs": list(inputs), "attrs": attrs}
         number = self._numbers.setdefault(json.dumps(step, sort_keys=True), len(self.steps))
         if number == len(self.steps):
             self.steps.append(step)
         return number
 
-    def _translate(self, tensor: str) -> Port:
+    def _translate(self, tensor: str) -> StepOutput:
         frozen, (name, port) = self.frozen, split(tensor)
         node = frozen.nodes[name]
         if tensor in self.sources:
@@ -75,10 +77,10 @@ class Program:
             return self.add("Given", name=f"column {column}"), port
         if node.op == BATCH_SIZE:
             return self.add("Given", name="batch size"), 0
-        if name in frozen.tables:
-            known = (key for key, table in self.tables.items() if table == frozen.tables[name])
-            key = next(known, str(len(self.tables)))
-            self.tables[key] = frozen.tables[name]
+        if name in frozen.lookup_tables:
+            known = (key for key, table in self.lookup_tables.items() if table == frozen.lookup_tables[name])
+            key = next(known, str(len(self.lookup_tables)))
+            self.lookup_tables[key] = frozen.lookup_tables[name]
             return self.add("Given", name=f"table {key}"), 0
         if node.op == "Const":
             return self._constant(to_array(node.attr["value"].tensor))
@@ -100,7 +102,7 @@ class Program:
             attrs["limit"] = min(attrs.get("limit", limit), limit)
         return number, 0
 
-    def _constant(self, array: Any) -> Port:
+    def _constant(self, array: Any) -> StepOutput:
         array = np.asarray(array)
         values = [to_word(item) if isinstance(item, bytes) else item for item in array.ravel().tolist()]
         return self.add("Const", values=values, dtype=array.dtype.name, shape=array.shape), 0

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from opkiln.errors import InputError, suggest
-from opkiln.export.openvino import training
-from opkiln.export.openvino.naming import COLUMN_SCOPE
+from opkiln.export.openvino.converter import nodes_read
+from opkiln.export.openvino.loading import training
+from opkiln.export.openvino.loading.naming import COLUMN_SCOPE
 from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, TensorInfo, copied, serialize
 from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.graphs.read.models import ModelFile
+from opkiln.graphs.read.saved import serving_signature
 from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.proof.samples import holds_arrays
 
-#: `predict` comes first because it alone, of an Estimator's signatures, names the outputs as the head does.
-_SIGNATURES = ("predict", "serving_default")
 _COLUMN_OPS = ("LookupTableFind", "StringToHashBucket", "SparseCross", "ParseExample", "SparseFillEmptyRows")
 
 
@@ -56,17 +56,24 @@ def has_columns(model: ModelFile, inputs: Sequence[str], samples: Path | None) -
     )
 
 
-def open_model(model: ModelFile, inputs: Sequence[str], outputs: Sequence[str]) -> Servable:
+def open_model(
+    model: ModelFile,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    vocabularies: Mapping[str, Path] | None = None,
+) -> Servable:
+    """Choose what to load and run. Vocabulary files are searched for unless `vocabularies` is given."""
     if model.kind == "SavedModel" and model.meta:
         return _from_saved_model(model.meta, model.path.resolve(), inputs, outputs)
-    return _from_graph(model, inputs, outputs, vocabulary_paths(model))
+    return _from_graph(
+        model, inputs, outputs, vocabulary_paths(model) if vocabularies is None else vocabularies
+    )
 
 
 def _from_saved_model(
     meta: MetaGraphDef, folder: Path, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Servable:
-    signatures = {name: entry for name, entry in meta.signature_def.items() if not name.startswith("__")}
-    name = next((name for name in (*_SIGNATURES, *sorted(signatures)) if name in signatures), None)
+    signatures, name = meta.signature_def, serving_signature(meta)
     if name is None:
         raise InputError("the SavedModel has no signature", mend="save it with a serving signature")
     fed = {key: _tensors(info) for key, info in signatures[name].inputs.items()}
@@ -104,7 +111,7 @@ def _from_graph(
     roots = [node.name for node in initialisers] + ([saver.restore_op_name] if saver else [])
     nodes = by_name(graph)
     roots += [name for name in nodes if name.endswith("/Read/ReadVariableOp")]  # Freezing fetches these.
-    kept = needed(nodes, map(node_of, [*results, *roots]))
+    kept = needed(nodes, [*results, *roots])
     serving = GraphDef(versions=graph.versions, library=graph.library)
     serving.node.extend(node for node in graph.node if node.name in kept)
     for node in serving.node:
@@ -144,6 +151,6 @@ def _choose(graph: GraphDef, wanted: Sequence[str], named: Mapping[str, str]) ->
 
 def _ends(graph: GraphDef) -> dict[str, str]:
     """The numeric tensors of a frozen graph that nothing reads."""
-    read = {node_of(tensor) for node in graph.node for tensor in node.input}
+    read = nodes_read(graph)
     ends = (node for node in graph.node if node.name not in read and "T" in node.attr)
     return {node.name: f"{node.name}:0" for node in ends if node.attr["T"].type in FLOATS}

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
-from opkiln.export.openvino.columns import Feature
-from opkiln.export.openvino.frozen import Frozen, ancestors, data_inputs
-from opkiln.graphs.ir.tensors import STRING, dtype_name, node_of
+from opkiln.export.openvino.splitting.features import Feature
+from opkiln.export.openvino.splitting.frozen import Frozen
+from opkiln.graphs.ir.order import data_inputs
+from opkiln.graphs.ir.tensors import STRING, dtype_name, full_name, node_of
 
 
 def mo_inputs(
     frozen: Frozen, features: Sequence[Feature], outputs: Sequence[str], original_names: Mapping[str, str]
 ) -> str:
-    """The host takes every op that reads a string or a table, and all above. Cut where values leave it."""
-    nodes = [frozen.nodes[name] for name in sorted(ancestors(frozen.nodes, outputs))]
+    """List the tensors that leave the host, which takes every op on strings or tables, and all above."""
+    nodes = frozen.ancestors(outputs).values()
     hosted = [
         node.name
         for node in nodes
         if node.op in ("Placeholder", "SparseCross", "LookupTableFindV2")
         or any(frozen.dtype(tensor) == STRING for tensor in data_inputs(node))
     ]
-    host = ancestors(frozen.nodes, hosted)
+    host = frozen.ancestors(hosted)
     varying = {
         tensor
         for feature in features
@@ -29,7 +30,7 @@ def mo_inputs(
         tensor
         for node in nodes
         if node.name not in host
-        for tensor in data_inputs(node)
+        for tensor in map(full_name, data_inputs(node))
         if node_of(tensor) in host and frozen.origin(tensor) in varying
     }
     return ",".join(

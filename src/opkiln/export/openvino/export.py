@@ -1,0 +1,37 @@
+"""Export a model in OpenVINO's format, and prove it against TensorFlow."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from opkiln.errors import InputError, suggest
+from opkiln.export.openvino.column_models import export_columns
+from opkiln.export.openvino.loading.servable import has_columns, open_model
+from opkiln.export.openvino.result import OpenVinoExport
+from opkiln.export.openvino.tensor_models import export_tensors
+from opkiln.export.openvino.tolerance import TOLERANCES
+from opkiln.export.request import ModelRequest
+from opkiln.graphs.read.models import blaming, read_model
+from opkiln.workshop import Workshop
+
+
+def export_openvino(shop: Workshop, request: ModelRequest, folder: Path) -> OpenVinoExport:
+    """Put model.xml and the files that go with it in `folder`, once they are proven."""
+    request = replace(request, precision=request.precision.lower())
+    if request.precision not in TOLERANCES:
+        raise InputError(f'there is no precision "{request.precision}"', mend=suggest("", TOLERANCES))
+    if request.samples and not request.samples.is_file():
+        mend = "give a CSV, .npz or .npy file"
+        raise InputError("there is no such file", where=str(request.samples), mend=mend)
+    model = read_model(request.path)
+    names = [entry if isinstance(entry, str) else entry.name for entry in request.inputs]
+    with shop.store.workdir() as work:
+        (work / "out").mkdir()
+        if has_columns(model, names, request.samples):
+            with blaming(request.path):
+                servable = open_model(model, names, request.outputs, request.vocabularies)
+            export = export_columns(shop, request, servable, work)
+        else:
+            export = export_tensors(shop, request, work)
+        shutil.copytree(work / "out", folder, copy_function=shutil.move, dirs_exist_ok=True)
+    return export

@@ -1,0 +1,1 @@
+"""Split a frozen feature-column model between preprocess.py and OpenVINO."""
