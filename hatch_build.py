@@ -4,7 +4,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-DATA = ["WORKSPACE.tmpl", "bazel", "ci", "containers", "demos", "models", "recipes", "releases", "targets"]
+CATALOGUE = ["containers", "recipes", "releases", "targets", "toolchains"]
+DATA = [*CATALOGUE, "WORKSPACE.tmpl", "bazel", "ci", "demos", "models"]
 
 
 class ShipData(BuildHookInterface[Any]):

@@ -25,7 +25,6 @@ def _gpu(shop: Workshop) -> Rows:
 
 BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
     "build": library.cold_builds,
-    "build-sample": library.sampled_builds,
     "sizes": library.sizes,
     "inference": library.inference,
     "gpu": _gpu,
@@ -37,7 +36,7 @@ def main(names: Sequence[str]) -> None:
         if name not in BENCHMARKS:
             raise InputError(f'there is no benchmark "{name}"', mend=suggest(name, BENCHMARKS))
     with Workshop.open(DATA, reporter=progress.for_stderr()) as shop:
-        for name in names or [name for name in BENCHMARKS if name != "build-sample"]:
+        for name in names or BENCHMARKS:
             with shop.reporter.section(name):
                 rows = BENCHMARKS[name](shop)
             print_table(rows)

@@ -13,16 +13,17 @@ from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import data_digest, file_digest
-from opkiln.drivers.slim import workspace_of
+from opkiln.drivers.slim.driver import workspace_of
 from opkiln.drivers.slim.library import selection_of
-from opkiln.drivers.slim.running import run_demo, stage
-from opkiln.drivers.slim.toolchains import Runner
-from opkiln.drivers.slim.workspace import LIBRARY, TARGETS
+from opkiln.drivers.slim.workspace import TARGETS
 from opkiln.pipeline.execute import execute, steps_of
+from opkiln.platforms.base import LIBRARY, Launcher
+from opkiln.platforms.running import LibraryRunner, run_demo
 from opkiln.progress import size
 from opkiln.proof.samples import load_samples
 from opkiln.resources import DATA
-from opkiln.steps.exports import export_name, export_steps
+from opkiln.steps.exported import Exported
+from opkiln.steps.exports import graphdef_steps
 from opkiln.steps.step import Results
 from opkiln.workshop import Workshop
 
@@ -30,14 +31,12 @@ WHEEL = Path(__file__).with_name("in_tensorflow.py")
 DIGITS = DATA / "models/digits/digits.pb"
 #: Someone else's graph, so it is not in this repository: mtcnn_1.12.pb of blaueck/tf-mtcnn, with samples.
 MTCNN = DATA.parent / "shared/graphs/public/mtcnn_112.pb"
-#: One group of the runtime, a hot kernel and a helper.
-SAMPLE = ("//runtime:eager", "//:kernels.bias_op", "//:kernels.fill_functor")
 ROUNDS, REPEATS = 5, 20
 _HEADINGS = ["CPU s", "largest process", "actions run", "library"]
 
 
 def cold_builds(shop: Workshop) -> list[list[str]]:
-    """The classifier for ARMv7 from an empty cache, then two changes to it, then the same with tuning off."""
+    """The classifier for ARMv7 from an empty cache, then two changes to it."""
     rows = [["classifier, linux-armv7", *_HEADINGS]]
     with shop.store.workdir() as cache:
         for title, ops in (
@@ -46,20 +45,7 @@ def cold_builds(shop: Workshop) -> list[list[str]]:
             ("a second app", "[Sigmoid, Softplus]"),
         ):
             with _build(shop, DIGITS, "linux-armv7", ops=ops) as build:
-                rows.append([title, *_compile(shop, build, cache, TARGETS, tuned=True)])
-    with shop.store.workdir() as cache, _build(shop, DIGITS, "linux-armv7") as build:
-        return [*rows, ["cold, tuning off", *_compile(shop, build, cache, TARGETS, tuned=False)]]
-
-
-def sampled_builds(shop: Workshop) -> list[list[str]]:
-    """What `cold_builds` compares, on a few files. The work that both need first is measured apart."""
-    rows = [["a sample of the classifier, linux-armv7", *_HEADINGS]]
-    with _build(shop, DIGITS, "linux-armv7") as build:
-        for tuned in (True, False):
-            with shop.store.workdir() as cache:
-                name = "tuned" if tuned else "tuning off"
-                rows.append([f"{name}: headers", *_compile(shop, build, cache, ["//runtime:pch"], tuned)])
-                rows.append([f"{name}: the sample", *_compile(shop, build, cache, SAMPLE, tuned)])
+                rows.append([title, *_compile(shop, build, cache)])
     return rows
 
 
@@ -87,21 +73,23 @@ def inference(shop: Workshop) -> list[list[str]]:
 
 
 def compare_speed(shop: Workshop, build: Build, results: Results) -> list[list[str]]:
-    (model,), runner = build.recipe.models, workspace_of(build).toolchain.runner
-    export = results[export_name(model)]
-    assert runner
+    (model,), launcher = build.recipe.models, workspace_of(build).toolchain.launcher
+    exported = Exported.of(results, model)
+    assert launcher
     with shop.store.workdir() as folder:
-        arguments = stage(
-            folder, results["library"], export, model, load_samples(export.path / f"{model}.npz")[:1]
-        )
-        rounds = [_time_each(shop, runner, folder, arguments) for _ in range(ROUNDS)]
+        sample = exported.samples()[0]
+        runner = LibraryRunner(shop, launcher, results["library"], exported)
+        arguments = runner.stage(folder, [sample.inputs], list(sample.outputs))
+        rounds = [_time_each(shop, launcher, folder, arguments) for _ in range(ROUNDS)]
     times = {title: statistics.median(timed[title] for timed in rounds) for title in rounds[0]}
     rows = [[title, f"{taken:.1f}", f"{times['opkiln'] / taken:.2f}"] for title, taken in times.items()]
     return [[f"{model}, one thread", "ms of CPU", "opkiln takes, times"], *rows]
 
 
-def _time_each(shop: Workshop, runner: Runner, folder: Path, arguments: Sequence[str]) -> dict[str, float]:
-    lines = run_demo(shop, runner, folder, [*arguments, "--threads", "1", "--repeat", str(REPEATS)]).lines
+def _time_each(
+    shop: Workshop, launcher: Launcher, folder: Path, arguments: Sequence[str]
+) -> dict[str, float]:
+    lines = run_demo(shop, launcher, folder, [*arguments, "--threads", "1", "--repeat", str(REPEATS)]).lines
     times = {"opkiln": float(re.findall(r"([\d.]+) ms of CPU", "\n".join(lines))[0])}
     for title, custom in (
         ("the wheel, Eigen's product", "0"),
@@ -134,14 +122,13 @@ def _build(shop: Workshop, model: Path, target: str, ops: str = "models") -> Ite
         yield Catalogue(project).build("bench", target)
 
 
-def _compile(shop: Workshop, build: Build, cache: Path, targets: Sequence[str], tuned: bool) -> list[str]:
+def _compile(shop: Workshop, build: Build, cache: Path) -> list[str]:
     """Bazel's whole process tree, on a disk cache of the benchmark's own."""
-    workspace = replace(workspace_of(build), tuned=tuned)
+    workspace = workspace_of(build)
     with shop.store.workdir() as folder:
-        workspace.write(
-            folder, selection_of(build, workspace, execute(build, shop, export_steps(build))).units
-        )
-        invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *targets])
+        selection = selection_of(build, workspace, execute(build, shop, graphdef_steps(build)))
+        workspace.write(folder, workspace.selecting(selection.units))
+        invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *TARGETS])
         mounts = [*invocation.mounts, Mount(cache, "/bench-cache", writable=True)]
         with run_bazel(shop, replace(invocation, mounts=mounts, cached=False)) as built:
             library, outcome = built.bin / LIBRARY, built.outcome

@@ -1,5 +1,6 @@
 """Helpers that tests of every area share."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,10 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from opkiln.proof.samples import samples_bytes
+from opkiln.steps.exported import Exported
+from opkiln.steps.step import Result
 
 REPO = Path(__file__).resolve().parents[1]
 SHARED = REPO.parent / "shared"
@@ -83,3 +88,12 @@ def serving(routes):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def exported_by_hand(folder, graph, facts, samples):
+    """What an export step would leave for the model "m"."""
+    files = Project(folder)
+    files.write("dist/m.pb", graph)
+    files.write("record.json", json.dumps({"models": {"m": facts}}))
+    files.write("samples.npz", samples_bytes(samples))
+    return Exported("m", Result(folder))

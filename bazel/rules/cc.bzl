@@ -130,3 +130,20 @@ link = rule(
         "version_script": attr.label(allow_single_file = True),
     },
 )
+
+def mended_archives(paths):
+    """Declares linkable copies of stripped archives in the sysroot, and returns their labels.
+
+    Stripping leaves an archive with stale address-significance tables, on which lld crashes.
+    """
+    labels = []
+    for path in paths:
+        labels.append("mended/" + path.rpartition("/")[2])
+        native.genrule(
+            name = labels[-1] + ".rule",
+            srcs = ["@sysroot//:" + path],
+            outs = [labels[-1]],
+            cmd = "$(location @compiler//:objcopy) --remove-section=.llvm_addrsig $< $@",
+            tools = ["@compiler//:objcopy", "@compiler//:linking"],
+        )
+    return labels

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.gpu.cases import Conv, MatMul, Numbers
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import data_digest, path_digest
-from opkiln.drivers.slim.toolchains import linux_toolchain
+from opkiln.platforms.linux.toolchain import linux_toolchain
 from opkiln.resources import DATA
 from opkiln.workshop import Workshop
 
@@ -21,7 +21,7 @@ class Programs:
 
     def __init__(self, shop: Workshop) -> None:
         self.shop = shop
-        self.toolchain = linux_toolchain(shop.catalogue.target("linux-x86_64"))
+        self.toolchain = linux_toolchain(shop.catalogue, shop.catalogue.target("linux-x86_64"))
 
     def program(self, main: Path, *, clblast: bool = False) -> Path:
         """`main`, linked with the engine and with cases.h's functions."""
@@ -30,7 +30,7 @@ class Programs:
         objects = [self.compile([HERE / "eigen.cc"], eigen, shared, {_SOURCES: "/eigen"})]
         for source in [*sorted(ENGINE.glob("*.cc")), HERE / "cases.cc"]:
             objects.append(self.compile([source], ["-c", "-Os"], [*shared, *sorted(ENGINE.glob("*.h"))]))
-        flags = ["-O1", "-fuse-ld=lld", *self.toolchain.link_flags]
+        flags = ["-O1", "-fuse-ld=lld", *self.toolchain.compiling.link_flags]
         if not clblast:
             return self.compile([main, *objects], flags, shared)
         libraries = "usr/lib/x86_64-linux-gnu"
@@ -48,10 +48,10 @@ class Programs:
         headers: Sequence[Path] = (),
         containers: Mapping[str, str] | None = None,
     ) -> Path:
-        tools = self.toolchain
+        tools, spec = self.toolchain, self.toolchain.compiling
         containers = {**(containers or {}), **tools.mounts}
-        argv = [f"{tools.compiler}/{tools.clang}", "-std=c++17", "-fno-exceptions", "-fPIC", "-DNDEBUG"]
-        argv += [*tools.flags, *tools.cxx_flags, *tools.c_flags, "-I/overlay", "-I/cases", "-o/work/output"]
+        argv = [f"{tools.compiler}/{spec.clang}", "-std=c++17", "-fno-exceptions", "-fPIC", "-DNDEBUG"]
+        argv += [*spec.flags, *spec.cxx_flags, *spec.c_flags, "-I/overlay", "-I/cases", "-o/work/output"]
         argv += [*(f"/in{number}/{path.name}" for number, path in enumerate(inputs)), *flags]
 
         def make(folder: Path) -> None:

@@ -21,6 +21,13 @@ class OpkilnError(Exception):
         self.mend = mend
         self.log = tuple(log)
 
+    def rename(self, old: str, new: str) -> None:
+        """Put one path for another wherever the error shows it."""
+        self.message = self.message.replace(old, new)
+        self.where = self.where and self.where.replace(old, new)
+        self.mend = self.mend and self.mend.replace(old, new)
+        self.log = tuple(line.replace(old, new) for line in self.log)
+
     def __str__(self) -> str:
         lines = [f"{self.where}: {self.message}" if self.where else self.message]
         lines += [f"  | {line}" for line in self.log]

@@ -5,15 +5,14 @@ import re
 import shutil
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from stand_in_ndk import COMPILERS
 from support import REPO, Project
 
 from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers.slim.android import android_steps
-from opkiln.platforms.android.app import LIBRARY
+from opkiln.drivers.slim.library import library_step
+from opkiln.platforms.base import LIBRARY
 from opkiln.platforms.elf import verify_elf
 
 JDK = "/opt/env/lib/jvm/bin"
@@ -58,15 +57,9 @@ def jni_functions(sources):
     return sorted({*named, *(f"Java_org_tensorflow_contrib_android_RunStats_{name}" for name in statistics)})
 
 
-def with_tiny_library(build, workspace, common):
-    """The real steps, workspace, toolchain and rules, with empty functions in TensorFlow's place."""
-    *exports, library = common
-    tiny = replace(
-        library,
-        run=partial(_build_tiny, workspace),
-        inputs=lambda results: {**library.inputs(results), "stand-in": Path(__file__)},
-    )
-    return android_steps(build, workspace, [*exports, tiny])
+def tiny_library_step(build, workspace, needs):
+    """The real step, workspace, toolchain and rules, with empty functions in TensorFlow's place."""
+    return replace(library_step(build, workspace, needs), run=partial(_build_tiny, workspace))
 
 
 def _build_tiny(workspace, work):
@@ -76,14 +69,14 @@ def _build_tiny(workspace, work):
         for name in functions
     )
     with work.shop.store.workdir() as folder:
-        workspace.write(folder, [])
+        workspace.write(folder, workspace.selecting([]))
         (folder / "BUILD").write_text(_BUILD)
         (folder / "functions.cc").write_text(code)
         # In Bazel's sandbox a file that the toolchain does not declare is not there.
         arguments = ["//:libtiny", "--spawn_strategy=sandboxed"]
         with run_bazel(work.shop, workspace.invocation(work.shop, folder, arguments)) as built:
             shutil.copyfile(built.bin / "libtiny.so", work.dist / LIBRARY)
-    checks = verify_elf(work.dist / LIBRARY, workspace.toolchain.abi, functions, ["Java_*"])
+    checks = verify_elf(work.dist / LIBRARY, workspace.toolchain.elf, functions, ["Java_*"])
     return {"checks": checks, "ops": []}
 
 

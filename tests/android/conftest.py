@@ -1,8 +1,8 @@
 import pytest
 import stand_in_ndk
-from android_builds import classifier_project, picture_reader, with_tiny_library
+from android_builds import classifier_project, picture_reader, tiny_library_step
 
-from opkiln.drivers import slim
+from opkiln.drivers.slim import driver as slim
 from opkiln.pipeline.build import run_builds
 from opkiln.workshop import Workshop
 
@@ -26,7 +26,7 @@ def build_app(ndk, tmp_path_factory):
         project = classifier_project(tmp_path_factory.mktemp("app"), targets)
         with pytest.MonkeyPatch.context() as patch, Workshop.open(project.root) as shop:
             patch.setenv("ANDROID_NDK_HOME", str(ndk))
-            patch.setattr(slim, "android_steps", with_tiny_library)
+            patch.setattr(slim, "library_step", tiny_library_step)
             for built in run_builds(shop.catalogue.builds(), shop):
                 if built.error:
                     raise built.error

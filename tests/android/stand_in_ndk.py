@@ -6,9 +6,9 @@ empty but for a function or two, so only tiny programs link, and nothing built w
 
 import shutil
 
-from opkiln.catalogue.android import ABIS
 from opkiln.containers.jobs import Job, Mount
-from opkiln.platforms.android.ndk import PREBUILT
+from opkiln.platforms.android.abis import ABIS
+from opkiln.platforms.android.toolchain import PREBUILT
 
 COMPILERS = "bazel-6-clang-18"
 REVISION = "27.2.12479018"

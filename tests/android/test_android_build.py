@@ -6,17 +6,21 @@ from xml.etree import ElementTree
 
 import pytest
 import stand_in_ndk
-from android_builds import jni_functions, with_tiny_library
+from android_builds import jni_functions, tiny_library_step
 from support import Project
+from unkeyed import unkeyed_inputs
 
+from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import slim
+from opkiln.drivers.slim import driver as slim
 from opkiln.errors import BuildError
 from opkiln.pipeline.execute import plan
 from opkiln.platforms.android import sign
 from opkiln.platforms.android.apk import check_package
-from opkiln.platforms.android.app import AAR, JAR, LIBRARY, TOOLS, UNSIGNED, App
+from opkiln.platforms.android.app import AAR, JAR, TOOLS, UNSIGNED, app_workspace
+from opkiln.platforms.android.app import build_app as wrap
 from opkiln.platforms.android.jni import check_jni
+from opkiln.platforms.base import LIBRARY, Libraries
 from opkiln.platforms.elf import read_facts
 from opkiln.workshop import Workshop
 
@@ -73,7 +77,7 @@ def test_the_universal_aar_holds_every_abi_the_jar_and_keep_rules(dist):
 
 def test_plan_knows_that_the_parts_of_android_universal_are_built(dist, ndk, monkeypatch):
     monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
-    monkeypatch.setattr(slim, "android_steps", with_tiny_library)
+    monkeypatch.setattr(slim, "library_step", tiny_library_step)
     with Workshop.open(dist.parents[1]) as shop:
         planned = plan(shop.catalogue.build("app", "android-universal"), shop)
     assert [step for step in planned if step.action != "cached"] == []
@@ -175,8 +179,11 @@ def test_signing_with_the_users_key_leaves_no_secret_behind(shop, dist, tmp_path
 def test_a_second_build_gives_the_same_bytes(shop, dist, tmp_path):
     first = dist / "android-universal"
     libraries = {abi: dist / f"android-{abi}" / LIBRARY for abi in ABIS}
-    app = App(sign.JDK, SOURCES, "com.example.digits", "app", 21)
-    app.build(shop, libraries, entries(first / "demo.apk", "assets/"), tmp_path)
+    build = Catalogue(dist.parents[1]).build("app", "android-universal")
+    workspace = app_workspace(
+        build, Libraries({target.name: target for target in build.siblings}, sign.JDK, SOURCES)
+    )
+    wrap(shop, workspace, libraries, entries(first / "demo.apk", "assets/"), tmp_path, gpu=False)
     sign.sign(shop, tmp_path / UNSIGNED, sign.debug_key(shop), tmp_path / "demo.apk")
     for name in (JAR, AAR, "demo.apk"):
         assert (tmp_path / name).read_bytes() == (first / name).read_bytes()
@@ -188,3 +195,13 @@ def test_x86_64_builds_too_and_does_not_make_up_for_arm64(build_app):
     dist = build_app("android-armeabi-v7a", "android-x86_64")
     assert read_facts(dist / "android-x86_64" / LIBRARY).alignment == 16384
     assert "Play Store" in manifest_of(dist / "android-armeabi-v7a")["warnings"][0]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["android-arm64-v8a", "android-universal"])
+def test_no_step_reads_an_unkeyed_input(dist, ndk, monkeypatch, target):
+    monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
+    monkeypatch.setattr(slim, "library_step", tiny_library_step)
+    with Workshop.open(dist.parents[1]) as shop:
+        # The user's NDK is keyed by a digest of its own, which test_android_ndk.py tries.
+        assert unkeyed_inputs(shop.catalogue.build("app", target), shop, keyed_otherwise=[ndk]) == []

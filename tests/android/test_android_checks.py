@@ -5,8 +5,8 @@ import zipfile
 import pytest
 import stand_in_ndk
 
-from opkiln.catalogue.android import ABIS
 from opkiln.errors import BuildError
+from opkiln.platforms.android.abis import ABIS
 from opkiln.platforms.android.apk import check_library, check_package, store_warnings
 from opkiln.platforms.android.jni import NativeMethod
 
@@ -145,7 +145,7 @@ def test_a_library_for_a_newer_android_is_refused(library):
 
 def test_files_that_were_cut_short_are_named(library, tmp_path):
     for length in (0, 30, 700):
-        with pytest.raises(BuildError, match=r"libx.so is not a whole ELF file"):
+        with pytest.raises(BuildError, match=r"libx.so is not a whole ELF shared library"):
             check_library("libx.so", library("x86_64", PAGES_16K)[:length], "x86_64", api_level=21)
     with pytest.raises(BuildError, match=r"a.apk is not a whole zip"):
         check_package(stand_in_ndk.write(tmp_path / "a.apk", b"PK"), ["x86_64"], [])

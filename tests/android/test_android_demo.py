@@ -1,21 +1,21 @@
 """What goes into the demo, and what its Java makes of a picture."""
 
-import json
-
 import numpy as np
 import pytest
+from support import exported_by_hand
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.errors import InputError
 from opkiln.platforms.demo_assets import NoClassifier, bitmap, make_demo
-from opkiln.proof.samples import Sample, samples_bytes
-from opkiln.steps.exports import Exported
+from opkiln.proof.samples import Sample
+from opkiln.steps.inputs import Account
+from opkiln.steps.step import Work
 
 GREY, SCORES = np.zeros((2, 4, 6, 1), np.float32), np.zeros((2, 3), np.float32)
 
 
 @pytest.fixture
-def demo(project):
+def demo(project, tmp_path):
     def make(keys="", pixels=GREY, batch=None, outputs=(SCORES,)):
         head = "schema: 1\ntensorflow: 2.14.1\ntargets: [android-x86_64]\nmodels:\n"
         project.write("recipes/app.yaml", f"{head}  m: {{path: m.pb, {keys}}}\n")
@@ -24,12 +24,11 @@ def demo(project):
             "inputs": [{"name": "x:0", "dtype": pixels.dtype.name, "shape": [batch, *pixels.shape[1:]]}],
             "outputs": [{"name": name} for name in named],
         }
-        exported = Exported(
-            project.write("m.pb", b"graph"),
-            project.write("m.json", json.dumps(described)),
-            project.write("m.npz", samples_bytes([Sample({"x:0": pixels}, named)])),
+        exported = exported_by_hand(tmp_path / "m", b"graph", described, [Sample({"x:0": pixels}, named)])
+        build = Catalogue(project.root).build("app", "android-x86_64")
+        return make_demo(
+            Work(build, None, Account(build.catalogue), {}, None, tmp_path / "scratch"), exported
         )
-        return make_demo(Catalogue(project.root).build("app", "android-x86_64"), "m", exported)
 
     return make
 

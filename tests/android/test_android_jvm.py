@@ -13,16 +13,17 @@ from support import REPO
 
 from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import slim
+from opkiln.drivers.slim import driver as slim
 from opkiln.drivers.slim.library import selection_of
 from opkiln.errors import BuildError
 from opkiln.pipeline.execute import execute
 from opkiln.platforms.android.apk import check_library
-from opkiln.platforms.android.app import JAR, LIBRARY
+from opkiln.platforms.android.app import JAR
 from opkiln.platforms.android.jni import check_jni
-from opkiln.platforms.android.ndk import CLANG, PREBUILT
+from opkiln.platforms.android.toolchain import CLANG, PREBUILT
+from opkiln.platforms.base import LIBRARY
 from opkiln.proof.samples import load_samples
-from opkiln.steps.exports import export_steps
+from opkiln.steps.exports import graphdef_steps
 from opkiln.workshop import Workshop
 
 pytestmark = pytest.mark.full
@@ -73,9 +74,8 @@ def library(glibc_ndk, app, tmp_path_factory):
         patch.setenv("ANDROID_NDK_HOME", str(glibc_ndk))
         build, folder = shop.catalogue.build("app", TARGET), tmp_path_factory.mktemp("workspace")
         workspace = slim.workspace_of(build)
-        workspace.write(
-            folder, selection_of(build, workspace, execute(build, shop, export_steps(build))).units
-        )
+        selection = selection_of(build, workspace, execute(build, shop, graphdef_steps(build)))
+        workspace.write(folder, workspace.selecting(selection.units))
         arguments = ["--keep_going", "//:libtensorflow_inference"]
         with run_bazel(shop, workspace.invocation(shop, folder, arguments)) as built:
             return Path(shutil.copy(built.bin / LIBRARY, tmp_path_factory.mktemp("library")))

@@ -11,13 +11,14 @@ import stand_in_ndk
 from android_builds import classifier_project
 from support import REPO, serving
 
-from opkiln.catalogue.android import read_ndk
 from opkiln.catalogue.project import Catalogue
-from opkiln.drivers import driver_for
+from opkiln.drivers.slim.driver import workspace_of
+from opkiln.drivers.table import driver_for
 from opkiln.errors import InputError, MachineError
 from opkiln.pipeline.execute import execute
 from opkiln.pipeline.lock import lock_containers
-from opkiln.platforms.android.ndk import PREBUILT
+from opkiln.platforms.android.ndk import NdkChoice
+from opkiln.platforms.android.toolchain import PREBUILT
 from opkiln.workshop import Workshop
 
 TARGET = "android-arm64-v8a"
@@ -84,7 +85,7 @@ def test_another_revision_is_refused_with_the_supported_one(app, own):
 )
 def test_the_revision_is_read_however_it_is_written(own, text):
     stand_in_ndk.write(own / "source.properties", text)
-    assert read_ndk(own, oldest=27, newest=27, purpose="it").name == "r27"
+    assert NdkChoice("unused", 27, 27).read(own).name == "r27"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_an_ndk_is_known_by_its_contents_and_not_its_place(app, own, tmp_path, m
         build = Catalogue(app.root).build("app", TARGET)
         return (
             first_step(app),
-            repr(driver_for(build).workspace_of(build).toolchain),
+            workspace_of(build),
             driver_for(build).render(build),
         )
 

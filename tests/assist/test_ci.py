@@ -8,8 +8,10 @@ from support import REPO
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
+from opkiln.pipeline.execute import steps_of
 from opkiln.pipeline.matrix import cache_key, changed_builds
-from opkiln.pipeline.package import identity
+from opkiln.pipeline.package import manifest_inputs
+from opkiln.steps.inputs import Account
 from opkiln.workshop import Workshop
 
 
@@ -83,7 +85,7 @@ def test_a_picture_and_the_weights_beside_a_graph_are_inputs(apps, name):
     def state():
         with Workshop.open(apps.root) as shop:
             build = shop.catalogue.build("saved", "linux-armv7")
-            digests = identity(build, shop, [])["inputs"]["models"]
+            digests = manifest_inputs(build, steps_of(build, shop), Account(shop.catalogue), shop)["models"]
             return len(changed_builds([build], "HEAD", apps.root)), cache_key(build, shop), digests
 
     shutil.copytree(REPO / "tests/data/wide_deep/plain_tf114/saved_model", apps.root / "saved")

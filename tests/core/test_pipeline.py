@@ -8,11 +8,12 @@ import pytest
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.digests import file_digest, folder_digests
+from opkiln.drivers.base import Driver
 from opkiln.errors import BuildError
 from opkiln.pipeline import execute, summary
 from opkiln.pipeline.build import run_builds
-from opkiln.pipeline.package import merge_records
-from opkiln.steps.inputs import key_of
+from opkiln.steps.inputs import ModelInput, UserFiles
+from opkiln.steps.manifest import merged
 from opkiln.steps.step import Step
 from opkiln.workshop import Workshop
 
@@ -26,8 +27,11 @@ def app(project, new_store, monkeypatch):
     )
     model, ran = project.write("m.txt", "conv 1"), []
 
+    files = UserFiles("m.txt", model, (model,))
+
     def export(work):
         ran.append("export")
+        model = work.read(files)
         if f"bad-{work.build.target.abi}" in model.read_text():
             raise BuildError("wrong <numbers>", log=["\x1b[31m\0 ]]>"], mend="retrain")
         (work.dist / "m.pb").write_text(model.read_text())
@@ -40,11 +44,13 @@ def app(project, new_store, monkeypatch):
 
     def steps(build):
         return [
-            Step("export", export, lambda _: {"model": model, "target": build.target}),
-            Step("library", library, lambda done: {"ops": done["export"].record["ops"]}, after=["export"]),
+            Step("export", export, {"model": ModelInput("m", files), "target": build.target}),
+            Step(
+                "library", library, takes=lambda done: {"ops": done["export"].record["ops"]}, after=["export"]
+            ),
         ]
 
-    monkeypatch.setattr(execute, "driver_for", lambda _: SimpleNamespace(steps=steps))
+    monkeypatch.setattr(execute, "driver_for", lambda _: Driver(steps, dict, str))
     shop = Workshop(Catalogue(project.root), new_store())
     builds = shop.catalogue.builds()
 
@@ -110,19 +116,14 @@ def test_a_failed_build_keeps_its_last_good_dist_and_the_others_go_on(app):
     assert "wrong &lt;numbers&gt;" in page
 
 
-def test_keys_are_stable_across_releases_and_places(app):
-    step = Step("golden", dict, lambda _: {"file": app.model, "data": {"b": [1], "a": {"y", "x"}}})
-    assert key_of(step, {}, app.shop).name == "golden-5fd64fdf7c22ad232c36f086774f1fc0"
-
-
 def test_records_merge():
     records = [
         {"checks": ["a"], "models": {"m": {"parity": {"wheel": 1}}}, "evidence": "rendered"},
         {"checks": ["a", "b"], "models": {"m": {"parity": {"qemu": 2}}}, "evidence": "ran"},
     ]
-    merged = merge_records(records)
-    assert (merged["checks"], merged["evidence"]) == (["a", "b"], "rendered")
-    assert merged["models"] == {"m": {"parity": {"wheel": 1, "qemu": 2}}}
+    whole = merged(records)
+    assert (whole["checks"], whole["evidence"]) == (["a", "b"], "rendered")
+    assert whole["models"] == {"m": {"parity": {"wheel": 1, "qemu": 2}}}
 
 
 @pytest.mark.full

@@ -2,15 +2,16 @@
 
 import json
 import re
-from dataclasses import replace
 
 import pytest
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.drivers import slim
-from opkiln.drivers.slim.gpu import native_libraries, read_counts
+from opkiln.drivers.slim import driver as slim
+from opkiln.drivers.slim.gpu import read_counts
 from opkiln.errors import BuildError
+from opkiln.platforms.android.app import vendor_libraries
+from opkiln.platforms.base import Libraries
 
 REPORT = [
     "seven (0.9990)",
@@ -33,21 +34,22 @@ def build_of(project, target, **more):
 @pytest.mark.parametrize(("suffix", "kernels"), [("-gpu", {"matmul", "conv"}), ("-gpu-matmul", {"matmul"})])
 def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, kernels):
     plain, offloading = (slim.workspace_of(build_of(project, target)) for target in (base, base + suffix))
-    (feature,) = offloading.features
+    (feature,) = offloading.extensions
     assert set(feature.objects) == {f"//gpu:{name}" for name in ("engine", "wrap", "jni", *kernels)}
     # So every other object comes from the base target's cache.
-    assert replace(offloading, features=()) == plain
+    assert (offloading.rendered, offloading.mounts) == (plain.rendered, plain.mounts)
+    assert [entry for entry in offloading.copied if entry[0] != "gpu"] == plain.copied
 
 
 def test_a_library_without_jni_has_no_java_entry_points(project):
-    (feature,) = slim.workspace_of(build_of(project, "linux-x86_64-gpu", library={"jni": False})).features
+    (feature,) = slim.workspace_of(build_of(project, "linux-x86_64-gpu", library={"jni": False})).extensions
     assert "//gpu:jni" not in feature.objects
 
 
 def test_parity_is_forced_on_pocl_where_it_can_run_and_always_without_opencl(project):
     project.write("targets/board.yaml", "schema: 1\nos: linux\nabi: aarch64\nrequires: [gpu-conv]\n")
     names = {
-        target: [step.name for step in slim.steps(build_of(project, target)) if "OpenCL" in step.name]
+        target: [step.name for step in slim.DRIVER.steps(build_of(project, target)) if "OpenCL" in step.name]
         for target in ("linux-x86_64", "linux-x86_64-gpu", "board", "android-arm64-v8a-gpu")
     }
     assert names == {
@@ -63,8 +65,9 @@ def test_the_manifest_names_every_library_that_android_opens_by_name(project):
     opened = re.findall(
         r'^ *"(lib[^"]+)",$', loader.split("#ifdef __ANDROID__")[1].split("#else")[0], re.MULTILINE
     )
-    assert list(native_libraries(build_of(project, "android-arm64-v8a-gpu").target)) == opened != []
-    assert native_libraries(build_of(project, "android-arm64-v8a").target) == ()
+    for name, wanted in (("android-arm64-v8a-gpu", sorted(opened)), ("android-arm64-v8a", [])):
+        assert list(vendor_libraries(Libraries({name: build_of(project, name).target}, "", ""))) == wanted
+    assert opened
 
 
 def test_counts_are_added_up():

@@ -15,7 +15,7 @@ from benchmarks.gpu.cases import Axis, Conv, MatMul
 from benchmarks.gpu.programs import Programs
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers.slim.gpu import HEADER, read_counts
-from opkiln.drivers.slim.workspace import LIBRARY
+from opkiln.platforms.base import LIBRARY
 from opkiln.proof.npy import read_arrays
 
 pytestmark = pytest.mark.full

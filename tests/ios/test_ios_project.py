@@ -7,17 +7,17 @@ import shlex
 import numpy as np
 import pytest
 from pbxproj import XcodeProject
-from support import REPO, Project
+from support import REPO, Project, exported_by_hand
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import pod
 from opkiln.drivers.pod import core, make
-from opkiln.errors import InputError
+from opkiln.drivers.pod.driver import DRIVER as POD
+from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir.messages import GraphDef
 from opkiln.pipeline.execute import execute
-from opkiln.proof.samples import Sample, load_samples, samples_bytes
-from opkiln.steps.exports import Exported
+from opkiln.proof.prove import prove
+from opkiln.proof.samples import Sample, load_samples
 
 CONTAINER = "tf-1.1.0-cxx"
 SAMPLES = REPO / "models/inception/inception.npz"
@@ -33,7 +33,7 @@ def built(tmp_path_factory):
 @pytest.fixture(scope="module")
 def check(shop, built):
     """The compiled core, from the cache that the build filled."""
-    steps = pod.steps(build := shop.catalogue.build("ios-inception", "ios-arm64"))
+    steps = POD.steps(build := shop.catalogue.build("ios-inception", "ios-arm64"))
     return execute(build, shop, [step for step in steps if step.name == "core"])["core"].path / "check"
 
 
@@ -96,7 +96,7 @@ def test_the_project_parses_and_every_file_in_it_exists(built):
     [("pod", "framework/tensorflow_experimental"), ("source", "lib/libtensorflow-core.a")],
 )
 def test_the_app_target_itself_force_loads_tensorflow(project, runtime, archive):
-    files = pod.render(app(project, f"ios: {{runtime: {runtime}}}\napp_id: com.example.my_app"))
+    files = POD.render(app(project, f"ios: {{runtime: {runtime}}}\napp_id: com.example.my_app"))
     both = app_settings(project.write("project.pbxproj", files["Demo.xcodeproj/project.pbxproj"].encode()))
     assert len(both) == 2
     for settings in both:
@@ -121,13 +121,11 @@ def test_the_core_reads_a_seven_from_pixels(shop, built, check, project):
 def test_the_proof_fails_on_wrong_answers(shop, built, check, project):
     first, second = load_samples(SAMPLES)[:2]
     sides = {"inputs": [{"name": "image:0"}], "outputs": [{"name": "probabilities:0"}]}
-    description = project.write("m.json", json.dumps(sides))
-    swapped = [Sample(first.inputs, second.outputs), Sample(second.inputs, first.outputs)]
-    for samples, passes in (([first, second], True), (swapped, False)):
-        model = Exported(
-            built[0] / "inception.pb", description, project.write("m.npz", samples_bytes(samples))
-        )
-        assert core.prove(shop, CONTAINER, check, model).passed == passes
+    model = exported_by_hand(project.root, (built[0] / "inception.pb").read_bytes(), sides, [first])
+    runner = core.CoreRunner(shop, CONTAINER, check, model)
+    assert prove(runner, [first, second]).comparison.passed
+    with pytest.raises(BuildError, match="is off by"):
+        prove(runner, [Sample(first.inputs, second.outputs), Sample(second.inputs, first.outputs)])
 
 
 @pytest.mark.report(6)
@@ -177,7 +175,7 @@ def test_selection_keeps_whichever_conv2d_the_targets_macros_choose(shop, projec
 )
 def test_what_cannot_be_built_is_refused_at_its_line(project, extra, cause):
     with pytest.raises(InputError) as caught:
-        pod.render(app(project, extra))
+        POD.render(app(project, extra))
     assert str(caught.value).startswith("recipes/app.yaml:5: ") and cause in str(caught.value)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from servers import accepts, daemon, eventually
 
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers.slim import workspace_of
+from opkiln.drivers.slim.driver import workspace_of
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
 from opkiln.workshop import Workshop

@@ -45,7 +45,7 @@ def compiled(shop, *arguments):
     """Build in the classifier's workspace, which also holds the package //tiny."""
     workspace = classifier_workspace(shop)
     with shop.store.workdir() as folder:
-        workspace.write(folder, [])
+        workspace.write(folder, workspace.selecting([]))
         (folder / "tiny").mkdir()
         for name, text in TINY.items():
             (folder / "tiny" / name).write_text(text)

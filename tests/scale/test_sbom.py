@@ -99,7 +99,7 @@ def test_every_built_in_lock_gives_valid_documents_that_hold_no_secret(good, sho
     catalogue = Catalogue(REPO)
     locked = [name for name in catalogue.files("containers") if fresh_lock(catalogue, name)]
     model = Download("archive", "https://ann:s3cret@models.example/a%20b.pb?token=s3cret", "ab" * 32)
-    step = Step("all", dict, dict, containers=locked, downloads=[model])
+    step = Step("all", dict, containers=locked, downloads=[model])
     components = components_of([step], Workshop(catalogue, shop.store))
     assert {re.match(r"pkg:(\w+)", c.purl)[1] for c in components} == {"conda", "deb", "generic", "pypi"}
     for licence in {
@@ -108,7 +108,7 @@ def test_every_built_in_lock_gives_valid_documents_that_hold_no_secret(good, sho
         assert is_expression(licence), licence
     manifest = json.loads((good.dist / "manifest.json").read_text())
     manifest["inputs"]["models"] = {"digits": "cd" * 32}
-    documents = sbom(manifest, components), provenance(manifest, components)
+    documents = sbom(manifest, components), provenance(manifest, {}, components)
     check_sbom(documents[0])
     check_provenance(documents[1])
     assert "s3cret" not in json.dumps(documents)

@@ -11,16 +11,18 @@ import re
 import shutil
 import sys
 import time
+from dataclasses import replace
 
 from opkiln.commands.program import main
 from opkiln.containers.jobs import Job, Mount
+from opkiln.drivers.table import DRIVERS
 from opkiln.steps.step import Step
 
 
-def steps(build):
+def _steps(build):
     root = build.catalogue.root
     inputs = {"script": root / "build.sh", "target": build.target}
-    return [Step("library", _library, lambda _: inputs, containers=["shell", "source"])]
+    return [Step("library", _library, inputs, containers=["shell", "source"])]
 
 
 def _library(work):
@@ -42,7 +44,7 @@ def _pause(event, arguments):
 
 
 if __name__ == "__main__":
-    sys.modules["opkiln.drivers.slim"] = sys.modules[__name__]
+    DRIVERS["slim"] = replace(DRIVERS["slim"], steps=_steps)
     if "TINY_PAUSE_AT" in os.environ:
         sys.addaudithook(_pause)
     main()

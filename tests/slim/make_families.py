@@ -127,7 +127,7 @@ def extras(feed):
 
 
 def norms(feed):
-    """Depths below, at and beyond a vector's width, for the paths of bazel/kernels/batch_norm.h."""
+    """Depths below, at and beyond a vector's width, for the paths of kernels/batch_norm.h."""
     results = []
     for depth in (1, 3, 8, 37):
         x, (scale, offset, mean) = feed(noise(2, 40, 41, depth)), noise(3, depth)

@@ -13,10 +13,11 @@ from support import REPO, SHARED
 from opkiln.bazel.invocation import run_bazel
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers.slim import indexing
-from opkiln.drivers.slim.running import run_demo
 from opkiln.drivers.slim.selection import Index
-from opkiln.drivers.slim.toolchains import linux_toolchain
-from opkiln.drivers.slim.workspace import Workspace
+from opkiln.drivers.slim.workspace import library_workspace
+from opkiln.graphs.support.kernel_index import KernelIndex, read_kernel_index
+from opkiln.platforms.linux.toolchain import linux_toolchain
+from opkiln.platforms.running import run_demo
 from opkiln.proof.compare import compare
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.samples import load_samples
@@ -92,7 +93,7 @@ def test_ops_all_runs_graphs_that_it_was_not_built_for(project, shop):
     """They are not exported either, so their functions and lookup tables are the runtime's to run."""
     build(project, [REPO / "models/digits/digits.pb"], more="ops: all\n")
     folder = project.root / "dist/app/linux-x86_64"
-    runner = linux_toolchain(shop.catalogue.target("linux-x86_64")).runner
+    runner = linux_toolchain(shop.catalogue, shop.catalogue.target("linux-x86_64")).runner
     for graph in [*families(shop), MADE / "functional_while.pb", MADE / "lstm_tensor_list.pb"]:
         sample = load_samples(graph.with_suffix(".npz"))[0]
         arguments = ["--graph", Path(shutil.copy(graph, folder)).name, "--save", "outputs.npy"]
@@ -141,9 +142,10 @@ def test_the_shell_has_the_workspace_and_a_bazel_that_shares_the_cache(project):
 
 
 def test_views_agree_with_eigen(shop, tmp_path):
-    toolchain = linux_toolchain(shop.catalogue.target("linux-x86_64"))
-    workspace = Workspace(shop.catalogue.release("2.14.1").slim, toolchain)
-    workspace.write(tmp_path, [])
+    workspace = library_workspace(
+        shop.catalogue, shop.catalogue.release("2.14.1"), shop.catalogue.target("linux-x86_64")
+    )
+    workspace.write(tmp_path, workspace.selecting([]))
     (tmp_path / "check").mkdir()
     (tmp_path / "check/views_test.cc").write_bytes((REPO / "tests/slim/views_test.cc").read_bytes())
     (tmp_path / "check/BUILD").write_text(
@@ -158,7 +160,7 @@ def test_views_agree_with_eigen(shop, tmp_path):
 
 def test_indexing_again_gives_the_committed_index(shop):
     release = shop.catalogue.release("2.14.1")
-    committed = Index.load(REPO / release.slim.index)
+    committed = Index(read_kernel_index(REPO / release.slim.index))
     (kernel,) = committed.matching("ConcatV2", {"T": "float32"})
     files = [
         kernel.file,
@@ -166,6 +168,6 @@ def test_indexing_again_gives_the_committed_index(shop):
         committed.definitions["ConcatV2"],
         "tensorflow/core/kernels/no_op.cc",
     ]
-    fresh = Index(indexing.make_index(shop, release, files))
+    fresh = Index(KernelIndex(**indexing.make_index(shop, release, files)))
     assert fresh.kernels("ConcatV2") == committed.kernels("ConcatV2")
     assert fresh.exports == committed.exports

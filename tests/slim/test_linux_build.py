@@ -7,28 +7,30 @@ import time
 import numpy as np
 import pytest
 from support import REPO, Project
+from unkeyed import unkeyed_inputs
 
 from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import JobError
-from opkiln.drivers.slim import workspace_of
-from opkiln.drivers.slim.running import prove, run_demo
+from opkiln.drivers.slim.driver import workspace_of
 from opkiln.drivers.slim.selection import Index
-from opkiln.drivers.slim.workspace import LIBRARY
 from opkiln.errors import BuildError
 from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.tensors import from_array, to_array
+from opkiln.graphs.support.kernel_index import read_kernel_index
 from opkiln.pipeline.build import run_builds
 from opkiln.pipeline.execute import execute, steps_of
+from opkiln.platforms.base import LIBRARY
 from opkiln.platforms.elf import read_facts, verify_elf
-from opkiln.steps.exports import export_name
+from opkiln.platforms.running import LibraryRunner, run_demo
+from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.step import Result
 from opkiln.workshop import Workshop
 
 TARGET = "linux-armv7"
-CELL = Catalogue(REPO).build("classifier", TARGET)
-WORKSPACE = workspace_of(CELL)
-ENTRY_POINTS = Index.load(REPO / WORKSPACE.release.index).exports
+BUILD = Catalogue(REPO).build("classifier", TARGET)
+WORKSPACE = workspace_of(BUILD)
+ENTRY_POINTS = Index(read_kernel_index(REPO / WORKSPACE.release.index)).exports
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def dist(app):
 @pytest.fixture
 def steps(app, shop, tmp_path):
     """Copies of the library's and the export's results, to tamper with."""
-    results = execute(CELL, shop, steps_of(CELL, shop))
+    results = execute(BUILD, shop, steps_of(BUILD, shop))
     names = ("library", export_name("digits"))
     return [Result(shutil.copytree(results[name].path, tmp_path / name)) for name in names]
 
@@ -102,7 +104,7 @@ def test_it_exports_the_c_api_and_all_of_jni(dist):
 
 
 def test_the_published_demo_prints_the_label(dist, shop, tmp_path):
-    folder, runner = shutil.copytree(dist, tmp_path / "copy"), WORKSPACE.toolchain.runner
+    folder, runner = shutil.copytree(dist, tmp_path / "copy"), WORKSPACE.toolchain.launcher
     assert run_demo(shop, runner, folder, []).lines[0].startswith("seven (")
     np.save(folder / "wide.npy", np.zeros((1, 8, 8, 1)))
     with pytest.raises(JobError) as failure:
@@ -122,7 +124,7 @@ def test_a_second_build_starts_nothing_and_beats_bazels_own_no_op(app, shop, sta
     ours = rebuild()
     assert started == []
     # Bazel has even less to do here than in a rebuild of the library: one small target, found in its cache.
-    WORKSPACE.write(tmp_path, [])
+    WORKSPACE.write(tmp_path, WORKSPACE.selecting([]))
     with run_bazel(shop, WORKSPACE.invocation(shop, tmp_path, ["//runtime:nsync"])) as built:
         assert ours < built.outcome.cpu_seconds / 5
 
@@ -155,10 +157,10 @@ def test_a_library_over_its_budget_is_not_published(app, project):
 
 def test_a_tampered_graph_fails_parity(steps, shop):
     library, export = steps
-    prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+    LibraryRunner(shop, WORKSPACE.toolchain.launcher, library, Exported("digits", export)).parity()
     (export.dist / "digits.pb").write_bytes(retrained(lambda weights: weights * 1.02))
-    with pytest.raises(BuildError, match="does not match TensorFlow's wheel"):
-        prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+    with pytest.raises(BuildError, match="under qemu-arm, probabilities:0 is off by"):
+        LibraryRunner(shop, WORKSPACE.toolchain.launcher, library, Exported("digits", export)).parity()
 
 
 def test_a_tampered_library_fails_parity(steps, shop):
@@ -168,8 +170,8 @@ def test_a_tampered_library_fails_parity(steps, shop):
     constant = np.float32(1.44269504).tobytes()
     assert constant in data
     (library.dist / LIBRARY).write_bytes(data.replace(constant, np.float32(0.1).tobytes()))
-    with pytest.raises(BuildError, match="does not match TensorFlow's wheel"):
-        prove(shop, WORKSPACE.toolchain.runner, library, export, "digits")
+    with pytest.raises(BuildError, match="under qemu-arm, probabilities:0 is off by"):
+        LibraryRunner(shop, WORKSPACE.toolchain.launcher, library, Exported("digits", export)).parity()
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,7 @@ def test_a_tampered_library_fails_parity(steps, shop):
 def test_a_tampered_library_fails_inspection(dist, tmp_path, tamper, cause):
     (tmp_path / LIBRARY).write_bytes(tamper((dist / LIBRARY).read_bytes()))
     with pytest.raises(BuildError, match=cause):
-        verify_elf(tmp_path / LIBRARY, WORKSPACE.toolchain.abi, ENTRY_POINTS, WORKSPACE.exports)
+        verify_elf(tmp_path / LIBRARY, WORKSPACE.toolchain.elf, ENTRY_POINTS, WORKSPACE.exports)
 
 
 @pytest.mark.parametrize(
@@ -212,3 +214,7 @@ def test_render_needs_no_cache_or_download(project, tmp_path):
     assert "-mfpu=neon" in files["toolchain.bzl"]
     assert files["commands.txt"] == "bazel build //:libtensorflow_inference //:demo\n"
     assert not (tmp_path / "cache").exists()
+
+
+def test_no_step_reads_an_unkeyed_input(app, shop):
+    assert unkeyed_inputs(BUILD, shop) == []

@@ -10,9 +10,10 @@ from opkiln.drivers.slim.selection import Index, select
 from opkiln.drivers.slim.sizes import apportion
 from opkiln.drivers.slim.symbols import link_modules
 from opkiln.errors import BuildError
+from opkiln.graphs.support.kernel_index import read_kernel_index
 
 RELEASE = Catalogue(REPO).release("2.14.1").slim
-INDEX = Index.load(REPO / RELEASE.index)
+INDEX = Index(read_kernel_index(REPO / RELEASE.index))
 CONCAT = "tensorflow/core/kernels/concat_lib_cpu.cc"
 FLOAT = [{"T": "float32"}]
 NET = {"Conv2D": FLOAT, "BiasAdd": FLOAT, "Relu": FLOAT, "MatMul": FLOAT}
@@ -79,7 +80,7 @@ def test_every_op_can_be_selected_at_once():
 
 def test_the_index_covers_exactly_the_listed_files():
     listed = {line for line in (REPO / RELEASE.files).read_text().splitlines() if not line.startswith("#")}
-    assert listed == INDEX._data["startup"].keys()
+    assert listed == INDEX._data.startup.keys()
 
 
 def test_every_op_without_a_kernel_is_refused_by_name():

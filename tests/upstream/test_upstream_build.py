@@ -8,7 +8,7 @@ import pytest
 from support import serving
 from tiny_fork import AUTHORS_CACHE, CONTAINER, RS, TinyFork, commit, git, sha256, tarball
 
-from opkiln.drivers import upstream
+from opkiln.drivers.upstream.driver import DRIVER
 from opkiln.workshop import Workshop
 
 LIBRARY, JAR = "libtensorflow_inference.so", "libandroid_tensorflow_inference_java.jar"
@@ -108,7 +108,7 @@ def test_master_is_stock_and_follows_its_branch_only_on_update(project, fork):
     git(fork.repository, "checkout", "master")
     newer = commit(fork.repository, {"README": "newer"})
     with Workshop.open(project.root) as shop:  # The command would also resolve Bazel's container again.
-        upstream.lock(shop.catalogue.build("app", "android-armeabi-v7a"), shop, update=True)
+        DRIVER.lock(shop.catalogue.build("app", "android-armeabi-v7a"), shop, True)
     assert locked(project)["source"]["commit"] == newer
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
-from opkiln.drivers import driver_for
+from opkiln.drivers.table import driver_for
 from opkiln.errors import InputError
 
 DOCUMENTED = [

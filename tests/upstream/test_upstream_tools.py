@@ -8,7 +8,7 @@ from opkiln.bazel.invocation import bazel_job
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.containers.locks import request_digest, require_lock
-from opkiln.drivers import upstream
+from opkiln.drivers.upstream.driver import DRIVER
 from opkiln.drivers.upstream.plan import plan_of
 from opkiln.drivers.upstream.tools import check_tools, invocation
 from opkiln.errors import InputError, MachineError
@@ -58,7 +58,7 @@ def test_a_container_whose_python_is_3_is_refused(project, install_ndk):
 
 def test_another_tool_needs_its_container(project):
     with pytest.raises(InputError, match=r'app.yaml:4: there is no container "bazel-0.4.2"'):
-        upstream.steps(app(project, "{bazel: 0.4.2}"))
+        DRIVER.steps(app(project, "{bazel: 0.4.2}"))
 
 
 def test_preflight_names_the_licence_and_then_the_unpinned_branch(project, monkeypatch):
@@ -66,7 +66,8 @@ def test_preflight_names_the_licence_and_then_the_unpinned_branch(project, monke
     for accepted, error, cause in (("", MachineError, "licence"), ("android-sdk", InputError, "not pinned")):
         monkeypatch.setenv("OPKILN_ACCEPT_LICENSES", accepted)
         with Workshop.open(project.root) as shop, pytest.raises(error, match=cause):
-            upstream.preflight(app(project), shop)
+            DRIVER.preflight(app(project), shop)
+            DRIVER.require_lock(app(project))
 
 
 @pytest.mark.full

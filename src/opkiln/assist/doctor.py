@@ -8,7 +8,7 @@ from functools import partial
 from opkiln import progress
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.recipe import FILE_KEYS
-from opkiln.drivers import driver_for
+from opkiln.drivers.table import driver_for
 from opkiln.errors import MachineError, OpkilnError, from_os_error
 from opkiln.pipeline.execute import steps_of
 from opkiln.store.sources import bases
@@ -93,8 +93,7 @@ def _build(build: Build, shop: Workshop, machine_ok: bool) -> str:
         for key in FILE_KEYS:
             build.model_file(model, key)
         build.labels(model)
-    if preflight := getattr(driver, "preflight", None):
-        preflight(build, shop)
+    driver.preflight(build, shop)
     steps_of(build, shop)
     if not machine_ok:
         raise MachineError("its files are in order, but this machine is not ready")

@@ -1,4 +1,4 @@
-"""JSON Schemas of the four kinds of YAML, and the reference page made from them."""
+"""JSON Schemas of each kind of YAML, and the reference page made from them."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ _PLAIN_NAMES = {"string": "text", "object": "mapping"}
 
 
 def json_schema(kind: str) -> Schema:
-    """The JSON Schema of a recipe, target, release or container."""
+    """The JSON Schema of a recipe, target, release, container or toolchain."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SINGULAR[kind].model_json_schema()}
 
 

@@ -31,9 +31,9 @@ class Capacity:
                 cores.append(math.ceil(share[0] / share[1]))
         return cls(min(cores), min(memory))
 
-    def jobs(self, asked: int | None = None, bytes_per_compile: int = BYTES_PER_COMPILE) -> int:
+    def jobs(self, asked: int | None = None) -> int:
         """One a core, or as many as `asked`, but no more than fit in memory."""
-        return max(1, min(asked or self.cores, (self.memory - BYTES_FOR_BAZEL) // bytes_per_compile))
+        return max(1, min(asked or self.cores, (self.memory - BYTES_FOR_BAZEL) // BYTES_PER_COMPILE))
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

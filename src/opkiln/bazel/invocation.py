@@ -41,7 +41,6 @@ class Invocation:
     """Bazel and its startup flags. By default, conda-forge's Bazel in `container`."""
     cached: bool = True
     """Off for a build that must compile everything, and for a Bazel too old to have a disk cache."""
-    bytes_per_compile: int = BYTES_PER_COMPILE
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Products:
 def run_bazel(shop: Workshop, invocation: Invocation) -> Iterator[Products]:
     """Build in an empty output base, which lasts until the block ends. Only caches outlive it."""
     capacity = Capacity.measure()
-    jobs = capacity.jobs(shop.settings.jobs, invocation.bytes_per_compile)
+    jobs = capacity.jobs(shop.settings.jobs)
     if jobs < (shop.settings.jobs or 0):
         shop.reporter.warn(f"OPKILN_JOBS is {shop.settings.jobs}, but {size(capacity.memory)} holds {jobs}")
     connection = remote.connect(shop) if invocation.cached else nullcontext(remote.Link())
@@ -89,7 +88,6 @@ def run_bazel(shop: Workshop, invocation: Invocation) -> Iterator[Products]:
 
 
 def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -> Job:
-    cache_flags, cache_mounts = _caches(shop) if invocation.cached else ([], [])
     argv = [
         *(invocation.program or conda_bazel(shop, invocation.container)),
         f"--output_base={OUTPUT}/base",
@@ -98,24 +96,26 @@ def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -
         f"--jobs={jobs}",
         # Another `program` may be as old as Bazel 0.4.2, which must know every flag above.
         *([] if invocation.program else [f"--local_cpu_resources={jobs}"]),
-        *cache_flags,
+        *([f"--disk_cache={DISK_CACHE}"] if invocation.cached else []),
         *invocation.arguments,
     ]
     mounts = [Mount(invocation.workspace, WORKSPACE, writable=True), Mount(output, OUTPUT, writable=True)]
-    mounts += [*invocation.mounts, *cache_mounts]
-    return Job(invocation.container, argv, mounts, invocation.env, cwd=WORKSPACE)
+    if invocation.cached:
+        mounts.append(Mount(shop.store.shared("bazel"), DISK_CACHE, writable=True))
+    return Job(invocation.container, argv, [*mounts, *invocation.mounts], invocation.env, cwd=WORKSPACE)
 
 
-def shell_function(job: Job) -> dict[str, str]:
-    """An environment in which bash's `bazel` has the flags of `job`, which was given no targets."""
+def shell_job(shop: Workshop, invocation: Invocation, output: Path) -> Job:
+    """A job in whose bash `bazel` has the flags of `invocation`, which names no targets."""
+    job = bazel_job(shop, invocation, output, Capacity.measure().jobs(shop.settings.jobs))
     argv = list(job.argv)
     startup, flags = shlex.join(argv[: argv.index("build")]), shlex.join(argv[argv.index("build") + 1 :])
     body = f'if [ "$1" = build ]; then {startup} build {flags} "${{@:2}}"; else {startup} "$@"; fi'
-    return {"BASH_FUNC_bazel%%": f"() {{ {body}; }}"}
+    return replace(job, env={**job.env, "BASH_FUNC_bazel%%": f"() {{ {body}; }}"})
 
 
 def conda_bazel(shop: Workshop, container: str) -> list[str]:
-    """conda-forge's Bazel runs actions only from the install base that it ships with."""
+    """The words that start conda-forge's Bazel, which runs only from the install base that it ships with."""
     root = shop.tree(container).path
     (base,) = root.glob("opt/env/share/bazel/install/*/")
     return [
@@ -129,14 +129,9 @@ def conda_bazel(shop: Workshop, container: str) -> list[str]:
 
 
 def _bin(output: Path) -> Path:
-    """Bazel's link to it holds a path within the container."""
+    """bazel-bin on the host. Bazel's link to it holds a path within the container."""
     link = output / "bin"
     return output / os.readlink(link).removeprefix(f"{OUTPUT}/") if link.is_symlink() else link
-
-
-def _caches(shop: Workshop) -> tuple[list[str], list[Mount]]:
-    """The flags and mounts through which Bazel reuses the work of earlier builds."""
-    return [f"--disk_cache={DISK_CACHE}"], [Mount(shop.store.shared("bazel"), DISK_CACHE, writable=True)]
 
 
 @dataclass
@@ -164,6 +159,5 @@ def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, invocation
     return MachineError(
         f"a compiler ran out of memory ({jobs} at a time in {size(capacity.memory)}); it is no compiler bug",
         log=log[:5],
-        mend=f"{fewer}give the machine or container more memory: "
-        f"up to {size(invocation.bytes_per_compile)} a job{kept}",
+        mend=f"{fewer}give the machine or container more memory: up to {size(BYTES_PER_COMPILE)} a job{kept}",
     )

@@ -8,6 +8,7 @@ import jinja2
 
 from opkiln.resources import DATA
 
+TEMPLATES = (DATA / "WORKSPACE.tmpl", *sorted(DATA.glob("bazel/*.tmpl")))
 _ESCAPES = {"\\": "\\\\", '"': '\\"'} | {chr(code): f"\\{code:03o}" for code in (*range(32), 127)}
 
 

@@ -1,4 +1,4 @@
-"""What the four kinds of file share: strict sections, field types, and errors that name a line."""
+"""What all kinds of file share: strict sections, field types, and errors that name a line."""
 
 import re
 import typing

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from opkiln.catalogue.base import NAME, Document
 from opkiln.catalogue.container import Container
 from opkiln.catalogue.reader import decode
 from opkiln.catalogue.recipe import Recipe
 from opkiln.catalogue.release import Release
-from opkiln.catalogue.target import Target
+from opkiln.catalogue.target import DriverName, Target
+from opkiln.catalogue.toolchain import LinuxToolchain
 from opkiln.errors import InputError, suggest
 from opkiln.resources import DATA
 
@@ -19,6 +20,7 @@ KINDS: dict[str, type[Document]] = {
     "targets": Target,
     "releases": Release,
     "containers": Container,
+    "toolchains": LinuxToolchain,
 }
 _D = TypeVar("_D", bound=Document)
 
@@ -30,13 +32,30 @@ class Build:
     recipe: Recipe
     target: Target
     release: Release
-    driver: str
+    driver: DriverName
     catalogue: "Catalogue" = field(repr=False, compare=False)
 
     @property
     def id(self) -> str:
         """The same in selections, logs, CI and dist/."""
         return f"{self.recipe.name}/{self.target.name}"
+
+    @property
+    def where(self) -> str:
+        """The line of the recipe that lists this target."""
+        return self.recipe.where("targets", self.recipe.targets.index(self.target.name))
+
+    @property
+    def siblings(self) -> list[Target]:
+        """The recipe's targets with a library of their own for this operating system."""
+        targets = map(self.catalogue.target, self.recipe.targets)
+        return [target for target in targets if target.os == self.target.os and target.driver != "universal"]
+
+    @property
+    def named_files(self) -> list[Path]:
+        """Every model's samples, labels and picture, whether or not they exist or this build shows them."""
+        names = [name for m in self.recipe.models.values() for name in (m.samples, m.labels, m.picture)]
+        return [self.recipe.root / name for name in names if name]
 
     def model_file(self, model: str, key: str = "path") -> Path | None:
         """The existing file that one of a model's `FILE_KEYS` names, or None if it names none."""
@@ -56,12 +75,12 @@ class Build:
             )
         return path
 
-    def labels(self, model: str) -> list[str]:
-        """Its class names. A blank line among them is a class too, so that the rest keep their places."""
+    def labels(self, model: str, copy: Path | None = None) -> list[str]:
+        """A model's class names, from its file or a `copy` of it. A blank line among them is a class too."""
         path = self.model_file(model, "labels")
         if path is None:
             return []
-        text = decode(path.read_bytes(), self.catalogue.label(path)).rstrip()
+        text = decode((copy or path).read_bytes(), self.catalogue.label(path)).rstrip()
         if not text:
             mend = "write one class name a line, or leave `labels` out"
             raise InputError("the file is empty", where=self.catalogue.label(path), mend=mend)
@@ -95,6 +114,10 @@ class Catalogue:
         """A data file such as `releases/tables/x`: the project's, or else the built-in one."""
         return next((root / relative for root in (self.root, DATA) if (root / relative).exists()), None)
 
+    def layers(self, relative: str) -> list[Path]:
+        """The built-in data file or folder of that name, then the project's, as far as they exist."""
+        return [root / relative for root in dict.fromkeys((DATA, self.root)) if (root / relative).exists()]
+
     def label(self, path: Path) -> str:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
@@ -106,6 +129,9 @@ class Catalogue:
 
     def container(self, name: str, where: str | None = None) -> Container:
         return self._get(Container, "containers", name, where)
+
+    def toolchain(self, name: str, where: str | None = None) -> LinuxToolchain:
+        return self._get(LinuxToolchain, "toolchains", name, where)
 
     def release(self, name: str, where: str | None = None) -> Release:
         """1.1 also finds 1.1.0, and never 1.10."""
@@ -182,6 +208,7 @@ class Catalogue:
                 where=self.label(path),
                 mend="rename it",
             )
-        if path not in self._loaded:
-            self._loaded[path] = model.load(path, self.label(path))
-        return cast(_D, self._loaded[path])
+        document = self._loaded.get(path)
+        if not isinstance(document, model):
+            document = self._loaded[path] = model.load(path, self.label(path))
+        return document

@@ -5,7 +5,7 @@ from pydantic import Field
 from opkiln.catalogue.base import Document, Name
 from opkiln.catalogue.ios import IosRelease
 from opkiln.catalogue.slim import SlimRelease
-from opkiln.catalogue.target import Driver, Os, Target
+from opkiln.catalogue.target import DriverName, Os, Target
 from opkiln.catalogue.upstream import Source, UpstreamRelease
 
 
@@ -18,7 +18,7 @@ class Release(Document):
     """The container that holds this version's real Python wheel."""
     tables: Name
     """The name of its op and kernel tables in releases/tables/."""
-    drivers: dict[Os, Driver] = Field(default_factory=dict)
+    drivers: dict[Os, DriverName] = Field(default_factory=dict)
     """The driver that builds it for each operating system. Without one, only graphs can be built."""
     provides: tuple[Name, ...] = ()
     """Features that targets may require."""

@@ -25,7 +25,7 @@ class Bundle(Section):
     files: str
     """A pattern of helper files that are compiled as one."""
     header: str | None = None
-    """A header library in bazel/ that narrows them to the dtypes of the nodes that use them."""
+    """A header library of the overlay that narrows them to the dtypes of the nodes that use them."""
 
 
 class SlimRelease(Section):
@@ -37,6 +37,8 @@ class SlimRelease(Section):
     """The container that holds Bazel and clang."""
     protoc: Name
     """The container that holds the protocol buffer compiler."""
+    overlay: InnerPath = "bazel/tensorflow-2.14.1"
+    """The folder of BUILD files and headers that is laid over this release's source."""
     files: InnerPath
     """A text file that lists the portable kernels, op definitions and helpers: what `index` reads."""
     index: InnerPath

@@ -5,7 +5,7 @@ from typing import Literal
 from opkiln.catalogue.base import Document, Name
 
 Os = Literal["linux", "android", "ios", "openvino"]
-Driver = Literal["slim", "upstream", "ios", "openvino", "exports", "universal"]
+DriverName = Literal["slim", "upstream", "ios", "openvino", "exports", "universal"]
 
 
 class Target(Document):
@@ -21,7 +21,9 @@ class Target(Document):
     """Compiler flags for the CPU, such as -mavx2."""
     requires: tuple[Name, ...] = ()
     """Features that the release must provide, such as gpu-matmul and gpu-conv."""
-    driver: Driver | None = None
+    toolchain: Name | None = None
+    """For Linux, the name of a file in toolchains/. By default `linux-<abi>`."""
+    driver: DriverName | None = None
     """The driver, when it does not depend on the release."""
     runner: str = "ubuntu-24.04"
     """The CI runner that `matrix` names for this target."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from opkiln.commands.support import command, open_shop, print_json, print_table
 
 if TYPE_CHECKING:
     from opkiln.pipeline.build import Built
+    from opkiln.steps.manifest import OutputFile
 
 
 @command(repeated=["target"], junit="Also write the outcome to this file as JUnit XML.")
@@ -100,7 +101,7 @@ def _print_outcomes(outcomes: Sequence["Built"]) -> None:
             print(f"warning: {built.id}: {warning}", file=sys.stderr)
 
 
-def _artifact_rows(outputs: dict[str, dict[str, int | str]]) -> list[tuple[str, str, str]]:
+def _artifact_rows(outputs: Mapping[str, "OutputFile"]) -> list[tuple[str, str, str]]:
     """A row for each file, and one for each folder of many, such as the headers."""
     groups: dict[str, list[str]] = {}
     for name in outputs:
@@ -108,10 +109,10 @@ def _artifact_rows(outputs: dict[str, dict[str, int | str]]) -> list[tuple[str, 
     rows = []
     for top, names in groups.items():
         if len(names) > 3:
-            total = sum(int(outputs[name]["size"]) for name in names)
+            total = sum(outputs[name]["size"] for name in names)
             rows.append((f"{top}/", progress.size(total).rjust(9), f"{len(names)} files"))
             continue
         for name in names:
-            size, sha256 = int(outputs[name]["size"]), str(outputs[name]["sha256"])
+            size, sha256 = outputs[name]["size"], outputs[name]["sha256"]
             rows.append((name, progress.size(size).rjust(9), f"sha256:{sha256[:16]}"))
     return rows

@@ -11,7 +11,7 @@ def list_catalogue(_: Context, json: bool = False) -> None:
     from pathlib import Path
 
     from opkiln.catalogue.project import Catalogue
-    from opkiln.drivers import driver_for
+    from opkiln.drivers.table import driver_for
 
     catalogue = Catalogue(Path.cwd())
     rows_of_builds = [

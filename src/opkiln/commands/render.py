@@ -12,7 +12,7 @@ from opkiln.errors import InputError
 def render(_: Context, recipe: str | None = None, target: str | None = None, to: str | None = None) -> None:
     """Write WORKSPACE, .bazelrc and commands.txt. Needs no lock, download or container."""
     from opkiln.catalogue.project import Catalogue
-    from opkiln.drivers import driver_for
+    from opkiln.drivers.table import driver_for
     from opkiln.store.files import write_whole
 
     folder = Path(required(to, "--to"))

@@ -9,8 +9,8 @@ from opkiln.errors import InputError, suggest
 
 
 @command(
-    kind="recipe (the default), target, release or container.",
-    to="Write all four schemas into this folder.",
+    kind="recipe (the default), target, release, container or toolchain.",
+    to="Write every schema into this folder.",
     markdown="Print the reference page instead.",
 )
 def schema(_: Context, kind: str = "recipe", to: str | None = None, markdown: bool = False) -> None:

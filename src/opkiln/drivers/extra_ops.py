@@ -2,14 +2,13 @@
 
 from opkiln.catalogue.project import Build
 from opkiln.errors import InputError, suggest
+from opkiln.graphs.support.runtime import Runtime
 
 
 def check_extra_ops(build: Build) -> None:
-    """Such a build cannot add a kernel, so an op that it lacks would fail only on the phone."""
+    """Refuse a listed op that the runtime lacks, since such a build cannot add a kernel."""
     if isinstance(build.recipe.ops, str):
         return
-    from opkiln.graphs.support.runtime import Runtime
-
     runtime = Runtime(build.catalogue, build.release, build.target)
     for index, op in enumerate(build.recipe.ops):
         if not runtime.kernels(op):

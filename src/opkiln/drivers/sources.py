@@ -11,7 +11,7 @@ from opkiln.workshop import Workshop
 
 
 def archive_of(source: Source) -> Download | None:
-    """None for a git source, which only a lock pins."""
+    """The source's archive, or None for a git source, which only a lock pins."""
     return Download("archive", source.url, source.sha256, mirrors=source.mirrors) if source.url else None
 
 
@@ -32,7 +32,7 @@ def write(path: Path, text: str) -> None:
 
 
 def substitute(path: Path, pattern: str, replace: Callable[[re.Match[str]], str]) -> bool:
-    """Returns whether the pattern was found."""
+    """Replace a pattern in a file, and say whether it was found."""
     text, count = re.subn(pattern, replace, read(path))
     if count:
         write(path, text)

@@ -9,20 +9,20 @@ from pathlib import Path
 from opkiln.catalogue.project import Build
 from opkiln.digests import folder_digests, walk
 from opkiln.errors import OpkilnError, from_os_error
-from opkiln.pipeline.execute import execute, steps_of
-from opkiln.steps.step import Record
+from opkiln.pipeline.execute import packaged
+from opkiln.steps.manifest import Manifest, read_manifest
 from opkiln.store.files import replacing, settled
 from opkiln.workshop import Workshop
 
 
 @dataclass(frozen=True)
 class Built:
-    """How one build's build ended: with a manifest, or with an error."""
+    """How one build ended: with a manifest, or with an error."""
 
     id: str
     folder: Path
     seconds: float
-    manifest: Record | None = None
+    manifest: Manifest | None = None
     error: OpkilnError | None = None
 
 
@@ -35,9 +35,9 @@ def run_builds(builds: Sequence[Build], shop: Workshop, dist: Path | None = None
         manifest, error = None, None
         with shop.reporter.section(build.id):
             try:
-                package = execute(build, shop, steps_of(build, shop))["package"]
+                package = packaged(build, shop)
                 publish(package.dist, folder)
-                manifest = package.record
+                manifest = read_manifest(package.dist)
             except OpkilnError as failure:
                 error = failure
             except OSError as failure:

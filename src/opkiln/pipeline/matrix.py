@@ -1,16 +1,19 @@
 """Builds for a CI matrix: which ones a change touches, and the key to cache the store under."""
 
+import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from opkiln import __version__
+from opkiln.catalogue.base import Document
 from opkiln.catalogue.project import Build
-from opkiln.catalogue.recipe import FILE_KEYS
-from opkiln.digests import data_digest, path_digest
-from opkiln.drivers import driver_for
+from opkiln.digests import data_digest
+from opkiln.drivers.table import driver_for
 from opkiln.errors import InputError, MachineError
-from opkiln.resources import DATA, PACKAGE
+from opkiln.pipeline.package import package_step
+from opkiln.resources import DATA
+from opkiln.steps.inputs import Account, Data, UserFiles, files_under, within
+from opkiln.steps.step import Step, containers_of
 from opkiln.workshop import Workshop
 
 
@@ -22,17 +25,15 @@ def changed_builds(builds: Sequence[Build], revision: str, project: Path) -> lis
     commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
     names = _git(top, "diff", "--name-only", "--no-renames", "-z", commit, "--")
     names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
-    changed = [top / name for name in names.split("\0") if name]
-    return [build for build in builds if _touches(changed, _inputs(build))]
+    changed = _with_targets(top / name for name in names.split("\0") if name)
+    return [build for build in builds if _overlap(changed, _watched(build))]
 
 
 def cache_key(build: Build, shop: Workshop) -> str:
-    """Changes with the build's inputs. Any key that starts `opkiln-<target>-` restores a useful store."""
-    containers = {name: shop.digest(name) for name in _containers(build)}
-    files = [path_digest(path) for path in _model_files(build) if path.exists()]
-    catalogue = [document.content() for document in (build.recipe, build.target, build.release)]
-    own = [__version__, path_digest(PACKAGE), path_digest(DATA / "bazel")]
-    return f"opkiln-{build.target.name}-{data_digest([own, containers, files, catalogue])[:24]}"
+    """A key that changes with the build's inputs. Any that starts `opkiln-<target>-` gives a useful store."""
+    account = Account(build.catalogue)
+    digests = [step.digests(account, shop) for step in _steps(build)]
+    return f"opkiln-{build.target.name}-{data_digest(digests)[:24]}"
 
 
 def gitlab_pipeline(builds: Sequence[Build], shop: Workshop) -> dict[str, object]:
@@ -51,36 +52,48 @@ def gitlab_pipeline(builds: Sequence[Build], shop: Workshop) -> dict[str, object
     return jobs or {"nothing changed": {"script": ["true"]}}  # GitLab fails a pipeline with no jobs.
 
 
-def _containers(build: Build) -> set[str]:
-    return {name for step in driver_for(build).steps(build) for name in step.containers}
+def _steps(build: Build) -> list[Step]:
+    """Those of the build and of any builds that it takes in. None of this needs a lock."""
+    steps = driver_for(build).steps(build)
+    parts = [step for own in steps for part in own.builds for step in _steps(part)]
+    return [*parts, *steps, package_step(build, steps)]
 
 
-def _model_files(build: Build) -> list[Path]:
-    """Those that the recipe names, and the weights beside a graph."""
-    from opkiln.graphs.read.models import model_files
+def _watched(build: Build) -> set[Path]:
+    """The files and folders that a build reads. Absent ones count too: deleting an override is a change."""
+    steps, root = _steps(build), build.catalogue.root
+    documents = [f"containers/{name}" for name in containers_of(steps)]
+    paths = {*root.glob("requirements*.txt"), root / "pyproject.toml"}  # These pin opkiln itself.
+    for item in within([step.known_inputs for step in steps]):
+        if isinstance(item, Document):
+            documents.append(f"{item.file.parent.name}/{item.name}")
+        elif isinstance(item, Data):
+            paths |= {root / item.name, DATA / item.name}
+        elif isinstance(item, UserFiles):
+            paths.update(item.parts, *(files_under(part).values() for part in item.parts))
+        elif isinstance(item, Path):
+            paths.add(item)
+    paths |= {
+        top / f"{name}.{ending}"
+        for top in (root, DATA)
+        for name in documents
+        for ending in ("yaml", "yml", "lock")
+    }
+    return _with_targets(paths)
 
-    root, models = build.recipe.root, build.recipe.models.values()
-    named = [root / name for model in models for key in FILE_KEYS if (name := getattr(model, key))]
-    beside = [file for model in models if model.path for file in model_files(root / model.path)]
-    return list(dict.fromkeys(path.resolve() for path in (*named, *beside)))
+
+def _with_targets(paths: Iterable[Path]) -> set[Path]:
+    """Each path as it is spelt, and where its links lead. Letter case is dropped, as in `.YAML`."""
+    return {Path(form(path).lower()) for path in paths for form in (os.path.abspath, os.path.realpath)}
 
 
-def _inputs(build: Build) -> list[Path]:
-    """Paths and path prefixes. The project's count even when absent: deleting an override is a change."""
-    producers = [build.catalogue.release(m.producer) for m in build.recipe.models.values() if m.producer]
-    names = [f"recipes/{build.recipe.name}", f"targets/{build.target.name}"]
-    names += [f"containers/{name}" for name in _containers(build)]
-    for release in (build.release, *producers):
-        names += [f"releases/{release.name}", f"releases/tables/{release.tables}"]
-    catalogue = [root / name for root in (build.catalogue.root, DATA) for name in names]
-    pins = [*build.catalogue.root.glob("requirements*.txt"), build.catalogue.root / "pyproject.toml"]
-    own = [PACKAGE, DATA / "bazel", DATA / "demos", DATA / "WORKSPACE.tmpl"]
-    return [*catalogue, *pins, *own, *_model_files(build)]
-
-
-def _touches(changed: Sequence[Path], inputs: Sequence[Path]) -> bool:
-    prefixes = tuple(f"{path}{separator}" for path in inputs for separator in "/.")
-    return any(path in inputs or str(path).startswith(prefixes) for path in changed)
+def _overlap(changed: set[Path], watched: set[Path]) -> bool:
+    """Whether either holds a path of the other's, or a folder or link above one."""
+    return any(
+        not others.isdisjoint((path, *path.parents))
+        for paths, others in ((changed, watched), (watched, changed))
+        for path in paths
+    )
 
 
 def _git(folder: Path, *arguments: str) -> str:

@@ -1,117 +1,119 @@
 """The last step of every build: gather what the others made, and describe it in manifest.json."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from opkiln import __version__
-from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.base import SCHEMA, Document
 from opkiln.catalogue.project import Build
-from opkiln.digests import data_digest, file_digest, json_text, path_digest, walk
-from opkiln.drivers import EVIDENCE
+from opkiln.digests import file_digest, json_text, walk
 from opkiln.errors import BuildError
 from opkiln.pipeline.describe.components import components_of
 from opkiln.pipeline.describe.licences import write_licences
 from opkiln.pipeline.describe.provenance import PROVENANCE, provenance
+from opkiln.pipeline.describe.report import REPORT, report_page
 from opkiln.pipeline.describe.sbom import SBOM, sbom
-from opkiln.resources import code
-from opkiln.steps.step import Record, Step, Work
+from opkiln.steps.inputs import Account, Data, ModelInput, UserFiles, within
+from opkiln.steps.manifest import MANIFEST, MANIFESTS, Inputs, OutputFile, Record, merged
+from opkiln.steps.step import Step, Work, containers_of
 from opkiln.workshop import Workshop
 
-MANIFEST = "manifest.json"
-DESCRIPTIONS = (MANIFEST, "report.html", SBOM, PROVENANCE)
+DESCRIPTIONS = (MANIFEST, REPORT, SBOM, PROVENANCE)
 """The files that hold the digests of the others."""
 
 
 def package_step(build: Build, steps: Sequence[Step]) -> Step:
-    containers = sorted({name for step in steps for name in step.containers})
+    containers = containers_of(steps)
+    inputs = {
+        "names": [build.id, build.release.name],
+        "catalogue": [build.recipe, build.target, build.release],
+        "model files": _models(steps),
+        "other files": [_files(steps), build.named_files],
+        "published steps": [step.name for step in steps if step.publish],
+        "shipped packages": [build.catalogue.container(name).ships for name in containers],
+    }
+    downloads = [download for step in steps for download in step.downloads]
     return Step(
         "package",
         partial(_package, steps),
-        inputs=lambda _: {
-            "opkiln": [__version__, code("pipeline")],
-            "names": [build.id, build.release.name],
-            "catalogue": [build.recipe, build.target, build.release],
-            "model files": _model_digests(build),
-            "published steps": [step.name for step in steps if step.publish],
-            "shipped packages": [build.catalogue.container(name).ships for name in containers],
-        },
-        needs=[step.name for step in steps],
+        inputs,
+        [step.name for step in steps],
         containers=containers,
+        downloads=downloads,
     )
 
 
-def identity(build: Build, shop: Workshop, containers: Sequence[str]) -> Record:
-    """The part of the manifest that says what a build was made from."""
+def manifest_inputs(build: Build, steps: Sequence[Step], account: Account, shop: Workshop) -> Inputs:
     return {
+        "recipe": account.digest(build.recipe),
+        "target": account.digest(build.target),
+        "release": account.digest(build.release),
+        "models": {name: account.digest(model) for name, model in _models(steps).items()},
+        "containers": {name: shop.digest(name) for name in containers_of(steps)},
+    }
+
+
+def _models(steps: Sequence[Step]) -> dict[str, ModelInput]:
+    return {
+        item.name: item for item in within([step.inputs for step in steps]) if isinstance(item, ModelInput)
+    }
+
+
+def _files(steps: Sequence[Step]) -> dict[str, object]:
+    """What the steps read from the project and the catalogue, by a name that is the same on any machine."""
+    found: dict[str, object] = {}
+    for item in within([step.inputs for step in steps]):
+        if isinstance(item, UserFiles | Data):
+            found[item.name] = item
+        elif isinstance(item, Document):
+            found[f"{item.file.parent.name}/{item.name}"] = item
+    return dict(sorted(found.items()))
+
+
+def _package(steps: Sequence[Step], work: Work) -> Record:
+    build, shop, dist = work.build, work.shop, work.dist
+    for step in steps:
+        if step.publish:
+            _gather(work.results[step.name].dist, dist)
+    records = [work.results[step.name].record for step in steps]
+    if not any("evidence" in record for record in records):
+        raise BuildError(f"no step of {build.id} verified its outputs, so nothing is published")
+    components = components_of(steps, shop)
+    write_licences(components, shop, dist)
+    identity = {
         "schema": SCHEMA,
         "opkiln": __version__,
         "recipe": build.recipe.name,
         "target": build.target.name,
         "tensorflow": build.release.name,
         "driver": build.driver,
-        "inputs": {
-            "recipe": data_digest(build.recipe.content()),
-            "target": data_digest(build.target.content()),
-            "release": data_digest(build.release.content()),
-            "models": _model_digests(build),
-            "containers": {name: shop.digest(name) for name in containers},
-        },
+        "inputs": manifest_inputs(build, steps, work.account, shop),
+        "outputs": {name: _describe(Path(entry.path)) for name, entry in walk(dist) if entry.is_file()},
     }
+    remarks: Record = {"checks": [], "warnings": [], "notes": []}
+    manifest = MANIFESTS.validate_python(merged([remarks, *records, identity]))
+
+    def add(name: str, text: str) -> None:
+        (dist / name).write_text(text, encoding="utf-8")
+        manifest["outputs"] = dict(
+            sorted(
+                {**manifest["outputs"], name: _describe(dist / name)}.items(),
+                key=lambda pair: pair[0].split("/"),
+            )
+        )
+
+    files = {name: work.account.digest(item) for name, item in _files(steps).items()}
+    add(REPORT, report_page(manifest, {name: shop.lock(name) for name in containers_of(steps)}))
+    add(SBOM, json_text(sbom(manifest, components)))
+    add(PROVENANCE, json_text(provenance(manifest, files, components)))
+    add(MANIFEST, json_text(manifest))
+    return {}
 
 
-def describe_files(folder: Path) -> dict[str, dict[str, object]]:
-    return {
-        name: {"sha256": file_digest(Path(entry.path)), "size": entry.stat().st_size}
-        for name, entry in walk(folder)
-        if entry.is_file() and name != MANIFEST
-    }
-
-
-def merge_records(records: Iterable[Record]) -> Record:
-    merged: Record = {"checks": [], "warnings": [], "notes": []}
-    for record in records:
-        for key, value in record.items():
-            if key == "evidence":
-                merged[key] = min(value, merged.get(key, value), key=EVIDENCE.index)
-            elif key in ("checks", "warnings", "notes"):
-                merged[key] += [item for item in value if item not in merged[key]]
-            else:
-                merged[key] = _overlay(merged.get(key), value)
-    return merged
-
-
-def _overlay(below: object, above: object) -> object:
-    if isinstance(below, Mapping) and isinstance(above, Mapping):
-        return {**below, **{key: _overlay(below.get(key), value) for key, value in above.items()}}
-    return above
-
-
-def _package(steps: Sequence[Step], work: Work) -> Record:
-    from opkiln.pipeline.describe.report import REPORT, report_page
-
-    build = work.build
-    for step in steps:
-        if step.publish:
-            _gather(work.results[step.name].dist, work.dist)
-    containers = sorted({name for step in steps for name in step.containers})
-    manifest = merge_records(
-        [*(work.results[step.name].record for step in steps), identity(build, work.shop, containers)]
-    )
-    if "evidence" not in manifest:
-        raise BuildError(f"no step of {build.id} verified its outputs, so nothing is published")
-    components = components_of(steps, work.shop)
-    write_licences(components, work.shop, work.dist)
-    locks = {name: work.shop.lock(name) for name in containers}
-    page = report_page({**manifest, "outputs": describe_files(work.dist)}, locks)
-    (work.dist / REPORT).write_text(page, encoding="utf-8")
-    for name, describe in ((SBOM, sbom), (PROVENANCE, provenance)):
-        document = describe({**manifest, "outputs": describe_files(work.dist)}, components)
-        (work.dist / name).write_text(json_text(document), encoding="utf-8")
-    manifest["outputs"] = describe_files(work.dist)
-    (work.dist / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
-    return manifest
+def _describe(file: Path) -> OutputFile:
+    return {"sha256": file_digest(file), "size": file.stat().st_size}
 
 
 def _gather(source: Path, dist: Path) -> None:
@@ -124,14 +126,3 @@ def _gather(source: Path, dist: Path) -> None:
             )
         else:
             shutil.copy(entry.path, dist / name)
-
-
-def _model_digests(build: Build) -> dict[str, str]:
-    from opkiln.graphs.read.models import model_files
-
-    digests = {}
-    for name, model in build.recipe.models.items():
-        path = build.model_file(name)
-        parts = [path_digest(file) for file in model_files(path)] if path else [model.sha256 or ""]
-        digests[name] = parts[0] if len(parts) == 1 else data_digest(parts)
-    return digests

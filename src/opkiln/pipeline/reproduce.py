@@ -1,6 +1,5 @@
-"""Build a build again from nothing but its downloads, as if on another machine, and compare with dist/."""
+"""Build again from nothing but its downloads, as if on another machine, and compare with dist/."""
 
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -8,16 +7,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opkiln.bazel.capacity import BYTES_PER_COMPILE, Capacity
+from opkiln import __version__
+from opkiln.bazel.capacity import Capacity
 from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.tree import UID
 from opkiln.digests import walk
 from opkiln.errors import InputError
 from opkiln.pipeline.build import publish
 from opkiln.pipeline.differences import Difference, differences
-from opkiln.pipeline.execute import execute, steps_of
-from opkiln.pipeline.package import DESCRIPTIONS, MANIFEST, identity
+from opkiln.pipeline.execute import packaged, steps_of
+from opkiln.pipeline.package import DESCRIPTIONS, manifest_inputs
 from opkiln.settings import Settings
+from opkiln.steps.inputs import Account
+from opkiln.steps.manifest import read_manifest
 from opkiln.store.cache import Store, remove
 from opkiln.workshop import Workshop
 
@@ -34,19 +36,19 @@ class Reproduced:
 
 
 def reproduce(build: Build, shop: Workshop) -> Reproduced:
-    """An existing dist/ is the first build, and is never changed: it may be a release from elsewhere."""
+    """Compare a second build with dist/, which is never changed: it may be a release from elsewhere."""
     dist = shop.catalogue.root / "dist"
     first, kept = dist / build.id, dist / KEPT / build.id
     if first.exists():
         _require_same_inputs(build, shop, first)
     else:
         with shop.reporter.section(f"{build.id}, first build"):
-            publish(_build(build, shop), first)
+            publish(packaged(build, shop).dist, first)
     with (
         shop.reporter.section(f"{build.id}, second build"),
         elsewhere(shop, replace(shop.settings, remote=None)) as other,
     ):
-        second = _build(other.catalogue.build(build.recipe.name, build.target.name), other)
+        second = packaged(other.catalogue.build(build.recipe.name, build.target.name), other).dist
         found = sorted(differences(first, second), key=lambda difference: difference.file in DESCRIPTIONS)
         if found:
             publish(second, kept)
@@ -61,7 +63,7 @@ def elsewhere(shop: Workshop, settings: Settings) -> Iterator[Workshop]:
 
     Only downloads are shared, and their hashes are checked on each use.
     """
-    jobs = Capacity.measure().jobs(settings.jobs, BYTES_PER_COMPILE)
+    jobs = Capacity.measure().jobs(settings.jobs)
     shop.store.lease("blobs")
     with shop.store.workdir() as work, _another_environment():
         cache, project = work / "another cache", work / "another project"
@@ -96,19 +98,16 @@ def _another_environment() -> Iterator[None]:
         time.tzset()
 
 
-def _build(build: Build, shop: Workshop) -> Path:
-    return execute(build, shop, steps_of(build, shop))["package"].dist
-
-
 def _require_same_inputs(build: Build, shop: Workshop, first: Path) -> None:
-    """A build from other inputs would differ for no interesting reason, after a long wait."""
-    now = identity(build, shop, steps_of(build, shop)[-1].containers)
+    """Refuse a dist/ from other inputs, which would differ for no interesting reason after a long wait."""
+    now = manifest_inputs(build, steps_of(build, shop), Account(build.catalogue), shop)
     try:
-        then = json.loads((first / MANIFEST).read_bytes())
-        changed = [name for name, value in now["inputs"].items() if then["inputs"][name] != value]
-        changed += ["version of opkiln"] if then["opkiln"] != now["opkiln"] else []
-    except (OSError, ValueError, LookupError, TypeError):
+        then = read_manifest(first)
+    except (OSError, ValueError):
         changed = ["unknown, since its manifest cannot be read"]
+    else:
+        changed = [name for name, value in now.items() if then["inputs"].get(name) != value]
+        changed += ["version of opkiln"] if then["opkiln"] != __version__ else []
     if changed:
         raise InputError(
             f"it was built from other inputs than the project has now (changed: {', '.join(changed)})",

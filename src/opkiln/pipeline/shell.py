@@ -1,11 +1,11 @@
 """A shell in a container, for looking into a build by hand."""
 
 from dataclasses import replace
-from itertools import takewhile
+from functools import partial
 
 from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers import driver_for
+from opkiln.drivers.table import driver_for
 from opkiln.errors import InputError
 from opkiln.pipeline.execute import execute, steps_of
 from opkiln.workshop import Workshop
@@ -16,20 +16,15 @@ def enter_container(name: str, shop: Workshop, command: str | None = None) -> in
 
 
 def enter_build(build: Build, shop: Workshop, command: str | None = None) -> int:
-    """Runs the steps before `library`, since they decide what its workspace holds."""
-    steps = steps_of(build, shop)
-    prepare = getattr(driver_for(build), "shell", None)
+    steps, prepare = steps_of(build, shop), driver_for(build).shell
     if prepare is None:
         names = ", ".join(steps[-1].containers)
         raise InputError(f"{build.id} has no Bazel workspace", mend=f"give --container one of: {names}")
-    results = execute(build, shop, list(takewhile(lambda step: step.name != "library", steps[:-1])))
-    with prepare(build, shop, results) as job:
+    with prepare(build, shop, partial(execute, build, shop)) as job:
         return _enter(job, shop, command)
 
 
 def _enter(job: Job, shop: Workshop, command: str | None) -> int:
     env = {**job.env, "TERM": "xterm", "PS1": rf"({job.container}) \w\$ "}
-    # Engines start a job through sh, which drops the variables that carry bash's functions.
-    argv = ["env", *(f"{name}={value}" for name, value in env.items())]
-    argv += ["bash", "-c", command] if command else ["bash", "--norc"]
-    return shop.run(replace(job, argv=argv, timeout=None, interactive=True), check=False).status
+    argv = ["bash", "-c", command] if command else ["bash", "--norc"]
+    return shop.run(replace(job, argv=argv, env=env, timeout=None, interactive=True), check=False).status

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from opkiln import progress
 from opkiln.pipeline.build import Built
+from opkiln.platforms.base import LIBRARY
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -31,16 +32,15 @@ def junit(outcomes: Sequence[Built]) -> bytes:
 def markdown(outcomes: Sequence[Built]) -> str:
     lines = ["| build | result | evidence | library | time |", "|---|---|---|---|---|"]
     for built in outcomes:
-        manifest = built.manifest or {"evidence": "", "outputs": {}}
-        library = manifest["outputs"].get("libtensorflow_inference.so")
-        builds = (
+        library = built.manifest["outputs"].get(LIBRARY) if built.manifest else None
+        row = (
             f"`{built.id}`",
             "failed" if built.error else "published",
-            manifest["evidence"],
+            built.manifest["evidence"] if built.manifest else "",
             progress.size(library["size"]) if library else "",
             progress.duration(built.seconds),
         )
-        lines.append(f"| {' | '.join(builds)} |")
+        lines.append(f"| {' | '.join(row)} |")
     for built in outcomes:
         if built.error:
             lines += ["", f"`{built.id}`", "", f"<pre>{html.escape(str(built.error))}</pre>"]

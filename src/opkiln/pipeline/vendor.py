@@ -13,6 +13,7 @@ from opkiln.containers.terms import require_acceptance
 from opkiln.digests import file_digest, json_text
 from opkiln.errors import InputError
 from opkiln.pipeline.execute import steps_of
+from opkiln.steps.step import containers_of
 from opkiln.store import blobs
 from opkiln.store.files import settled, write_whole, writing
 from opkiln.store.sources import Download
@@ -43,14 +44,14 @@ def vendor(builds: Sequence[Build], shop: Workshop, bundle: Path) -> list[Path]:
 def needed_downloads(builds: Sequence[Build], shop: Workshop) -> list[Download]:
     steps = [step for build in builds for step in steps_of(build, shop)]
     downloads = [download for step in steps for download in step.downloads]
-    for name in sorted({bubblewrap.CONTAINER, *(name for step in steps for name in step.containers)}):
+    for name in sorted({bubblewrap.CONTAINER, *containers_of(steps)}):
         require_acceptance(shop.catalogue.container(name), shop.settings)
         downloads += shop.lock(name).downloads()
     return downloads
 
 
 def copy_verified(blob: Path, to: Path) -> Path:
-    """A real copy, not a link, so that the bundle and the cache cannot damage each other."""
+    """Copy a blob unless it is there. A link would let the bundle and the cache damage each other."""
     if not to.is_file() or file_digest(to) != blob.name:
         with blob.open("rb") as source, writing(to) as file:
             shutil.copyfileobj(source, file, 2**20)

@@ -1,5 +1,7 @@
 """Is this shared library one that the target can load, with the entry points that apps call?"""
 
+import io
+import struct
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,9 +16,11 @@ from elftools.elf.sections import SymbolTableSection
 
 from opkiln.errors import BuildError, some
 
+_DF_TEXTREL = 4
+
 
 @dataclass(frozen=True)
-class Abi:
+class ElfNeeds:
     machine: str
     """As pyelftools names it: EM_ARM, EM_AARCH64, EM_X86_64."""
     needed: tuple[str, ...]
@@ -26,8 +30,9 @@ class Abi:
 
 
 @dataclass(frozen=True)
-class Facts:
+class ElfFacts:
     machine: str
+    bits: int
     is_shared: bool
     hard_float: bool
     needed: tuple[str, ...]
@@ -35,36 +40,56 @@ class Facts:
     relocates_text: bool
     alignment: int
     """The least alignment of a loaded segment: the largest page size that the library works with."""
+    kinds: frozenset[str | int]
+    """The types of its sections and segments."""
+    android_api_level: int | None
+    """From the note that an NDK's start-up object leaves."""
 
 
-def read_facts(library: Path) -> Facts:
+def read_facts(library: Path) -> ElfFacts:
+    return facts_of(library.name, library.read_bytes())
+
+
+def facts_of(name: str, data: bytes) -> ElfFacts:
     try:
-        with library.open("rb") as file:
-            elf = ELFFile(file)
-            dynamic, symbols = elf.get_section_by_name(".dynamic"), elf.get_section_by_name(".dynsym")
-            if not isinstance(dynamic, DynamicSection) or not isinstance(symbols, SymbolTableSection):
-                raise ELFError("it has no dynamic symbols")
-            tags = list(dynamic.iter_tags())
-            return Facts(
-                machine=elf["e_machine"],
-                is_shared=elf["e_type"] == "ET_DYN",
-                hard_float=bool(elf["e_flags"] & E_FLAGS.EF_ARM_ABI_FLOAT_HARD),
-                needed=tuple(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),
-                exports=frozenset(
-                    symbol.name
-                    for symbol in symbols.iter_symbols()
-                    if symbol["st_shndx"] not in ("SHN_UNDEF", "SHN_ABS")
-                    and symbol["st_info"]["bind"] != "STB_LOCAL"
-                ),
-                relocates_text=any(tag["d_tag"] == "DT_TEXTREL" for tag in tags),
-                alignment=min((segment["p_align"] for segment in elf.iter_segments("PT_LOAD")), default=0),
-            )
-    except (ELFError, ConstructError, OverflowError, ValueError) as error:
-        raise BuildError(f"{library.name} is not a whole ELF shared library: {error}") from None
+        elf = ELFFile(io.BytesIO(data))
+        dynamic, symbols = elf.get_section_by_name(".dynamic"), elf.get_section_by_name(".dynsym")
+        if not isinstance(dynamic, DynamicSection) or not isinstance(symbols, SymbolTableSection):
+            raise ELFError("it has no dynamic symbols")
+        tags, note = list(dynamic.iter_tags()), elf.get_section_by_name(".note.android.ident")
+        return ElfFacts(
+            machine=elf["e_machine"],
+            bits=elf.elfclass,
+            is_shared=elf["e_type"] == "ET_DYN",
+            hard_float=bool(elf["e_flags"] & E_FLAGS.EF_ARM_ABI_FLOAT_HARD),
+            needed=tuple(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),
+            exports=frozenset(
+                symbol.name
+                for symbol in symbols.iter_symbols()
+                if symbol["st_shndx"] not in ("SHN_UNDEF", "SHN_ABS")
+                and symbol["st_info"]["bind"] != "STB_LOCAL"
+            ),
+            relocates_text=any(
+                tag["d_tag"] == "DT_TEXTREL" or (tag["d_tag"] == "DT_FLAGS" and tag["d_val"] & _DF_TEXTREL)
+                for tag in tags
+            ),
+            alignment=min((segment["p_align"] for segment in elf.iter_segments("PT_LOAD")), default=0),
+            kinds=frozenset(
+                [
+                    *(part["sh_type"] for part in elf.iter_sections()),
+                    *(part["p_type"] for part in elf.iter_segments()),
+                ]
+            ),
+            android_api_level=struct.unpack_from("<20xI", note.data())[0] if note else None,
+        )
+    except (ELFError, ConstructError, OverflowError, ValueError, struct.error) as error:
+        raise BuildError(
+            f"{name} is not a whole ELF shared library: {error}", mend="build it again"
+        ) from None
 
 
-def verify_elf(library: Path, abi: Abi, required: Collection[str], allowed: Sequence[str]) -> list[str]:
-    """It must export all of `required`, and only what a pattern in `allowed` fits. Returns the checks."""
+def verify_elf(library: Path, abi: ElfNeeds, required: Collection[str], allowed: Sequence[str]) -> list[str]:
+    """Check a library, and return the checks. It must export `required`, and only what fits `allowed`."""
     facts = read_facts(library)
     strays = {name for name in facts.exports if not any(fnmatchcase(name, pattern) for pattern in allowed)}
     floats = {True: "hard", False: "soft"}

@@ -1,138 +1,83 @@
-"""The export step, which every driver uses.
+"""The step that exports one of a recipe's models, in any format, and the GraphDef format."""
 
-A model's step publishes <model>.pb. For later steps it leaves <model>.npz, the proof's inputs with the
-pinned wheel's outputs, and <model>.json, with its inputs, outputs, ops and dtypes.
-"""
-
-import json
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from opkiln.catalogue.project import Build
-from opkiln.digests import json_text
-from opkiln.errors import OpkilnError
-from opkiln.resources import code
-from opkiln.steps.models import declared_inputs, model_downloads, model_path, producer_for, producers_of
-from opkiln.steps.step import Record, Results, Step, Work
+from opkiln.export.graphdef import export_graphdef
+from opkiln.export.request import ModelRequest
+from opkiln.graphs.support.runtime import Runtime
+from opkiln.proof.samples import samples_bytes
+from opkiln.steps.exported import KERNELS, export_name
+from opkiln.steps.inputs import Data
+from opkiln.steps.manifest import TENSORS, ModelFacts, Record
+from opkiln.steps.models import RecipeModel, open_model
+from opkiln.steps.step import Step, Work
 
-_CODE = (
-    "steps/exports.py",
-    "steps/models.py",
-    "export",
-    "graphs",
-    "proof",
-    "proof/compare.py",
-    "proof/samples.py",
-)
-_WORKERS = ("workers/protocol.py", "workers/session.py", "workers/keras_to_saved_model.py")
+Format = Callable[[ModelRequest, Work], Record]
+"""Exports and proves a model, leaving its files in the step's folder."""
 
 
-@dataclass(frozen=True)
-class Exported:
-    """The files that a model's export leaves."""
-
-    graph: Path
-    description: Path
-    samples: Path
-
-    @classmethod
-    def of(cls, results: Results, model: str) -> "Exported":
-        result = results[export_name(model)]
-        return cls(result.dist / f"{model}.pb", result.path / f"{model}.json", result.path / f"{model}.npz")
-
-    @cached_property
-    def facts(self) -> Record:
-        facts: Record = json.loads(self.description.read_bytes())
-        return facts
-
-    def names(self, side: Literal["inputs", "outputs"]) -> list[str]:
-        return [tensor["name"] for tensor in self.facts[side]]
-
-
-def used_ops(build: Build, results: Results) -> list[str]:
-    return sorted({op for model in build.recipe.models for op in Exported.of(results, model).facts["ops"]})
-
-
-def export_name(model: str) -> str:
-    return f"export-{model}"
-
-
-def export_steps(build: Build) -> list[Step]:
-    return [_step(build, name) for name in build.recipe.models]
-
-
-def _step(build: Build, name: str) -> Step:
-    producers = producers_of(build, name)
+def export_step(
+    model: RecipeModel,
+    write: Format,
+    inputs: Mapping[str, object],
+    containers: Sequence[str],
+    publish: bool = True,
+) -> Step:
+    """`inputs` are what the format reads besides the model."""
     return Step(
-        export_name(name),
-        partial(_export, name, [release.name for release in producers]),
-        partial(_inputs, build, name),
-        containers=list(dict.fromkeys(release.worker for release in (*producers, build.release))),
-        downloads=model_downloads(build, name),
-        publish="graphs" in build.recipe.artifacts,
+        export_name(model.files.name),
+        partial(_export, model, write),
+        model.inputs | dict(inputs),
+        containers=list(dict.fromkeys(containers)),
+        downloads=model.downloads,
+        publish=publish,
     )
 
 
-def _inputs(build: Build, name: str, _: Results) -> dict[str, object]:
-    from opkiln.graphs.ir.tables import Tables
-    from opkiln.graphs.read.models import model_files
-    from opkiln.graphs.support.kernels import MOBILE
-
-    path, release = build.model_file(name), build.release
-    lists = [MOBILE, *([release.slim.index] if release.slim else [])]
-    return {
-        "model": [name, build.recipe.models[name], model_files(path) if path else None],
-        "samples": build.model_file(name, "samples"),
-        "runtime": [release.tables, release.provides, build.target.os, build.target.driver, release.drivers],
-        "offload": release.upstream and release.upstream.renderscript,
-        "tables": [*Tables(build.catalogue).paths.values(), *map(build.catalogue.find, lists)],
-        "code": code(*_CODE, *_WORKERS),
+def graphdef_steps(build: Build) -> list[Step]:
+    """For each model, the step that publishes <model>.pb for the build's runtime."""
+    release, target = build.release, build.target
+    # Targets of one kind share an export, so their names and CPUs are left out.
+    inputs = {
+        "runtime": [release, target.os, target.driver],
+        "kernel index": release.slim and Data(release.slim.index),
     }
+    steps = []
+    for name in build.recipe.models:
+        model, _ = open_model(build, name)
+        workers = [each.worker for each in (*model.producers, release)]
+        publish = "graphs" in build.recipe.artifacts
+        steps.append(export_step(model, partial(_graphdef, build, name), inputs, workers, publish))
+    return steps
 
 
-def _export(name: str, producers: list[str], work: Work) -> Record:
-    from opkiln.export.graphdef import export_graphdef
-    from opkiln.export.request import ModelRequest
-    from opkiln.graphs.support.runtime import Runtime
-    from opkiln.proof.samples import samples_bytes
+def _export(model: RecipeModel, write: Format, work: Work) -> Record:
+    with model.request(work) as request:
+        return write(request, work)
 
-    build, model = work.build, work.build.recipe.models[name]
+
+def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Record:
     runtime = Runtime(build.catalogue, build.release, build.target)
-    inputs, samples = declared_inputs(build, name), build.model_file(name, "samples")
-    with model_path(work, name) as path:
-        try:
-            producer = producer_for(build, name, path, producers)
-            request = ModelRequest(path, producer, inputs, model.outputs, samples)
-            export = export_graphdef(work.shop, request, runtime)
-        except OpkilnError as error:
-            # A path in the store means nothing to the user, and is gone by now.
-            if error.where == str(path) or (model.url and (error.where or "").startswith(str(path))):
-                error.where = (
-                    f"{build.recipe.where('models', name)}: {model.path or model.member or model.url}"
-                )
-            raise
-    dtypes = {
-        op: sorted({dtype for types in used for dtype in types.values()})
-        for op, used in export.kernels.items()
-    }
-    facts: Record = {
-        "inputs": [spec.as_data() for spec in export.signature.inputs],
-        "outputs": [spec.as_data() for spec in export.signature.outputs],
+    export = export_graphdef(work.shop, request, runtime)
+    (work.dist / f"{name}.pb").write_bytes(export.graph)
+    (work.out / "samples.npz").write_bytes(samples_bytes(export.proof.samples))
+    (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
+    facts: ModelFacts = {
+        "inputs": TENSORS.validate_python([spec.as_data() for spec in export.signature.inputs]),
+        "outputs": TENSORS.validate_python([spec.as_data() for spec in export.signature.outputs]),
         "producer": export.producer,
         "rewrites": [
             {"rule": rule, "nodes": len(nodes)} for rule, nodes in sorted(export.rewrites.nodes.items())
         ],
         "parity": {f"{export.runtime} wheel": export.proof.figures()},
+        "ops": {
+            op: sorted({t for types in used for t in types.values()}) for op, used in export.kernels.items()
+        },
     }
-    work.dist.mkdir(exist_ok=True)
-    (work.dist / f"{name}.pb").write_bytes(export.graph)
-    (work.out / f"{name}.npz").write_bytes(samples_bytes(export.proof.samples))
-    handed_on = {"ops": list(dtypes), "kernels": export.kernels}
-    (work.out / f"{name}.json").write_text(json_text(facts | handed_on), encoding="utf-8")
     return {
-        "models": {name: facts | {"ops": dtypes}},
+        "models": {name: facts},
         "checks": [
             f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"
         ],

@@ -1,93 +1,133 @@
-"""A recipe's model as a step needs it: its files, its declared inputs, and the TensorFlow that loads it."""
+"""A recipe's model as a step takes it: its files, and the request that the copies of them make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.release import Release
-from opkiln.errors import InputError, suggest
+from opkiln.errors import InputError, OpkilnError, suggest
+from opkiln.export.producers import choose_producer, download_producers
+from opkiln.export.request import ModelRequest
+from opkiln.graphs.ir.signature import TensorSpec
+from opkiln.graphs.ir.tables import FOLDER
+from opkiln.graphs.ir.tensors import dtype_number
+from opkiln.graphs.read.models import ModelFile, model_files, read_model
+from opkiln.graphs.read.vocabularies import vocabulary_paths
+from opkiln.resources import PACKAGE
+from opkiln.steps.inputs import Data, ModelInput, UserFiles, recipe_file
 from opkiln.steps.step import Work
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
 
-if TYPE_CHECKING:
-    from opkiln.graphs.ir.signature import TensorSpec
 
+@dataclass(frozen=True)
+class RecipeModel:
+    build: Build
+    files: ModelInput
+    samples: UserFiles | None
+    producers: Sequence[Release]
+    """The releases that may have to load it. A step names its containers before it downloads anything."""
 
-@contextmanager
-def model_path(work: Work, name: str) -> Iterator[Path]:
-    """A recipe's model on disk: the project's file, or the download, unpacked if it is an archive."""
-    model = work.build.recipe.models[name]
-    if path := work.build.model_file(name):
-        yield path
-        return
-    (download,) = model_downloads(work.build, name)
-    if not model.member:
-        yield work.shop.fetch(download)
-        return
-    with work.shop.store.workdir() as folder:
+    @property
+    def inputs(self) -> dict[str, object]:
+        declared = self.build.recipe.models[self.files.name]
+        return {
+            "model": [self.files, declared, list(declared.inputs)],
+            "samples": self.samples,
+            "producers": self.producers,
+            "tables": Data(FOLDER),
+            "workers": PACKAGE / "workers",
+        }
+
+    @property
+    def downloads(self) -> list[Download]:
+        return [self.files.source] if isinstance(self.files.source, Download) else []
+
+    @contextmanager
+    def request(self, work: Work) -> Iterator[ModelRequest]:
+        """The request for an export. Errors about the model then name its line in the recipe."""
+        name, source = self.files.name, self.files.source
+        declared, producer = self.build.recipe.models[name], self.producers[0].name
+        path = work.read(source) if isinstance(source, UserFiles) else self._fetch(source, work)
+        try:
+            vocabularies = {key: work.read(files) for key, files in self.files.vocabularies.items()}
+            if isinstance(source, Download):
+                model = read_model(path)
+                found = vocabulary_paths(model).items()
+                vocabularies = {key: file for key, file in found if file.is_relative_to(work.scratch)}
+                producer = producer if model.graph or declared.producer else self._keras_producer(model)
+            samples = work.read(self.samples) if self.samples else None
+            specs = self._declared_inputs()
+            yield ModelRequest(path, producer, specs, declared.outputs, samples, vocabularies=vocabularies)
+        except OpkilnError as error:
+            if error.where == str(path) or (declared.url and (error.where or "").startswith(str(path))):
+                line = self.build.recipe.where("models", name)
+                error.where = f"{line}: {declared.path or declared.member or declared.url}"
+            raise
+
+    def _fetch(self, download: Download, work: Work) -> Path:
+        """The download, or the member that the recipe names in it."""
+        member, folder = self.build.recipe.models[self.files.name].member, work.scratch / "download"
+        if not member:
+            return work.shop.fetch(download)
         unpack(work.shop.fetch(download), folder, label=download.path)
-        path = folder / model.member
-        if not path.resolve().is_relative_to(folder.resolve()) or not (
-            path.exists() or Path(f"{path}.index").exists()
-        ):
+        path = folder / member
+        is_there = path.exists() or Path(f"{path}.index").exists()
+        if not is_there or not path.resolve().is_relative_to(folder.resolve()):
             members = [str(file.relative_to(folder)) for file in folder.rglob("*")]
-            where = work.build.recipe.where("models", name, "member")
+            where = self.build.recipe.where("models", self.files.name, "member")
             raise InputError(
-                f'the archive has no "{model.member}"', where=where, mend=suggest(model.member, members[:50])
+                f'the archive has no "{member}"', where=where, mend=suggest(member, members[:50])
             )
-        yield path
+        return path
+
+    def _keras_producer(self, model: ModelFile) -> str:
+        """Choose between Keras 2 and 3, which do not read each other's files."""
+        needed = choose_producer(self.build.catalogue, model).name
+        if needed not in [release.name for release in self.producers]:
+            cause = f"this Keras model needs TensorFlow {needed}, which its address does not show"
+            raise InputError(cause, where=str(model.path), mend=f'add `producer: "{needed}"`')
+        return needed
+
+    def _declared_inputs(self) -> list[TensorSpec]:
+        specs, recipe = [], self.build.recipe
+        for tensor, given in recipe.models[self.files.name].inputs.items():
+            dtype = dtype_number(given.dtype) if given.dtype else 0
+            if dtype is None:
+                where = recipe.where("models", self.files.name, "inputs", tensor, "dtype")
+                common = ("float32", "float16", "float64", "int32", "int64", "uint8", "bool", "string")
+                mend = suggest(given.dtype or "", common)
+                raise InputError(f'there is no dtype "{given.dtype}"', where=where, mend=mend)
+            specs.append(TensorSpec(tensor, dtype, given.shape))
+        return specs
 
 
-def declared_inputs(build: Build, name: str) -> "list[TensorSpec]":
-    from opkiln.graphs.ir.signature import TensorSpec
-    from opkiln.graphs.ir.tensors import dtype_number
-
-    specs = []
-    for tensor, given in build.recipe.models[name].inputs.items():
-        dtype = dtype_number(given.dtype) if given.dtype else 0
-        if dtype is None:
-            where = build.recipe.where("models", name, "inputs", tensor, "dtype")
-            common = ("float32", "float16", "float64", "int32", "int64", "uint8", "bool", "string")
-            raise InputError(
-                f'there is no dtype "{given.dtype}"', where=where, mend=suggest(given.dtype or "", common)
-            )
-        specs.append(TensorSpec(tensor, dtype, given.shape))
-    return specs
-
-
-def model_downloads(build: Build, name: str) -> list[Download]:
-    model = build.recipe.models[name]
-    return [Download("archive", model.url, model.sha256)] if model.url else []
+def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
+    """Also gives the model as it is now, unless it is a download."""
+    declared, path = build.recipe.models[name], build.model_file(name)
+    model = read_model(path) if path else None
+    if path and model:
+        source = UserFiles(declared.path or "", path, _parts(path, model))
+        words = {key: UserFiles(key, file, (file,)) for key, file in vocabulary_paths(model).items()}
+        files = ModelInput(name, source, words)
+    else:
+        files = ModelInput(name, Download("archive", declared.url or "", declared.sha256))
+    if model or declared.producer:
+        producers = [choose_producer(build.catalogue, model, declared.producer)]
+    else:
+        producers = download_producers(build.catalogue, declared.member or urlsplit(declared.url or "").path)
+    return RecipeModel(build, files, recipe_file(build, name, "samples"), producers), model
 
 
-def producers_of(build: Build, name: str) -> list[Release]:
-    """The releases that may have to load a model. A step must name its containers before it downloads."""
-    from opkiln.export.producers import choose_producer, download_producers
-    from opkiln.graphs.read.models import read_model
-
-    path, model = build.model_file(name), build.recipe.models[name]
-    if model.producer:
-        return [build.catalogue.release(model.producer)]
-    if path:
-        return [choose_producer(build.catalogue, read_model(path))]
-    return download_producers(build.catalogue, model.member or urlsplit(model.url or "").path)
-
-
-def producer_for(build: Build, name: str, path: Path, declared: list[str]) -> str:
-    """Any release that is new enough loads a graph, but Keras 2 and 3 do not read each other's files."""
-    from opkiln.export.producers import choose_producer
-    from opkiln.graphs.read.models import read_model
-
-    given = build.recipe.models[name]
-    if given.path or given.producer:
-        return declared[0]
-    model = read_model(path)
-    needed = choose_producer(build.catalogue, model).name if model.graph is None else declared[0]
-    if needed not in declared:
-        cause = f"this Keras model needs TensorFlow {needed}, which its address does not show"
-        raise InputError(cause, where=str(path), mend=f'add `producer: "{needed}"`')
-    return needed
+def _parts(path: Path, model: ModelFile) -> tuple[Path, ...]:
+    """Every file or folder that loading the model may open. A recipe may name any one file of a model."""
+    named = model_files(path)
+    beside = {
+        "SavedModel": ("saved_model.pb", "saved_model.pbtxt", "variables", "assets"),
+        "checkpoint": ("assets",),
+    }
+    more = [model.path / name for name in beside.get(model.kind, ()) if (model.path / name).exists()]
+    return (*named, *(part for part in more if not any(map(part.is_relative_to, named))))

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from opkiln.containers.jobs import Job, Mount
 from opkiln.graphs.ir.messages import TensorProto, serialize
 from opkiln.graphs.ir.tensors import Array, from_array, to_array
-from opkiln.proof.compare import Comparison, compare
-from opkiln.proof.samples import Sample, load_samples
+from opkiln.proof.compare import Outputs
+from opkiln.proof.samples import Feeds
 from opkiln.resources import DATA
-from opkiln.steps.exports import Exported
+from opkiln.steps.exported import Exported
 from opkiln.workshop import Workshop
 
 SOURCES = DATA / "demos/ios"
@@ -35,28 +36,37 @@ def compile_check(shop: Workshop, container: str, to: Path) -> None:
     shop.run(Job(container, argv, mounts, cwd="/src"), title="compiling the demo's core")
 
 
-def write_model(model: Exported, folder: Path) -> None:
-    """What Core/model.h reads, with the first sample."""
-    _write_inputs(model, load_samples(model.samples)[0], folder)
-    shutil.copyfile(model.graph, folder / "model.pb")
-    for side in ("inputs", "outputs"):
-        (folder / f"{side}.txt").write_text("".join(f"{name}\n" for name in model.names(side)), "utf-8")
+def write_model(exported: Exported, folder: Path) -> None:
+    """Write what Core/model.h reads, with the first sample."""
+    _write_inputs(exported, exported.samples()[0].inputs, folder)
+    shutil.copyfile(exported.graph, folder / "model.pb")
+    for side, tensors in (("inputs", exported.facts["inputs"]), ("outputs", exported.facts["outputs"])):
+        (folder / f"{side}.txt").write_text("".join(f"{tensor['name']}\n" for tensor in tensors), "utf-8")
 
 
-def prove(shop: Workshop, container: str, check: Path, model: Exported) -> Comparison:
-    """Run every sample through the core, and compare with what Python got from the same TensorFlow."""
-    samples = load_samples(model.samples)
-    with shop.store.workdir() as work:
-        write_model(model, work / "model")
-        folders = [work / str(number) for number in range(len(samples))]
-        for sample, folder in zip(samples, folders, strict=True):
-            _write_inputs(model, sample, folder)
-        run_check(shop, container, check, work, ["model", *(folder.name for folder in folders)])
-        answers = [
-            {name: _read_tensor(folder / f"output{i}") for i, name in enumerate(model.names("outputs"))}
-            for folder in folders
-        ]
-    return compare([sample.outputs for sample in samples], answers)
+@dataclass(frozen=True)
+class CoreRunner:
+    shop: Workshop
+    container: str
+    check: Path
+    exported: Exported
+
+    @property
+    def description(self) -> str:
+        return f"the demo's C++ core on {self.exported.model}"
+
+    def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
+        outputs = [tensor["name"] for tensor in self.exported.facts["outputs"]]
+        with self.shop.store.workdir() as work:
+            write_model(self.exported, work / "model")
+            folders = [str(number) for number in range(len(feeds))]
+            for inputs, folder in zip(feeds, folders, strict=True):
+                _write_inputs(self.exported, inputs, work / folder)
+            run_check(self.shop, self.container, self.check, work, ["model", *folders])
+            return [
+                {name: _read_tensor(work / folder / f"output{outputs.index(name)}") for name in fetch}
+                for folder in folders
+            ]
 
 
 def run_check(shop: Workshop, container: str, check: Path, work: Path, folders: Sequence[str]) -> None:
@@ -66,10 +76,10 @@ def run_check(shop: Workshop, container: str, check: Path, work: Path, folders: 
     )
 
 
-def _write_inputs(model: Exported, sample: Sample, folder: Path) -> None:
+def _write_inputs(exported: Exported, inputs: Feeds, folder: Path) -> None:
     folder.mkdir(parents=True)
-    for index, name in enumerate(model.names("inputs")):
-        (folder / f"input{index}").write_bytes(serialize(from_array(sample.inputs[name])))
+    for index, tensor in enumerate(exported.facts["inputs"]):
+        (folder / f"input{index}").write_bytes(serialize(from_array(inputs[tensor["name"]])))
 
 
 def _read_tensor(path: Path) -> Array:

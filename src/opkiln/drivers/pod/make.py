@@ -47,7 +47,7 @@ def select_kernels(tree: Path, text: str) -> None:
 
 
 def prefer_mirrors(tree: Path) -> bool:
-    """The script skips the mirrors that the source lists, and Eigen's first home, Bitbucket, is gone."""
+    """Have the download script use the source's mirrors, since Eigen's first home, Bitbucket, is gone."""
     return substitute(tree / MAKE / "download_dependencies.sh", r" \| grep -v bazel-mirror", lambda _: "")
 
 

@@ -8,29 +8,22 @@ from functools import partial
 
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.target import Target
-from opkiln.drivers.slim.running import parity_step, prove
-from opkiln.drivers.slim.toolchains import Runner
-from opkiln.drivers.slim.workspace import LIBRARY, Extension, Workspace
+from opkiln.drivers.slim.workspace import Extension
 from opkiln.errors import BuildError
-from opkiln.resources import DATA, code
-from opkiln.steps.exports import export_name
-from opkiln.steps.step import Record, Step, Work
+from opkiln.platforms.base import LIBRARY, Launcher
+from opkiln.platforms.elf import read_facts
+from opkiln.platforms.running import LibraryRunner
+from opkiln.resources import DATA
+from opkiln.steps.exported import Exported, export_name
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Step, Work
 
 HEADER = DATA / "bazel/gpu/opkiln_gpu.h"
-POCL = Runner("pocl", (), "natively, forced onto OpenCL (PoCL)")
+POCL = Launcher("pocl", (), "natively, forced onto OpenCL (PoCL)")
 _KERNELS = {"gpu-matmul": ("//gpu:matmul", "MatMul"), "gpu-conv": ("//gpu:conv", "Conv2D")}
-_ANDROID_DRIVERS = (
-    "libOpenCL.so",
-    "libOpenCL-pixel.so",
-    "libOpenCL-car.so",
-    "libGLES_mali.so",
-    "libPVROCL.so",
-)
-_CODE = "drivers/slim/gpu.py"
-_FORCED = {"OPKILN_GPU": "force"}
 
 
-def gpu_features(target: Target, jni: bool) -> tuple[Extension, ...]:
+def gpu_extensions(target: Target, jni: bool) -> tuple[Extension, ...]:
     kernels = [label for label, _ in _required(target)]
     if not kernels:
         return ()
@@ -38,34 +31,33 @@ def gpu_features(target: Target, jni: bool) -> tuple[Extension, ...]:
     return (Extension("gpu", objects, exports=("OpkilnGpu*",)),)
 
 
-def native_libraries(target: Target) -> tuple[str, ...]:
-    """What an app's manifest must name: from Android 12, it may open no other library of the vendor's."""
-    return _ANDROID_DRIVERS if _required(target) else ()
-
-
-def gpu_steps(build: Build, workspace: Workspace) -> list[Step]:
-    """They follow the library. PoCL is there only for x86-64, which needs no emulator."""
-    if not _required(build.target):
-        return []
-    runner = workspace.toolchain.runner
-    runners = [replace(runner, description=f"{runner.description}, without OpenCL")] if runner else []
-    runners += [POCL] if runner and not runner.prefix else []
+def gpu_steps(build: Build, launcher: Launcher | None) -> list[Step]:
+    """The steps that check the offload's interface, and prove each model with it forced on."""
     offloaded = [op for _, op in _required(build.target)]
+    if not offloaded:
+        return []
+    launchers = []
+    if launcher:
+        launchers.append(replace(launcher, description=f"{launcher.description}, without OpenCL"))
+        if not launcher.prefix:  # PoCL is there only for x86-64, which needs no emulator.
+            launchers.append(POCL)
     interface = Step(
         "gpu",
-        partial(_interface, offloaded, POCL in runners),
-        inputs=lambda _: {
-            "header": HEADER,
-            "ops": offloaded,
-            "runners": repr(runners),
-            "opkiln": code(_CODE),
-        },
+        partial(_interface, offloaded, POCL in launchers),
+        {"header": HEADER, "ops": offloaded, "launchers": launchers},
         needs=["library"],
         publish="library" in build.recipe.artifacts or "demo" in build.recipe.artifacts,
     )
-    return [
-        interface,
-        *(_forced_step(build, each, model) for model in build.recipe.models for each in runners),
+    return [interface] + [
+        Step(
+            f"verify {model} {'on' if each == POCL else 'without'} OpenCL",
+            partial(_forced_parity, each, model),
+            {"launcher": each},
+            needs=["library", export_name(model)],
+            containers=each.containers,
+        )
+        for model in build.recipe.models
+        for each in launchers
     ]
 
 
@@ -74,8 +66,6 @@ def _required(target: Target) -> list[tuple[str, str]]:
 
 
 def _interface(offloaded: Sequence[str], on_pocl: bool, work: Work) -> Record:
-    from opkiln.platforms.elf import read_facts
-
     declared = set(re.findall(r"\b(OpkilnGpu\w+)\(", HEADER.read_text()))
     if missing := declared - read_facts(work.results["library"].dist / LIBRARY).exports:
         raise BuildError(f"{LIBRARY} does not export {', '.join(sorted(missing))}")
@@ -88,29 +78,17 @@ def _interface(offloaded: Sequence[str], on_pocl: bool, work: Work) -> Record:
     }
 
 
-def _forced_step(build: Build, runner: Runner, model: str) -> Step:
-    plain = parity_step(build, runner, model)
-    return replace(
-        plain,
-        name=f"{plain.name} {'on' if runner == POCL else 'without'} OpenCL",
-        run=partial(_forced_parity, runner, model),
-        inputs=lambda results: {**plain.inputs(results), "offload": code(_CODE)},
-    )
-
-
-def _forced_parity(runner: Runner, model: str, work: Work) -> Record:
-    """Right numbers prove nothing about the kernels unless the library also says that they computed them."""
-    library, export = work.results["library"], work.results[export_name(model)]
-    parity, outcome = prove(work.shop, runner, library, export, model, _FORCED)
-    on_device, on_cpu = read_counts(outcome.lines, expect_device=runner == POCL)
-    record: Record = {
-        "checks": [
-            f"{model} on the library, run {runner.description}, matches the wheel; "
-            f"{on_device} ops ran on the device and {on_cpu} on the CPU"
-        ],
-        "models": {model: {"parity": {f"library, run {runner.description}": parity}}},
-    }
-    if runner == POCL and not on_device:
+def _forced_parity(launcher: Launcher, model: str, work: Work) -> Record:
+    """Prove a model with the offload forced, and require the library to say where its ops ran."""
+    exported = Exported.of(work.results, model)
+    runner = LibraryRunner(work.shop, launcher, work.results["library"], exported, {"OPKILN_GPU": "force"})
+    record = runner.parity()
+    on_device, on_cpu = read_counts(runner.lines, expect_device=launcher == POCL)
+    record["checks"] = [
+        f"{model} on the library, run {launcher.description}, matches the wheel; "
+        f"{on_device} ops ran on the device and {on_cpu} on the CPU"
+    ]
+    if launcher == POCL and not on_device:
         record["warnings"] = [f"{model} ran no op that this target offloads, so a GPU will not speed it up"]
     return record
 

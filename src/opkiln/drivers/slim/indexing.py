@@ -4,25 +4,23 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.release import Release
 from opkiln.containers.jobs import Job, Mount
-from opkiln.digests import data_digest, path_digest
+from opkiln.digests import data_digest
 from opkiln.drivers.slim.ir import Module, read_module
 from opkiln.drivers.slim.selection import Unit, unit_name
 from opkiln.drivers.slim.symbols import link_modules
-from opkiln.drivers.slim.toolchains import linux_toolchain
-from opkiln.drivers.slim.workspace import Workspace
+from opkiln.drivers.slim.workspace import LibraryWorkspace, library_workspace
 from opkiln.errors import InputError
 from opkiln.platforms.elf import read_facts
-from opkiln.resources import code
+from opkiln.steps.code import code_of
+from opkiln.steps.inputs import Account
 from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
 
@@ -57,17 +55,13 @@ def make_index(shop: Workshop, release: Release, files: Sequence[str]) -> dict[s
 def modules_of(
     shop: Workshop, release: Release, files: Mapping[str, Sequence[str]]
 ) -> dict[str, list[Module]]:
-    """Those of `files`, each with the further kernels to instantiate.
+    """The modules of `files`, each with the further kernels to instantiate.
 
     What was read is kept, so one more file on the list costs one compile.
     """
     workspace = _workspace(shop, release)
-    common = [
-        *map(shop.digest, workspace.containers),
-        *map(path_digest, (*workspace.overlay.values(), *code("drivers/slim/ir.py"))),
-        workspace.rendered(),
-        _TO_IR,
-    ]
+    read_with = Account(shop.catalogue).digest([workspace, sorted(code_of(read_module)), _TO_IR])
+    common = [read_with, *map(shop.digest, workspace.containers)]
     folder = shop.store.shared("index")
     kept = {path: folder / data_digest([common, path, keys]) for path, keys in files.items()}
     modules = {}
@@ -82,7 +76,7 @@ def modules_of(
 
 
 def _compile(
-    shop: Workshop, workspace: Workspace, files: Mapping[str, Sequence[str]]
+    shop: Workshop, workspace: LibraryWorkspace, files: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[str, list[Module]]]:
     units = [
         Unit(unit_name(path), (path,), "-O0", tuple(keys), headers=("//kernels:index",))
@@ -92,14 +86,12 @@ def _compile(
     objects = {unit.srcs[0]: f"_objs/{unit.name}/*.o" for unit in units}
     objects |= {_RUNTIME: "runtime/_objs/*/*.o"} if _RUNTIME in files else {}
     arguments = [*_TO_IR, "//:units", *({_RUNTIME} & files.keys())]
-    with shop.store.workdir() as folder:
-        workspace.write(folder, units)
-        # Gigabytes of IR that is read once would only crowd the cache.
-        invocation = replace(workspace.invocation(shop, folder, arguments), cached=False)
-        with run_bazel(shop, invocation) as built, shop.reporter.step("read the IR"):
-            for path, pattern in objects.items():
-                found = sorted(built.bin.glob(pattern))
-                yield path, [read_module(file.read_text(errors="replace")) for file in found]
+    # Gigabytes of IR that is read once would only crowd the cache.
+    building = workspace.build(shop, workspace.selecting(units), arguments, cached=False)
+    with building as products, shop.reporter.step("read the IR"):
+        for path, pattern in objects.items():
+            found = sorted(products.bin.glob(pattern))
+            yield path, [read_module(file.read_text(errors="replace")) for file in found]
 
 
 def assemble(
@@ -133,13 +125,12 @@ def index_text(index: Mapping[str, Any]) -> str:
     return "{\n" + ",\n".join(sections) + "\n}\n"
 
 
-def _workspace(shop: Workshop, release: Release) -> Workspace:
-    assert release.slim
-    return Workspace(release.slim, linux_toolchain(shop.catalogue.target(_TARGET)))
+def _workspace(shop: Workshop, release: Release) -> LibraryWorkspace:
+    return library_workspace(shop.catalogue, release, shop.catalogue.target(_TARGET))
 
 
 def _entry_points(sources: Path) -> list[str]:
-    """As the public headers declare them, so that verification does not judge a library by itself."""
+    """The functions that the public headers declare, so that no library is judged by itself."""
     patterns = [
         f"c/{name}.h"
         for name in ("c_api", "tf_buffer", "tf_datatype", "tf_status", "tf_tensor", "tf_tstring")

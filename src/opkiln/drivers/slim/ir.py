@@ -42,7 +42,7 @@ class Module:
 
 
 def read_module(ir: str) -> Module:
-    """`ir` was compiled with bazel/kernels/index.h."""
+    """Read LLVM IR that was compiled with the overlay's kernels/index.h."""
     module = Module()
     uses: dict[str, set[str]] = {}
     shared, kernels = set(), []

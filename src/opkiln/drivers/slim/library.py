@@ -2,67 +2,62 @@
 
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
-from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.project import Build
+from opkiln.catalogue.slim import SlimRelease
 from opkiln.containers.jobs import JobError
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
-from opkiln.drivers.slim.workspace import LIBRARY, Workspace
+from opkiln.drivers.slim.workspace import TARGETS, LibraryWorkspace
 from opkiln.errors import BuildError, InputError, suggest
+from opkiln.graphs.support.kernel_index import read_kernel_index
+from opkiln.platforms.base import DEMO, LIBRARY
+from opkiln.platforms.elf import verify_elf
 from opkiln.progress import size
-from opkiln.resources import DATA, code
-from opkiln.steps.exports import Exported, export_name
-from opkiln.steps.step import Record, Results, Step, Work
+from opkiln.steps.exported import Exported, export_names
+from opkiln.steps.inputs import Data
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Results, Step, Work
 
-DEMO = "demo"
 _UNDEFINED = re.compile(r"error: undefined (?:\w+ )?symbol: (.+)")
 C_HEADERS = ("tensorflow/c/c_api.h",)
 
 
-def library_step(build: Build, workspace: Workspace) -> Step:
-    """Its key holds the models' ops and dtypes but not their weights, so retraining compiles nothing."""
+def library_step(build: Build, workspace: LibraryWorkspace, needs: Sequence[str]) -> Step:
+    """The step `library`. Its key holds the models' ops and no weights, so retraining compiles nothing."""
     return Step(
         "library",
         partial(_build, workspace),
-        inputs=lambda results: {
-            "ops": [_model_uses(build, results), build.recipe.ops],
-            "toolchain": repr(workspace.toolchain),
-            "options": [repr(workspace.features), workspace.jni, workspace.tuned, _budget(build)],
-            "release": [workspace.release, index_path(build)],
-            "Bazel files": [workspace.overlay, DATA / "WORKSPACE.tmpl", DATA / "bazel/bazelrc.tmpl"],
-            "opkiln": code(
-                *(
-                    f"drivers/slim/{name}.py"
-                    for name in ("library", "names", "selection", "sizes", "workspace")
-                ),
-                *("bazel/templates.py", "platforms/elf.py"),
-            ),
+        {
+            "workspace": [workspace, Data(workspace.release.overlay)],
+            "kernel index": Data(workspace.release.index),
+            "options": [build.recipe.ops, _budget(build), bool(build.recipe.models)],
         },
-        after=[export_name(model) for model in build.recipe.models],
+        needs=needs,
+        after=export_names(build),
+        takes=lambda results: {"ops": _model_uses(build, results)},
         containers=workspace.containers,
         publish="library" in build.recipe.artifacts or "demo" in build.recipe.artifacts,
     )
 
 
-def index_path(build: Build) -> Path:
-    assert build.release.slim
-    if path := build.catalogue.find(build.release.slim.index):
-        return path
+def _index(build: Build, release: SlimRelease) -> Index:
+    if path := build.catalogue.find(release.index):
+        return Index(read_kernel_index(path))
     raise InputError(
-        f"there is no index {build.release.slim.index}",
+        f"there is no index {release.index}",
         where=build.release.where("slim", "index"),
         mend=f"write it with `opkiln index --tensorflow {build.release.name}`",
     )
 
 
 def selection_of(
-    build: Build, workspace: Workspace, results: Results, whole: Collection[str] = ()
+    build: Build, workspace: LibraryWorkspace, results: Results, whole: Collection[str] = ()
 ) -> Selection:
-    index, ops = Index.load(index_path(build)), build.recipe.ops
+    index, ops = _index(build, workspace.release), build.recipe.ops
     extra = () if ops == "models" else [*index.ops, *workspace.release.brings] if ops == "all" else ops
     for number, op in enumerate(extra):
         if op not in index.definitions:
@@ -77,7 +72,7 @@ def selection_of(
             "the library would hold no ops", where=build.recipe.where("models"), mend="add `models` or `ops`"
         )
     uses = {**_model_uses(build, results), **dict.fromkeys(extra)}
-    return select(uses, index, workspace.release, whole=whole, tuned=workspace.tuned)
+    return select(uses, index, workspace.release, whole=whole)
 
 
 def _near(op: str, index: Index) -> str:
@@ -88,15 +83,14 @@ def _near(op: str, index: Index) -> str:
 def _model_uses(build: Build, results: Results) -> Uses:
     uses: dict[str, list[dict[str, str]]] = {}
     for model in build.recipe.models:
-        facts = Exported.of(results, model).facts
-        for op in facts["ops"]:
+        for op, variants in Exported.of(results, model).kernels().items():
             known = uses.setdefault(op, [])
-            known += [attrs for attrs in facts["kernels"].get(op) or [{}] if attrs not in known]
-    return {op: sorted(variants, key=lambda attrs: sorted(attrs.items())) for op, variants in uses.items()}
+            known += [attrs for attrs in variants or [{}] if attrs not in known]
+    return {op: sorted(uses[op], key=lambda attrs: sorted(attrs.items())) for op in sorted(uses)}
 
 
 def _budget(build: Build) -> int | None:
-    for name in build.recipe.library.size_budgets.keys() - set(build.recipe.targets):
+    if name := min(build.recipe.library.size_budgets.keys() - set(build.recipe.targets), default=None):
         raise InputError(
             f'there is a budget for "{name}", which is not among the recipe\'s targets',
             where=build.recipe.where("library", "size_budgets", name),
@@ -105,26 +99,31 @@ def _budget(build: Build) -> int | None:
     return build.recipe.library.size_budgets.get(build.target.name, build.recipe.library.size_budget)
 
 
-def _build(workspace: Workspace, work: Work) -> Record:
-    from opkiln.platforms.elf import verify_elf
-
+def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     build, library = work.build, work.dist / LIBRARY
     selection, link_map = _link(workspace, work)
-    entry_points = [n for n in Index.load(index_path(build)).exports if workspace.jni or n.startswith("TF_")]
-    checks = verify_elf(library, workspace.toolchain.abi, entry_points, workspace.exports)
+    entry_points = [
+        n for n in _index(build, workspace.release).exports if workspace.jni or n.startswith("TF_")
+    ]
+    checks = verify_elf(library, workspace.toolchain.elf, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)
     checks += _within_budget(build, library.stat().st_size, sizes["ops"])
     _copy_headers(work.shop.tree(workspace.release.sources).path, work.dist / "include")
     packages = work.shop.lock(workspace.release.bazel).packages
-    tools = ("bazel",) if build.target.os == "android" else ("bazel", "clang-18")  # An NDK has its own clang.
+    tools = ("bazel", *workspace.toolchain.packages)
     versions = {p.name.removesuffix("-18"): p.version for p in packages if p.name in tools}
-    record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
-    return record if build.recipe.models and workspace.toolchain.runner else record | {"evidence": "built"}
+    record: Record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
+    if not build.recipe.models or not workspace.toolchain.launcher:
+        record["evidence"] = "built"
+    return record
 
 
-def _link(workspace: Workspace, work: Work) -> tuple[Selection, str]:
-    """The index judges a kernel by its float twin. Where a rarer dtype calls more, the linker names it."""
-    index, whole = Index.load(index_path(work.build)), set[str]()
+def _link(workspace: LibraryWorkspace, work: Work) -> tuple[Selection, str]:
+    """Compile and link, adding the files that define any symbol that the linker misses.
+
+    The index judges a kernel by its float twin, and a rarer dtype may call more.
+    """
+    index, whole = _index(work.build, workspace.release), set[str]()
     while True:
         selection = selection_of(work.build, workspace, work.results, whole)
         try:
@@ -139,14 +138,12 @@ def _link(workspace: Workspace, work: Work) -> tuple[Selection, str]:
             )
 
 
-def _compile(workspace: Workspace, selection: Selection, work: Work) -> str:
-    """Leaves the library in dist, and the demo beside it. Returns the linker's map."""
-    with work.shop.store.workdir() as folder:
-        workspace.write(folder, selection.units)
-        with run_bazel(work.shop, workspace.invocation(work.shop, folder)) as built:
-            shutil.copyfile(built.bin / LIBRARY, work.dist / LIBRARY).chmod(0o755)
-            shutil.copyfile(built.bin / "demo.bin", work.out / DEMO).chmod(0o755)
-            return (built.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
+def _compile(workspace: LibraryWorkspace, selection: Selection, work: Work) -> str:
+    """Leave the library in dist and the demo beside it, and return the linker's map."""
+    with workspace.build(work.shop, workspace.selecting(selection.units), TARGETS) as products:
+        shutil.copyfile(products.bin / LIBRARY, work.dist / LIBRARY).chmod(0o755)
+        shutil.copyfile(products.bin / "demo.bin", work.out / DEMO).chmod(0o755)
+        return (products.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
 
 
 def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]:
@@ -168,7 +165,7 @@ def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]
 
 
 def _copy_headers(sources: Path, include: Path) -> None:
-    """The C API's header, and all of TensorFlow's that it includes."""
+    """Copy the C API's header, and all of TensorFlow's that it includes."""
     pending = list(C_HEADERS)
     while pending:
         name = pending.pop()

@@ -4,18 +4,15 @@ A unit says nothing about the rest of the model. So one more op compiles only th
 and another app finds the units that it has in common in Bazel's cache.
 """
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.drivers.slim.names import dtypes_in, stem
-from opkiln.errors import BuildError, InputError
+from opkiln.errors import BuildError
 from opkiln.graphs.ir.tensors import dtype_name, dtype_number
+from opkiln.graphs.support.kernel_index import KernelIndex
 
 Uses = Mapping[str, Sequence[Mapping[str, str]] | None]
 """By op, the type attributes of each of its nodes, such as {"T": "float32"}; or None for every dtype."""
@@ -26,7 +23,7 @@ _MACRO_NAMES = {"float32": "float", "float64": "double", "float16": "half", "str
 
 @dataclass(frozen=True)
 class Unit:
-    """The arguments of selected_unit in bazel/rules/library.bzl."""
+    """The arguments of selected_unit in the overlay's library.bzl."""
 
     name: str
     srcs: tuple[str, ...]
@@ -45,7 +42,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class IndexedKernel:
     file: str
     key: str
     needs: Mapping[str, Sequence[str]]
@@ -60,46 +57,34 @@ class Kernel:
 
 
 class Index:
-    """What `opkiln index` wrote for one release."""
+    """Answers questions about a release's kernel index."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: KernelIndex) -> None:
         self._data = data
-        self.definitions: Mapping[str, str] = data["ops"]
-        self.typed = frozenset(data["typed"])
-        self.exports: Sequence[str] = data["exports"]
-
-    @staticmethod
-    @cache
-    def load(path: Path) -> "Index":
-        try:
-            return Index(json.loads(path.read_bytes()))
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                "this is not a whole index", where=str(path), mend="run `opkiln index`"
-            ) from None
+        self.definitions, self.typed, self.exports = data.ops, frozenset(data.typed), data.exports
 
     @property
     def ops(self) -> list[str]:
         """Those that have both a definition and a kernel."""
-        return sorted(self._data["kernels"].keys() & self.definitions.keys())
+        return sorted(self._data.kernels.keys() & self.definitions.keys())
 
-    def kernels(self, op: str) -> list[Kernel]:
-        rows = self._data["kernels"].get(op, ()) if op in self.definitions else ()
-        return [Kernel(file, key, self._data["needs"][needs]) for file, key, needs in rows]
+    def kernels(self, op: str) -> list[IndexedKernel]:
+        rows = self._data.kernels.get(op, ()) if op in self.definitions else ()
+        return [IndexedKernel(file, key, self._data.needs[needs]) for file, key, needs in rows]
 
-    def matching(self, op: str, attrs: Mapping[str, str]) -> list[Kernel]:
-        """As the runtime chooses: a kernel for the default device counts only where the CPU has none."""
+    def matching(self, op: str, attrs: Mapping[str, str]) -> list[IndexedKernel]:
+        """The kernels that would run a node. One for the default device counts only if the CPU has none."""
         fitting = [
             kernel for kernel in self.kernels(op) if kernel.fits(attrs) and " label:" not in kernel.key
         ]
         return [kernel for kernel in fitting if " default" not in kernel.key] or fitting
 
     def startup(self, file: str) -> Mapping[str, Sequence[str]]:
-        return dict(self._data["needs"][self._data["startup"][file]])
+        return self._data.needs[self._data.startup[file]]
 
     def definers(self, symbol: str) -> set[str]:
         """The files that may define a demangled symbol: of those with its name, the best fits by dtype."""
-        files, dtypes = self._data.get("defines", {}).get(stem(symbol), {}), dtypes_in(symbol)
+        files, dtypes = self._data.defines.get(stem(symbol), {}), dtypes_in(symbol)
         fit = {path: len(dtypes.intersection(used)) for path, used in files.items()}
         return {path for path in fit if fit[path] == max(fit.values())}
 
@@ -114,7 +99,7 @@ class Index:
             return (
                 f"{op} has no portable CPU kernel for {given} (its kernels take {', '.join(sorted(known))})"
             )
-        if symbol := self._data["unavailable"].get(op):
+        if symbol := self._data.unavailable.get(op):
             return f"{op} has no portable CPU kernel: it calls {symbol.split('(')[0]}, which is not built"
         return f"{op} has no portable CPU kernel"
 
@@ -129,10 +114,8 @@ class _File:
     """Those of the nodes that lead to it; None for all."""
 
 
-def select(
-    uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[str] = (), tuned: bool = True
-) -> Selection:
-    """`whole` are files to compile in any case, with every dtype. `tuned` is off for the baseline."""
+def select(uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[str] = ()) -> Selection:
+    """Choose the units to compile. `whole` are files to compile in any case, with every dtype."""
     nodes = list(_nodes(uses, release))
     run = [node for node in nodes if node[0] not in release.brings]  # A graph pass replaces the others.
     if refusals := sorted({why for op, attrs in run if (why := index.refusal(op, attrs or {}))}):
@@ -159,7 +142,7 @@ def select(
     units, users = [], {}
     for name, paths in _groups(files, release).items():
         unit = _unit(name, paths, files[paths[0]], index, release, narrow=set(paths).isdisjoint(whole))
-        for part in _split(unit, release) if tuned else [_untuned(unit)]:
+        for part in _split(unit, release):
             units.append(part)
             ops = {key.split()[0] for key in part.wanted} if part.name != name else None
             if ops := ops or {op for path in paths for op in files[path].users}:
@@ -214,10 +197,6 @@ def _split(unit: Unit, release: SlimRelease) -> list[Unit]:
     for key in unit.wanted:
         keys.setdefault(dtype_name(int(key.rpartition("=")[2])), []).append(key)
     return [replace(unit, name=f"{unit.name}.{dtype}", wanted=tuple(some)) for dtype, some in keys.items()]
-
-
-def _untuned(unit: Unit) -> Unit:
-    return replace(unit, level="-O2", headers=tuple(label for label in unit.headers if label != _VIEWS))
 
 
 def macro_name(dtype: str) -> str:

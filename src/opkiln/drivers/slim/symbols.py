@@ -13,7 +13,7 @@ from opkiln.drivers.slim.names import dtypes_in, stem
 from opkiln.drivers.slim.selection import macro_name
 from opkiln.graphs.ir.tensors import dtype_name
 
-#: These may stay undefined: a thread-local's initialiser, and the hook in bazel/kernels/key.h.
+#: These may stay undefined: a thread-local's initialiser, and the hook in kernels/key.h.
 _WEAK = re.compile("_ZTH|_ZN6opkiln4Wrap")
 
 #: A file that defines its templates for this many dtypes is worth narrowing to those in use.

@@ -1,28 +1,23 @@
-"""The Bazel workspace of one library: opkiln's own BUILD files, and the four that are rendered."""
+"""The Bazel workspace of one library: a release's overlay, opkiln's rules, and the rendered files."""
 
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
-from opkiln.bazel.invocation import Invocation
-from opkiln.bazel.templates import Repository, render, render_workspace, starlark
+from opkiln.bazel.templates import render, starlark
+from opkiln.bazel.workspace import Workspace, workspace_file
+from opkiln.catalogue.project import Catalogue
+from opkiln.catalogue.release import Release
 from opkiln.catalogue.slim import SlimRelease
-from opkiln.containers.jobs import Mount
+from opkiln.catalogue.target import Target
 from opkiln.drivers.slim.selection import Unit
-from opkiln.drivers.slim.toolchains import Toolchain
+from opkiln.errors import InputError
+from opkiln.platforms.base import Toolchain
+from opkiln.platforms.table import platform_of
 from opkiln.resources import DATA
-from opkiln.workshop import Workshop
 
-LIBRARY = "libtensorflow_inference.so"
 TARGETS = ("//:libtensorflow_inference", "//:demo")
-SOURCES, _PROTOC = "/sources", "/protoc"
-_OVERLAY = ("BUILD", "kernels", "repositories", "rules", "runtime", "shims", "stubs")
-_TOOLCHAIN_FIELDS = (
-    *("cpu", "clang", "flags", "c_flags", "cxx_flags", "link_flags"),
-    *("tools", "headers", "libraries", "sysroot_headers", "sysroot_libraries", "stripped_archives"),
-)
+_SOURCES, _PROTOC = "/sources", "/protoc"
 
 
 @dataclass(frozen=True)
@@ -34,92 +29,77 @@ class Extension:
     """Labels of object files to link, made with `unit` from //rules:cc.bzl."""
     exports: tuple[str, ...] = ()
     """Further symbols to export."""
-    linkopts: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Workspace:
+@dataclass(frozen=True, kw_only=True)
+class LibraryWorkspace(Workspace):
     release: SlimRelease
     toolchain: Toolchain
-    features: tuple[Extension, ...] = ()
-    jni: bool = True
-    tuned: bool = True
-    """Off only for the benchmark's baseline."""
-
-    @property
-    def mounts(self) -> dict[str, str]:
-        return {self.release.sources: SOURCES, self.release.protoc: _PROTOC, **self.toolchain.mounts}
-
-    @property
-    def containers(self) -> list[str]:
-        return [self.release.bazel, *self.mounts]
+    os: str
+    extensions: Sequence[Extension]
+    jni: bool
 
     @property
     def exports(self) -> list[str]:
         own = ["TF_*", "Java_*"] if self.jni else ["TF_*"]
-        return own + [name for feature in self.features for name in feature.exports]
+        return own + [name for extension in self.extensions for name in extension.exports]
 
-    @property
-    def overlay(self) -> dict[str, Path]:
-        """The files and folders that are copied in, by their place in the workspace."""
-        names = [*_OVERLAY, *(feature.package for feature in self.features)]
-        return {name: DATA / "bazel" / name for name in names} | {"demo": DATA / "demos/cli"}
-
-    def rendered(self) -> dict[str, str]:
-        """The files that do not depend on the models."""
-        toolchain = {name: getattr(self.toolchain, name) for name in _TOOLCHAIN_FIELDS}
-        return {
-            "WORKSPACE": render_workspace(self._repositories()),
-            ".bazelrc": render("bazel/bazelrc.tmpl", cpu=self.toolchain.cpu),
-            "commands.txt": shlex.join(["bazel", "build", *TARGETS]) + "\n",
-            "toolchain.bzl": _constants("The target's compiler and flags.", TOOLCHAIN=toolchain),
-        }
-
-    def write(self, folder: Path, units: Sequence[Unit]) -> None:
-        for name, source in self.overlay.items():
-            if source.is_dir():
-                shutil.copytree(source, folder / name, dirs_exist_ok=True)
-            else:
-                shutil.copyfile(source, folder / name)
-        library = {
-            "exports": self.exports,
-            "jni": self.jni,
-            "objects": [label for feature in self.features for label in feature.objects],
-            "sources": self.toolchain.sources,
-            "linkopts": [flag for feature in self.features for flag in feature.linkopts],
-        }
-        selection = _constants(
+    def selecting(self, units: Sequence[Unit]) -> dict[str, bytes]:
+        """The one file that depends on the models."""
+        objects = [label for extension in self.extensions for label in extension.objects]
+        text = _constants(
             "What the recipe's models need.",
-            TUNED=self.tuned,
-            LIBRARY=library,
+            LIBRARY={"exports": self.exports, "jni": self.jni, "objects": objects, "os": self.os},
             UNITS=[{k: v for k, v in asdict(unit).items() if v is not None} for unit in units],
         )
-        for name, text in (self.rendered() | {"selection.bzl": selection}).items():
-            (folder / name).write_text(text, encoding="utf-8")
+        return {"selection.bzl": text.encode()}
 
-    def invocation(self, shop: Workshop, folder: Path, targets: Sequence[str] = TARGETS) -> Invocation:
-        mounts = [shop.mount(container, path) for container, path in self.mounts.items()]
-        mounts += [Mount(source, path) for source, path in self.toolchain.folders.items()]
-        return Invocation(self.release.bazel, folder, targets, mounts)
 
-    def _repositories(self) -> list[Repository]:
-        paths = {
-            "sources": SOURCES,
-            "compiler": self.toolchain.compiler,
-            "sysroot": self.toolchain.sysroot,
-            "protoc": f"{_PROTOC}/opt/env",
-        }
-        trees = [
-            Repository(
-                "new_local_repository", name, {"path": path, "build_file": f"//repositories:{name}.BUILD"}
-            )
-            for name, path in paths.items()
-        ]
-        stubs = ("local_jdk", "rules_cc", "rules_java")
-        return trees + [Repository("local_repository", name, {"path": f"stubs/{name}"}) for name in stubs]
+def library_workspace(
+    catalogue: Catalogue,
+    release: Release,
+    target: Target,
+    extensions: Sequence[Extension] = (),
+    jni: bool = True,
+) -> LibraryWorkspace:
+    slim = release.slim
+    if slim is None:
+        raise InputError(
+            "the slim driver needs a `slim` section", where=release.where("drivers"), mend="add one"
+        )
+    if not (overlay := catalogue.layers(slim.overlay)):
+        where = release.where("slim", "overlay")
+        raise InputError(f"there is no folder {slim.overlay}", where=where, mend="name one of the project's")
+    toolchain = platform_of(target).toolchain(catalogue, target)
+    packages = ["repositories", "rules", *(extension.package for extension in extensions)]
+    copied = [*((name, DATA / "bazel" / name) for name in packages), ("demo", DATA / "demos/cli")]
+    trees = {
+        "sources": _SOURCES,
+        "compiler": toolchain.compiler,
+        "sysroot": toolchain.sysroot,
+        "protoc": f"{_PROTOC}/opt/env",
+    }
+    return LibraryWorkspace(
+        container=slim.bazel,
+        copied=copied + [(".", layer) for layer in overlay],
+        rendered={
+            "WORKSPACE": workspace_file(trees, "//repositories"),
+            ".bazelrc": render("bazel/bazelrc.tmpl", cpu=toolchain.compiling.cpu),
+            "commands.txt": shlex.join(["bazel", "build", *TARGETS]) + "\n",
+            "toolchain.bzl": _constants(
+                "The target's compiler and flags.", TOOLCHAIN=vars(toolchain.compiling)
+            ),
+        },
+        mounts={slim.sources: _SOURCES, slim.protoc: _PROTOC, **toolchain.mounts},
+        folders=toolchain.folders,
+        release=slim,
+        toolchain=toolchain,
+        os=target.os,
+        extensions=extensions,
+        jni=jni,
+    )
 
 
 def _constants(title: str, **values: object) -> str:
-    return f'"""{title} Written by opkiln."""\n' + "".join(
-        f"\n{k} = {starlark(v)}\n" for k, v in values.items()
-    )
+    lines = [f"\n{name} = {starlark(value)}\n" for name, value in values.items()]
+    return f'"""{title} Written by opkiln."""\n' + "".join(lines)

@@ -31,7 +31,7 @@ _SHA256 = re.compile("[0-9a-fA-F]{64}")
 
 
 def fill_cache(shop: Workshop, cache: Path, downloads: list[Download]) -> list[Download]:
-    """Returns the downloads with their hashes and sizes."""
+    """Fill Bazel's repository cache, and return the downloads with their hashes and sizes."""
     pinned = []
     for download, file in zip(downloads, blobs.fetch(shop.store, downloads), strict=True):
         folder = cache / "content_addressable/sha256" / file.name
@@ -110,7 +110,7 @@ def _not_taken(repository: str, download: Download) -> BuildError:
 
 
 def _declarations(text: str) -> Iterator[tuple[str, str]]:
-    """Starlark is nearly a subset of Python, so Python's parser reads it. Nothing is evaluated."""
+    """Each name or address with its declared hash. Python's parser reads Starlark; nothing is evaluated."""
     nodes: list[ast.AST] = []
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
         nodes = list(ast.walk(ast.parse(text))) if "sha256" in text else []

@@ -48,7 +48,7 @@ def _declare_android(plan: Plan, tree: Path, edits: Edits) -> None:
 
 
 def _mend_renderscript(plan: Plan, tree: Path, edits: Edits) -> None:
-    """The fork names one app's cache folder. In any other app, RenderScript is denied it and crashes."""
+    """Point RenderScript at this app's cache folder: the fork names its own, which other apps are denied."""
     files = [name for name, _ in walk(tree) if name.endswith(_CXX)]
     changed = [
         name for name in files if substitute(tree / name, _CACHE_PATH, lambda _: f'"{plan.cache_path}"')

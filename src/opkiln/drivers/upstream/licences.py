@@ -8,7 +8,8 @@ from pathlib import Path
 from opkiln.digests import walk
 from opkiln.drivers.sources import copy_licence, read, write
 from opkiln.errors import BuildError
-from opkiln.steps.step import Record, Work
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Work
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
 from opkiln.workshop import Workshop
@@ -30,7 +31,7 @@ def _top_licence(name: str) -> list[str]:
 
 
 def _copy_texts(download: Download, shop: Workshop, to: Path) -> bool:
-    """Returns whether it has any."""
+    """Copy a download's licence texts, and say whether it has any."""
     file = shop.fetch(download)
     with shop.store.workdir() as found:
         with suppress(BuildError):  # Bazel also downloads single files, such as scripts and patches.

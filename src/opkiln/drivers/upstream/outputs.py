@@ -34,7 +34,7 @@ def check_libraries(plan: Plan, folder: Path) -> list[str]:
 
 
 def check_demo(plan: Plan, apk: Path, jar: Path, scratch: Path) -> list[str]:
-    """The APK's library is compiled apart from the published one, so it gets the same checks."""
+    """Check the APK and its library, which is compiled apart from the published one."""
     name = plan.library.output.name
     checks = check_package(apk, [plan.abi.name], [name, "libtensorflow_demo.so"])
     with zipfile.ZipFile(apk) as archive:
@@ -45,7 +45,7 @@ def check_demo(plan: Plan, apk: Path, jar: Path, scratch: Path) -> list[str]:
 
 
 def check_cache_path(plan: Plan, name: str, data: bytes) -> list[str]:
-    """The library is stripped, so this string is also the sign that the offload was compiled in."""
+    """Require RenderScript's cache folder, which in a stripped library is the only sign of the offload."""
     if not plan.tools.renderscript:
         return []
     if plan.cache_path.encode() + b"\0" not in data:

@@ -68,7 +68,7 @@ def pinned_downloads(plan: Plan) -> list[Download]:
 
 
 def write_pins(plan: Plan, shop: Workshop, *, update: bool) -> list[str]:
-    """Returns the files written."""
+    """Pin the source and Bazel's downloads, and return the files written."""
     try:
         old = _read(plan)
     except InputError:

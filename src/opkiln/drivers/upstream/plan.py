@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from opkiln.bazel.templates import Repository, render, render_workspace
-from opkiln.catalogue.android import Abi, abi_of
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.upstream import Source, UpstreamRelease
 from opkiln.drivers.extra_ops import check_extra_ops
 from opkiln.drivers.upstream import compatibility
 from opkiln.errors import InputError
+from opkiln.platforms.android.abis import Abi, abi_of
+from opkiln.platforms.android.ndk import NdkChoice
 
 SDK, NDK = "/android-sdk", "/android-ndk"
 _FIRST_64_BIT_API = 21
@@ -47,8 +48,12 @@ class Plan:
         return self.tools.container or f"bazel-{self.tools.bazel}"
 
     @property
-    def ndk_container(self) -> str:
-        return f"android-ndk-{self.tools.ndk}"
+    def ndk(self) -> NdkChoice:
+        tensorflow, bazel = self.build.release.version, self.tools.bazel
+        purpose = f"TensorFlow {tensorflow} with Bazel {bazel}"
+        return NdkChoice(
+            f"android-ndk-{self.tools.ndk}", *compatibility.ndk_range(tensorflow, bazel), purpose
+        )
 
     @property
     def sdk_container(self) -> str:
@@ -90,7 +95,7 @@ class Plan:
         return [self.library, self.jar, *([self.demo] if self.has_demo else [])]
 
     def workspace(self, base: str) -> str:
-        """`base` declares the source's other repositories, so it is added to and never replaced."""
+        """The source's own WORKSPACE, `base`, with the SDK and NDK added."""
         sdk = {"api_level": self.tools.sdk_api_level, "build_tools_version": self.tools.build_tools}
         repositories = [
             Repository("android_sdk_repository", "androidsdk", {"path": SDK, **sdk}),
@@ -111,7 +116,7 @@ class Plan:
 
 
 def plan_of(build: Build) -> Plan:
-    """Refuses what is known not to build, before anything is fetched."""
+    """Plan a build, and refuse what is known to fail before anything is fetched."""
     release, target = build.release, build.target
     if release.upstream is None or release.source is None:
         raise InputError(
@@ -123,14 +128,14 @@ def plan_of(build: Build) -> Plan:
     chosen["flags"] = (*release.upstream.flags, *chosen["flags"])
     plan = Plan(build, release.source, release.upstream.model_copy(update=chosen), abi_of(target))
 
-    listed = build.recipe.where("targets", build.recipe.targets.index(target.name))
     if plan.tools.abis and target.abi not in plan.tools.abis:
         raise InputError(
             f"{release.name} builds only for {', '.join(plan.tools.abis)}, not for {target.abi}",
-            where=listed,
+            where=build.where,
             mend="choose a target with that ABI, or another release",
         )
-    for key, cause, mend in compatibility.conflicts(release.version, plan.tools, demo=plan.has_demo):
+    if conflict := next(compatibility.conflicts(release.version, plan.tools, demo=plan.has_demo), None):
+        key, cause, mend = conflict
         raise InputError(cause, where=plan.where(key), mend=mend)
     if target.api_level and plan.ndk_api_level > target.api_level:
         raise InputError(

@@ -1,14 +1,11 @@
 """The containers of a build: checked against what the release claims of them, and put together for Bazel."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from opkiln.bazel.invocation import OUTPUT, Invocation
-from opkiln.catalogue.android import NDK_VARIABLE, Ndk, own_ndk, read_ndk
 from opkiln.containers.jobs import Job, Mount
-from opkiln.drivers.upstream import compatibility
 from opkiln.drivers.upstream.plan import NDK, SDK, Plan
 from opkiln.errors import InputError
 from opkiln.graphs.ir.tables import version_key
@@ -19,7 +16,7 @@ _ASK_VERSIONS = 'echo "python: $(python -V 2>&1)"; echo "jdk: $(javac -version 2
 
 
 def containers(plan: Plan) -> list[str]:
-    pinned_ndk = {} if os.environ.get(NDK_VARIABLE, "").strip() else {plan.ndk_container: "ndk"}
+    pinned_ndk = dict.fromkeys(plan.ndk.containers, "ndk")
     keys = {plan.container: "container", plan.sdk_container: "build_tools", **pinned_ndk}
     for name, key in keys.items():
         if name not in plan.build.catalogue.files("containers"):
@@ -31,14 +28,9 @@ def containers(plan: Plan) -> list[str]:
     return list(keys)
 
 
-def users_ndk(plan: Plan) -> Ndk | None:
-    oldest, newest, purpose = _ndk_need(plan)
-    return own_ndk(oldest=oldest, newest=newest, purpose=purpose)
-
-
 def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
-    """The versions that are really there. Each mismatch would otherwise show up an hour into compiling."""
-    ndk = _ndk(plan, shop)
+    """Check the versions that are really there, since a mismatch would show only an hour into compiling."""
+    ndk = plan.ndk.chosen(shop)
     if not (ndk.home / f"platforms/android-{plan.ndk_api_level}").is_dir():
         levels = sorted((path.name for path in ndk.home.glob("platforms/android-*")), key=version_key)
         raise InputError(
@@ -69,7 +61,7 @@ def check_tools(plan: Plan, shop: Workshop) -> dict[str, str]:
 def invocation(
     plan: Plan, shop: Workshop, workspace: Path, downloads: Path, arguments: Sequence[str]
 ) -> Invocation:
-    """`downloads` is the repository cache: Bazel looks there, by sha256, before it tries the network."""
+    """A `bazel build`. Bazel looks in `downloads`, by sha256, before it tries the network."""
     from_conda = any(p.name == "bazel" and p.ecosystem == "conda" for p in shop.lock(plan.container).packages)
     return Invocation(
         plan.container,
@@ -78,25 +70,13 @@ def invocation(
         [*arguments, f"--experimental_repository_cache={_DOWNLOADS}"],
         mounts=[
             shop.mount(plan.sdk_container, SDK),
-            Mount(_ndk(plan, shop).home, NDK),
+            Mount(plan.ndk.chosen(shop).home, NDK),
             Mount(downloads, _DOWNLOADS, writable=True),
         ],
         program=None if from_conda else ["bazel", "--batch", f"--output_user_root={OUTPUT}/user"],
         # Bazel's caches do not see the container's own compiler, which these rules use for their tools.
         cached=False,
     )
-
-
-def _ndk(plan: Plan, shop: Workshop) -> Ndk:
-    oldest, newest, purpose = _ndk_need(plan)
-    return users_ndk(plan) or read_ndk(
-        shop.tree(plan.ndk_container).path, oldest=oldest, newest=newest, purpose=purpose
-    )
-
-
-def _ndk_need(plan: Plan) -> tuple[int, int, str]:
-    tensorflow, version = plan.build.release.version, plan.tools.bazel
-    return (*compatibility.ndk_range(tensorflow, version), f"TensorFlow {tensorflow} with Bazel {version}")
 
 
 def _first(pattern: str, text: str) -> str | None:

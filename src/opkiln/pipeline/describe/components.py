@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from opkiln.containers.locks import Package
 from opkiln.errors import InputError, suggest
-from opkiln.steps.step import Step
-from opkiln.store.sources import Download
+from opkiln.steps.step import Step, containers_of
+from opkiln.store.sources import Download, without_secrets
 from opkiln.workshop import Workshop
 
 
@@ -33,10 +33,10 @@ class Component:
 
 def components_of(steps: Sequence[Step], shop: Workshop) -> list[Component]:
     found = []
-    for name in sorted({name for step in steps for name in step.containers}):
+    for name in containers_of(steps):
         container, packages = shop.catalogue.container(name), shop.lock(name).packages
         known = [package.name for package in packages]
-        for unknown in sorted(set(container.ships) - set(known)):
+        if unknown := min(set(container.ships) - set(known), default=None):
             raise InputError(
                 f'{name} has no package "{unknown}"',
                 where=container.where("ships", unknown),
@@ -80,7 +80,7 @@ def _from_package(package: Package, container: str) -> Component:
 
 
 def _from_download(download: Download) -> Component:
-    """Steps download sources and models, never tools, which come in containers."""
+    """A step's download, which counts as shipped: steps fetch sources and models, and never tools."""
     sha256, name = download.sha256 or "", download.name or "download"
     purl = _purl("generic", name, "", {"checksum": f"sha256:{sha256}"})
     return Component(name, "", purl, sha256, _origin(download.ecosystem, download.path), shipped=True)
@@ -93,7 +93,5 @@ def _purl(kind: str, name: str, version: str, details: Mapping[str, str]) -> str
 
 
 def _origin(ecosystem: str, path: str) -> str:
-    from opkiln.store.sources import without_secrets
-
     places = {"debian": "Debian's archive: ", "pypi": "PyPI: ", "conda": "conda: "}
     return places.get(ecosystem, "") + without_secrets(path)

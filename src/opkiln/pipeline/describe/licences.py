@@ -14,7 +14,7 @@ INDEX = f"{FOLDER}/README.txt"
 
 
 def write_licences(components: Sequence[Component], shop: Workshop, dist: Path) -> None:
-    """The index also says where each source is published, as the MPL requires."""
+    """Copy the licence texts, with an index that says where each source is published, as the MPL asks."""
     paragraphs = []
     # A step that downloads a source publishes its texts itself, under the download's name.
     published = folder_digests(dist / FOLDER) if (dist / FOLDER).is_dir() else {}

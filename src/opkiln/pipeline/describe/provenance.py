@@ -1,20 +1,26 @@
 """An in-toto statement with SLSA provenance. Unsigned, and with no time or machine, it reproduces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opkiln.pipeline.describe.components import Component
-from opkiln.steps.step import Record
+from opkiln.steps.manifest import Manifest
 
 PROVENANCE = "provenance.intoto.json"
 
 
-def provenance(manifest: Record, components: Sequence[Component]) -> dict[str, Any]:
-    inputs = manifest["inputs"]
+def provenance(
+    manifest: Manifest, files: Mapping[str, str], components: Sequence[Component]
+) -> dict[str, Any]:
+    """`files` holds the digest of all else that the build read from the project and the catalogue."""
     names = {"recipe": manifest["recipe"], "target": manifest["target"], "release": manifest["tensorflow"]}
-    own = {f"{kind}s/{name}": inputs[kind] for kind, name in names.items()}
-    for kind in ("models", "containers"):
-        own |= {f"{kind}/{name}": digest for name, digest in sorted(inputs[kind].items())}
+    own: dict[str, object] = {}
+    for kind, entry in manifest["inputs"].items():
+        if isinstance(entry, Mapping):
+            own |= {f"{kind}/{name}": digest for name, digest in sorted(entry.items())}
+        else:
+            own[f"{kind}s/{names[kind]}" if kind in names else kind] = entry
+    own |= {f"files/{name}": digest for name, digest in files.items() if own.get(name) != digest}
     # These digests are of a file's meaning or a folder's contents, not what sha256sum would print.
     dependencies = [{"name": name, "digest": {"opkiln1": digest}} for name, digest in own.items()]
     dependencies += [{"name": c.name, "uri": c.purl, "digest": {"sha256": c.sha256}} for c in components]

@@ -9,7 +9,7 @@ import squarify
 
 from opkiln import progress
 from opkiln.containers.locks import Lock
-from opkiln.steps.step import Record
+from opkiln.steps.manifest import Manifest
 
 REPORT = "report.html"
 WIDTH, HEIGHT = 1000, 440
@@ -46,7 +46,7 @@ def treemap(sizes: Mapping[str, int]) -> list[Box]:
     ]
 
 
-def report_page(manifest: Record, locks: Mapping[str, Lock]) -> str:
+def report_page(manifest: Manifest, locks: Mapping[str, Lock]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"size": progress.size, "plain": _plain, "treemap": treemap}
     template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))

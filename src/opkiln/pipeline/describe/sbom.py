@@ -6,13 +6,13 @@ from typing import Any
 
 from opkiln.digests import data_digest
 from opkiln.pipeline.describe.components import Component
-from opkiln.steps.step import Record
+from opkiln.steps.manifest import Manifest
 
 SBOM = "sbom.cdx.json"
 
 
-def sbom(manifest: Record, components: Sequence[Component]) -> dict[str, Any]:
-    """Shipped code has the scope `required` and tools `excluded`, so that scanners can tell them apart."""
+def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
+    """The bill of materials. Shipped code has the scope `required` and tools `excluded`, for scanners."""
     build = f"{manifest['recipe']}/{manifest['target']}"
     files = [
         {"type": "file", "bom-ref": f"file:{name}", "name": name, "hashes": _hashes(file["sha256"])}

@@ -1,1 +1,1 @@
-"""What Android adds to the slim driver: the NDK, the jar, the AAR, the demo app and its signature."""
+"""Android: the NDK, what its loader and store demand, the jar, the AAR and the signed demo."""

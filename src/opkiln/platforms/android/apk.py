@@ -1,19 +1,13 @@
 """Will Android load these native libraries, and will Google Play take the APK or AAR that holds them?"""
 
-import io
 import struct
 import zipfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.constants import E_FLAGS
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
-
-from opkiln.catalogue.android import ABIS, Abi
 from opkiln.errors import BuildError
+from opkiln.platforms.android.abis import ABIS, Abi
+from opkiln.platforms.elf import ElfFacts, facts_of
 
 PAGE = {32: 4096, 64: 16384}
 """The largest memory page of any device, by the ABI's width."""
@@ -34,21 +28,22 @@ _USE_AN_NDK = "build it with a real NDK: unset ANDROID_NDK_HOME to use the pinne
 def check_library(
     name: str, data: bytes, abi: Abi | str, beside: Collection[str] = (), *, api_level: int | None = None
 ) -> list[str]:
-    """Returns the checks passed. With `api_level`, the library must carry the NDK's note for that level."""
+    """Check that Android loads a library, and return the checks. With `api_level`, on that level too."""
     abi = ABIS[abi] if isinstance(abi, str) else abi
-    try:
-        elf = ELFFile(io.BytesIO(data))
-        _check_machine(name, elf, abi)
-        needed = _check_dynamic(name, elf, beside)
-        if api_level is not None:
-            _check_note(name, elf, api_level)
-            _check_loader_features(name, elf, api_level)
-        checks = [f"{abi.name}: {Path(name).name} is for Android, and finds {', '.join(needed)} there"]
-        if abi.bits == 64:
-            _check_segments(name, elf)
-            checks.append(f"{abi.name}: {Path(name).name} is aligned for 16 KB pages")
-    except (ELFError, ConstructError, OverflowError, ValueError, struct.error) as error:
-        raise BuildError(f"{name} is not a whole ELF file ({error})", mend="build it again") from None
+    elf = facts_of(name, data)
+    _check_machine(name, elf, abi)
+    _check_dynamic(name, elf, beside)
+    if api_level is not None:
+        _check_api_level(name, elf, api_level)
+    checks = [f"{abi.name}: {Path(name).name} is for Android, and finds {', '.join(elf.needed)} there"]
+    if abi.bits == 64:
+        if elf.alignment < PAGE[64]:
+            raise BuildError(
+                f"{name} has a segment aligned to {elf.alignment} bytes; "
+                f"64-bit devices and Google Play need 16 KB",
+                mend="link it with -Wl,-z,max-page-size=16384",
+            )
+        checks.append(f"{abi.name}: {Path(name).name} is aligned for 16 KB pages")
     return checks
 
 
@@ -88,21 +83,19 @@ def store_warnings(abis: Collection[str]) -> list[str]:
     ]
 
 
-def _check_machine(name: str, elf: ELFFile, abi: Abi) -> None:
-    if (elf["e_type"], elf["e_machine"], elf.elfclass) != ("ET_DYN", abi.machine, abi.bits):
-        found = f"{elf.elfclass}-bit {elf['e_machine']} {elf['e_type']}"
+def _check_machine(name: str, elf: ElfFacts, abi: Abi) -> None:
+    if (elf.is_shared, elf.machine, elf.bits) != (True, abi.machine, abi.bits):
+        found = f"a {elf.bits}-bit {elf.machine} {'library' if elf.is_shared else 'program'}"
         raise BuildError(f"{name} is {found}, not a library for {abi.name}", mend="check the target's flags")
-    if abi.machine == "EM_ARM" and elf["e_flags"] & E_FLAGS.EF_ARM_ABI_FLOAT_HARD:
+    if abi.machine == "EM_ARM" and elf.hard_float:
         raise BuildError(
             f"{name} passes floats in VFP registers, and {abi.name} passes them in integer ones",
             mend="compile it with -mfloat-abi=softfp",
         )
 
 
-def _check_dynamic(name: str, elf: ELFFile, beside: Collection[str]) -> list[str]:
-    segments = [segment for segment in elf.iter_segments() if isinstance(segment, DynamicSegment)]
-    tags = [tag for segment in segments for tag in segment.iter_tags()]
-    needed = [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"]  # type: ignore[attr-defined]
+def _check_dynamic(name: str, elf: ElfFacts, beside: Collection[str]) -> None:
+    needed = elf.needed
     if "libc.so" not in needed:
         linked = "is linked against glibc" if "libc.so.6" in needed else "does not link Android's libc.so"
         raise BuildError(f"{name} {linked}, so it is not an Android library", mend=_USE_AN_NDK)
@@ -111,31 +104,24 @@ def _check_dynamic(name: str, elf: ELFFile, beside: Collection[str]) -> list[str
             f"{name} needs {', '.join(missing)}, which neither Android nor the app provides",
             mend="link it statically, or package it for the same ABI",
         )
-    if any(tag["d_tag"] == "DT_TEXTREL" or (tag["d_tag"] == "DT_FLAGS" and tag["d_val"] & 4) for tag in tags):
+    if elf.relocates_text:
         raise BuildError(f"{name} has text relocations, which Android refuses", mend="compile it with -fPIC")
-    return needed
 
 
-def _check_note(name: str, elf: ELFFile, api_level: int) -> None:
-    """The NDK's start-up object leaves a note whose first word is the API level that was linked against."""
-    note = elf.get_section_by_name(".note.android.ident")
-    if note is None:
+def _check_api_level(name: str, elf: ElfFacts, api_level: int) -> None:
+    linked = elf.android_api_level
+    if linked is None:
         raise BuildError(f"{name} lacks the note that an NDK leaves in a library", mend=_USE_AN_NDK)
-    (linked,) = struct.unpack_from("<I", note.data(), struct.calcsize("<III8s"))
     if linked > api_level:
         raise BuildError(
             f"{name} was linked for API level {linked}, above the target's {api_level}",
             mend="raise the target's api_level",
         )
-
-
-def _check_loader_features(name: str, elf: ELFFile, api_level: int) -> None:
-    sections = {section["sh_type"] for section in elf.iter_sections()}
     used = [
-        ("only a GNU hash table", 23, "SHT_HASH" not in sections),
-        ("packed relocations", 23, not sections.isdisjoint(_PACKED_RELOCATIONS)),
-        ("ELF thread-local storage", 29, bool(list(elf.iter_segments("PT_TLS")))),
-        ("RELR relocations", 30, "SHT_RELR" in sections),
+        ("only a GNU hash table", 23, "SHT_HASH" not in elf.kinds),
+        ("packed relocations", 23, not elf.kinds.isdisjoint(_PACKED_RELOCATIONS)),
+        ("ELF thread-local storage", 29, "PT_TLS" in elf.kinds),
+        ("RELR relocations", 30, "SHT_RELR" in elf.kinds),
     ]
     for feature, since, is_used in used:
         if is_used and api_level < since:
@@ -145,19 +131,10 @@ def _check_loader_features(name: str, elf: ELFFile, api_level: int) -> None:
             )
 
 
-def _check_segments(name: str, elf: ELFFile) -> None:
-    smallest = min(segment["p_align"] for segment in elf.iter_segments("PT_LOAD"))
-    if smallest < PAGE[64]:
-        raise BuildError(
-            f"{name} has a segment aligned to {smallest} bytes; 64-bit devices and Google Play need 16 KB",
-            mend="link it with -Wl,-z,max-page-size=16384",
-        )
-
-
 def _check_presence(
     name: str, held: dict[str, dict[str, zipfile.ZipInfo]], abis: Sequence[str], libraries: Sequence[str]
 ) -> None:
-    """Android picks one ABI's folder and looks in no other, so each must be complete."""
+    """Require each ABI's folder to be complete, since Android picks one and looks in no other."""
     if strays := sorted(set(held) - set(abis)):
         raise BuildError(
             f"{name} holds libraries for {', '.join(strays)}, which it was not built for",
@@ -173,7 +150,7 @@ def _check_presence(
 
 
 def _check_offset(path: Path, entry: zipfile.ZipInfo, page: int) -> None:
-    """A stored library is mapped straight from the APK. A compressed one is extracted at installation."""
+    """Require a stored library to start on a page, since it is mapped straight from the APK."""
     if entry.compress_type != zipfile.ZIP_STORED:
         return
     with path.open("rb") as file:

@@ -2,90 +2,70 @@
 
 import shlex
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
-from opkiln.bazel.invocation import Invocation, run_bazel
-from opkiln.bazel.templates import Repository, render, render_workspace
+from opkiln.bazel.templates import render
+from opkiln.bazel.workspace import Workspace, workspace_file
+from opkiln.catalogue.project import Build
 from opkiln.platforms.android.apk import check_package
 from opkiln.platforms.android.jni import check_jni
+from opkiln.platforms.android.toolchain import api_level_of
+from opkiln.platforms.base import LIBRARY, Libraries
 from opkiln.resources import DATA
-from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
 
 TOOLS, TOOLS_PATH = "android-tools", "/sdk"
-LIBRARY = "libtensorflow_inference.so"
 JAR = "libandroid_tensorflow_inference_java.jar"
 AAR = "tensorflow_inference.aar"
 UNSIGNED = "demo_unsigned.apk"
 
 _LABELS = {JAR: "//:android_tensorflow_inference_java", AAR: "//:tensorflow_inference", UNSIGNED: "//:demo"}
 _SOURCES = "/sources"
-OVERLAY = {
-    ".": DATA / "bazel/android",
-    "stubs": DATA / "bazel/stubs",
-    "gpu": DATA / "bazel/gpu/java",
-    "demo": DATA / "demos/android",
-}
-"""The folders that make up the workspace, by their place in it."""
+_COPIED = ((".", DATA / "bazel/android"), ("gpu", DATA / "bazel/gpu/java"), ("demo", DATA / "demos/android"))
+_OPENCL = ("libGLES_mali.so", "libOpenCL-car.so", "libOpenCL-pixel.so", "libOpenCL.so", "libPVROCL.so")
 
 
-@dataclass(frozen=True)
-class App:
-    bazel: str
-    """The container that holds Bazel and a JDK."""
-    sources: str
-    """The container that holds TensorFlow's source: the same that the libraries were built from."""
-    app_id: str
-    label: str
-    api_level: int
-    native_libraries: tuple[str, ...] = ()
-    """The vendor's libraries that a GPU build opens at run time."""
+def vendor_libraries(libraries: Libraries) -> tuple[str, ...]:
+    """What an app's manifest must name: from Android 12, it may open no other library of the vendor's."""
+    required = [feature for target in libraries.targets.values() for feature in target.requires]
+    return _OPENCL if {"gpu-matmul", "gpu-conv"}.intersection(required) else ()
 
-    @property
-    def containers(self) -> list[str]:
-        return [self.bazel, self.sources, TOOLS]
 
-    def rendered(self, products: Sequence[str] = tuple(_LABELS)) -> dict[str, str]:
-        trees = [
-            Repository("new_local_repository", name, {"path": path, "build_file": f"//:{name}.BUILD"})
-            for name, path in {"sources": _SOURCES, "sdk": TOOLS_PATH}.items()
-        ]
-        stubs = [
-            Repository("local_repository", name, {"path": f"stubs/{name}"})
-            for name in ("local_jdk", "rules_cc", "rules_java")
-        ]
-        return {
-            "WORKSPACE": render_workspace(trees + stubs),
-            ".bazelrc": render("bazel/android/bazelrc"),
-            "commands.txt": "".join(shlex.join(["bazel", "build", _LABELS[p]]) + "\n" for p in products),
-            "AndroidManifest.xml": render("bazel/android/AndroidManifest.xml.tmpl", **vars(self)),
-            "demo/AndroidManifest.xml": render("demos/android/AndroidManifest.xml.tmpl", **vars(self)),
-        }
+def app_workspace(build: Build, libraries: Libraries) -> Workspace:
+    """The Java side of some libraries. Its app installs only where all of them load."""
+    values = {
+        "app_id": build.recipe.app_id,
+        "label": build.recipe.name,
+        "api_level": max(map(api_level_of, libraries.targets.values())),
+        "native_libraries": vendor_libraries(libraries),
+    }
+    rendered = {
+        "WORKSPACE": workspace_file({"sources": _SOURCES, "sdk": TOOLS_PATH}, "//"),
+        ".bazelrc": render("bazel/android/bazelrc"),
+        "commands.txt": "".join(shlex.join(["bazel", "build", label]) + "\n" for label in _LABELS.values()),
+        "AndroidManifest.xml": render("bazel/android/AndroidManifest.xml.tmpl", **values),
+        "demo/AndroidManifest.xml": render("demos/android/AndroidManifest.xml.tmpl", **values),
+    }
+    return Workspace(libraries.bazel, _COPIED, rendered, {libraries.sources: _SOURCES, TOOLS: TOOLS_PATH})
 
-    def build(
-        self, shop: Workshop, libraries: Mapping[str, Path], assets: Mapping[str, bytes], to: Path
-    ) -> list[str]:
-        """Leaves JAR and AAR in `to`, and UNSIGNED if there are assets. Returns the checks passed."""
-        products = [JAR, AAR, UNSIGNED] if assets else [JAR, AAR]
-        with shop.store.workdir() as workspace:
-            self._write(workspace, libraries, assets)
-            mounts = [shop.mount(self.sources, _SOURCES), shop.mount(TOOLS, TOOLS_PATH)]
-            labels = [_LABELS[product] for product in products]
-            # The JDK is not an input that Bazel can see, so only opkiln's own step cache may keep these.
-            with run_bazel(shop, Invocation(self.bazel, workspace, labels, mounts, cached=False)) as built:
-                for product in products:
-                    shutil.copyfile(built.bin / product, to / product)
-        optional = () if self.native_libraries else ("org/opkiln/gpu/",)
-        checks = {check_jni(to / JAR, library, optional=optional) for library in libraries.values()}
-        return [*sorted(checks), *check_package(to / AAR, list(libraries), [LIBRARY])]
 
-    def _write(self, workspace: Path, libraries: Mapping[str, Path], assets: Mapping[str, bytes]) -> None:
-        for place, folder in OVERLAY.items():
-            shutil.copytree(folder, workspace / place, dirs_exist_ok=True)
-        files = {name: text.encode() for name, text in self.rendered().items()}
-        files |= {f"jni/{abi}/{LIBRARY}": path.read_bytes() for abi, path in libraries.items()}
-        files |= {f"assets/{name}": data for name, data in assets.items()}
-        for name, data in files.items():
-            write_whole(workspace / name, data)
+def build_app(
+    shop: Workshop,
+    workspace: Workspace,
+    by_abi: Mapping[str, Path],
+    assets: Mapping[str, bytes],
+    to: Path,
+    gpu: bool,
+) -> list[str]:
+    """Leave JAR and AAR in `to`, and UNSIGNED if there are assets. Returns the checks passed."""
+    names = [JAR, AAR, UNSIGNED] if assets else [JAR, AAR]
+    files = {f"jni/{abi}/{LIBRARY}": path.read_bytes() for abi, path in by_abi.items()}
+    files |= {f"assets/{name}": data for name, data in assets.items()}
+    # The JDK is not an input that Bazel can see, so only opkiln's own step cache may keep these.
+    with workspace.build(shop, files, [_LABELS[name] for name in names], cached=False) as products:
+        for name in names:
+            shutil.copyfile(products.bin / name, to / name)
+    optional = () if gpu else ("org/opkiln/gpu/",)
+    checks = {check_jni(to / JAR, library, optional=optional) for library in by_abi.values()}
+    return [*sorted(checks), *check_package(to / AAR, list(by_abi), [LIBRARY])]

@@ -1,112 +1,86 @@
-"""The NDK that compiles the library: the pinned one, or the user's own through ANDROID_NDK_HOME."""
+"""Choose a build's NDK: the pinned one, or the user's own through ANDROID_NDK_HOME."""
 
 import os
-import shutil
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from opkiln.catalogue.android import NDK_VARIABLE, Ndk, abi_of, ndk_home, read_ndk
-from opkiln.catalogue.project import Build
-from opkiln.catalogue.target import Target
+from opkiln.catalogue.reader import decode
 from opkiln.containers.terms import require_acceptance
-from opkiln.digests import data_digest, file_digest
 from opkiln.errors import InputError
-from opkiln.resources import code
-from opkiln.steps.step import Record, Step, Work
 from opkiln.workshop import Workshop
 
-PINNED, MAJOR = "android-ndk-r27c", 27
-"""Only r27 has clang 18, which the BUILD files are written for and the Linux builds prove."""
-API_LEVELS = range(21, 36)
-
-PREBUILT = "toolchains/llvm/prebuilt/linux-x86_64"
-CLANG = "bin/clang-18"
-TOOLS = (CLANG, "bin/ld.lld", "lib/libxml2.so*", "lib/libc++*.so*", "lib/x86_64-*-linux-gnu/libc++*.so*")
-HEADERS = ("lib/clang/18/include/**",)
-LIBRARIES = ("lib/clang/18/lib/linux/libclang_rt.builtins-*.a", "lib/clang/18/lib/linux/*/lib*.a")
-SYSROOT_HEADERS = ("usr/include/**",)
-NOTICES_FOLDER = "licenses/own-android-ndk"
-_NOTICES = ("NOTICE", "NOTICE.toolchain")
+NDK_VARIABLE = "ANDROID_NDK_HOME"
 
 
-def api_level_of(target: Target) -> int:
-    level = API_LEVELS[0] if target.api_level is None else target.api_level
-    if level not in API_LEVELS:
-        raise InputError(
-            f"NDK r{MAJOR} cannot build for API level {level}",
-            where=target.where("api_level"),
-            mend=f"choose one from {API_LEVELS[0]} to {API_LEVELS[-1]}",
+@dataclass(frozen=True)
+class Ndk:
+    home: Path
+    revision: str
+    """As in source.properties, such as 27.2.12479018."""
+
+    @property
+    def major(self) -> int:
+        return int(self.revision.split(".")[0])
+
+    @property
+    def name(self) -> str:
+        """As Google names its releases: 27.0 is r27, and 27.2 is r27c."""
+        minor = int(self.revision.split(".")[1])
+        return f"r{self.major}{chr(ord('a') + minor) if minor else ''}"
+
+
+def _own_home() -> Path | None:
+    home = os.environ.get(NDK_VARIABLE, "").strip()
+    return Path(home).expanduser().resolve() if home else None
+
+
+@dataclass(frozen=True)
+class NdkChoice:
+    pinned: str
+    """The container to use when the user names no NDK."""
+    oldest: int
+    newest: int
+    purpose: str = "opkiln's own build of TensorFlow"
+    own: Path | None = field(default_factory=_own_home)
+
+    @property
+    def containers(self) -> list[str]:
+        return [] if self.own else [self.pinned]
+
+    def preflight(self, shop: Workshop) -> None:
+        """Refuse a wrong NDK or an unaccepted licence, without fetching anything."""
+        if self.own:
+            self.read(self.own)
+        else:
+            require_acceptance(shop.catalogue.container(self.pinned), shop.settings)
+
+    def chosen(self, shop: Workshop) -> Ndk:
+        return self.read(self.own or shop.tree(self.pinned).path)
+
+    def read(self, home: Path) -> Ndk:
+        """The NDK in `home`, if the revision that it states suits, whatever its folder's name."""
+        mend = (
+            f"point {NDK_VARIABLE} at a folder such as ndk/{self.newest}.*, or unset it to use the pinned NDK"
         )
-    return level
-
-
-def sysroot_libraries(target: Target) -> tuple[str, ...]:
-    folder = f"usr/lib/{abi_of(target).folder}"
-    return f"{folder}/libc++*.a", f"{folder}/{api_level_of(target)}/*"
-
-
-def containers() -> list[str]:
-    return [] if ndk_home() else [PINNED]
-
-
-def preflight(build: Build, shop: Workshop) -> None:
-    if home := ndk_home():
-        _read(home, build)
-    else:
-        require_acceptance(build.catalogue.container(PINNED), shop.settings)
-
-
-def ndk_step(build: Build) -> Step:
-    """Comes first, so that a wrong NDK or an unaccepted licence costs no time. Its result names the NDK."""
-
-    def inputs(_: object) -> dict[str, object]:
-        home = ndk_home()
-        return {
-            NDK_VARIABLE: _digest(_read(home, build), build.target) if home else None,
-            "sysroot": sysroot_libraries(build.target),
-            "opkiln's code": code("platforms/android/ndk.py"),
-        }
-
-    return Step("ndk", _record, inputs, containers=containers())
-
-
-def _record(work: Work) -> Record:
-    home = ndk_home()
-    ndk = _read(home or work.shop.tree(PINNED).path, work.build)
-    if home:  # Its C++ library is linked in. `package` adds the pinned NDK's notices by itself.
-        notices = work.dist / NOTICES_FOLDER
-        for name in filter(lambda name: (home / name).is_file(), _NOTICES):
-            notices.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(home / name, notices / name)
-    return {
-        "versions": {"ndk": ndk.revision},
-        "inputs": {"ndk": _digest(ndk, work.build.target)},
-        "notes": [f"compiled with the NDK in {NDK_VARIABLE}, {ndk.name}, not the pinned one"] if home else [],
-    }
-
-
-def _read(home: Path, build: Build) -> Ndk:
-    ndk = read_ndk(
-        home, oldest=MAJOR, newest=MAJOR, purpose=f"opkiln's build of TensorFlow {build.release.name}"
-    )
-    mend = f"install the NDK for Linux again, or unset {NDK_VARIABLE} to use the pinned one"
-    if not (home / PREBUILT).is_dir():
-        hosts = [path.name for path in (home / PREBUILT).parent.glob("*-*")]
-        cause = f"is for {hosts[0]}, and builds run in a Linux container" if hosts else f"lacks {PREBUILT}"
-        raise InputError(f"the NDK in {home} {cause}", mend=mend)
-    for program in (home / PREBUILT / CLANG, home / PREBUILT / "bin/ld.lld"):
-        # An unzip that knows no symbolic links leaves a few bytes of text in their place.
-        if not os.access(program, os.X_OK) or program.stat().st_size < 64:
-            raise InputError("this is not a whole, executable program", where=str(program), mend=mend)
-    for pattern in sysroot_libraries(build.target):
-        if not any((home / PREBUILT / "sysroot").glob(pattern)):
-            raise InputError(f"the NDK in {home} lacks sysroot/{pattern}", mend=mend)
-    return ndk
-
-
-def _digest(ndk: Ndk, target: Target) -> str:
-    """Of the files that Bazel is given: a revision alone does not show that nobody has edited one."""
-    top = ndk.home / PREBUILT
-    sysroot = [f"sysroot/{pattern}" for pattern in (*SYSROOT_HEADERS, *sysroot_libraries(target))]
-    patterns = [pattern.replace("**", "**/*") for pattern in (*TOOLS, *HEADERS, *LIBRARIES, *sysroot)]
-    files = [path for pattern in patterns for path in top.glob(pattern) if path.is_file()]
-    return data_digest([ndk.revision, {str(path.relative_to(top)): file_digest(path) for path in files}])
+        properties = home / "source.properties"
+        if not properties.is_file():
+            cause = "has no source.properties: it is not an NDK of r11 or later"
+            raise InputError(f"{home} {cause if home.is_dir() else 'is not a folder'}", mend=mend)
+        text = decode(properties.read_bytes(), str(properties))
+        stated = re.search(r"^\s*Pkg\.Revision\s*=\s*(\d{1,3}\.1?\d\.\d+\S*)", text, re.MULTILINE)
+        if not stated:
+            raise InputError(
+                "it states no Pkg.Revision such as 27.2.12479018", where=str(properties), mend=mend
+            )
+        ndk = Ndk(home, stated[1])
+        if not self.oldest <= ndk.major <= self.newest:
+            supported = (
+                f"r{self.oldest}" if self.oldest == self.newest else f"r{self.oldest} to r{self.newest}"
+            )
+            raise InputError(
+                f"this is NDK {ndk.name} ({ndk.revision}), and {self.purpose} needs NDK {supported}",
+                where=f"{properties}:{text.count(chr(10), 0, stated.start(1)) + 1}",
+                mend=mend,
+            )
+        return ndk

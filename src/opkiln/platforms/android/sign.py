@@ -44,7 +44,7 @@ def debug_key(shop: Workshop) -> SigningKey:
 
 
 def sign(shop: Workshop, apk: Path, key: SigningKey, to: Path) -> str:
-    """Returns the SHA-256 of the certificate, once the signature is verified."""
+    """Sign and verify an APK, and return the SHA-256 of its certificate."""
     if not zipfile.is_zipfile(apk):
         raise InputError("this is not an APK", where=str(apk), mend="name a demo.apk that `build` made")
     with shop.store.workdir() as work:
@@ -73,7 +73,7 @@ def sign(shop: Workshop, apk: Path, key: SigningKey, to: Path) -> str:
 
 
 def _failure(outcome: Outcome, key: SigningKey) -> Exception:
-    """apksigner names causes and files, never a password; its stack frames are left out."""
+    """Explain a failure from apksigner's lines, which name causes and files but never a password."""
     said = [line for line in outcome.lines if not line[:1].isspace()]
     for sign_of_it, (cause, mend) in _CAUSES.items():
         if any(sign_of_it in line for line in said):

@@ -1,94 +1,72 @@
 """The steps that follow an Android library: inspect it, wrap it for Java and Gradle, and sign the demo."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
-from opkiln.catalogue.android import abi_of
+from opkiln.bazel.workspace import Workspace
 from opkiln.catalogue.project import Build
 from opkiln.platforms.android import sign
+from opkiln.platforms.android.abis import abi_of
 from opkiln.platforms.android.apk import check_library, check_package, store_warnings
-from opkiln.platforms.android.app import AAR, JAR, LIBRARY, OVERLAY, TOOLS, UNSIGNED, App
-from opkiln.platforms.android.ndk import api_level_of
+from opkiln.platforms.android.app import AAR, JAR, TOOLS, UNSIGNED, app_workspace, build_app, vendor_libraries
+from opkiln.platforms.android.toolchain import android_toolchain, api_level_of, ndk_steps, preflight
+from opkiln.platforms.base import LIBRARY, Libraries, Platform, Toolchain
 from opkiln.platforms.demo_assets import demo_inputs, first_classifier
-from opkiln.resources import code
-from opkiln.steps.exports import export_name
-from opkiln.steps.step import Record, Step, Work
+from opkiln.steps.exported import export_names
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Step, Work
 
-APK, UNIVERSAL = "demo.apk", "universal"
-_NOT_RUN = "nothing has run on Android: install the demo, or build a Linux target to run the same kernels"
-
-
-def single_abi_targets(build: Build) -> list[str]:
-    """The recipe's Android targets that compile a library."""
-    targets = [build.catalogue.target(name) for name in build.recipe.targets]
-    return [target.name for target in targets if target.os == "android" and target.driver != UNIVERSAL]
+APK = "demo.apk"
 
 
-def inspect_step(build: Build) -> Step:
-    abis = sorted({abi_of(build.catalogue.target(name)).name for name in single_abi_targets(build)})
-    abi, api_level = abi_of(build.target), api_level_of(build.target)
-    notes = [
-        _NOT_RUN,
-        *([] if build.recipe.library.jni else ["with `jni: false` there is no jar, AAR or demo"]),
-    ]
+def _verify(build: Build, _: Toolchain) -> list[Step]:
+    inputs = {"targets": [build.target, build.siblings], "jni": build.recipe.library.jni}
+    return [Step("inspect", _inspect, inputs, needs=["library"])]
 
-    def run(work: Work) -> Record:
-        data = (work.results["library"].dist / LIBRARY).read_bytes()
-        checks = check_library(LIBRARY, data, abi, api_level=api_level)
-        return {"evidence": "built", "checks": checks, "warnings": store_warnings(abis), "notes": notes}
 
-    inputs = {
-        "target": [abi.name, api_level],
-        "recipe": [abis, notes],
-        "opkiln": _code("platforms/android/apk.py"),
+def _inspect(work: Work) -> Record:
+    build, data = work.build, (work.results["library"].dist / LIBRARY).read_bytes()
+    notes = ["nothing has run on Android: install the demo, or build a Linux target to run the same kernels"]
+    if not build.recipe.library.jni:
+        notes.append("with `jni: false` there is no jar, AAR or demo")
+    return {
+        "evidence": "built",
+        "checks": check_library(LIBRARY, data, abi_of(build.target), api_level=api_level_of(build.target)),
+        "warnings": store_warnings([abi_of(target).name for target in build.siblings]),
+        "notes": notes,
     }
-    return Step("inspect", run, lambda _: inputs, needs=["library"])
 
 
-def app_steps(build: Build, app: App, libraries: Mapping[str, str]) -> list[Step]:
-    """`libraries` names, by ABI, the earlier result that holds its library."""
-    wants_demo = "demo" in build.recipe.artifacts
-    exports = [export_name(model) for model in build.recipe.models] if wants_demo else []
+def _package(build: Build, libraries: Libraries) -> list[Step]:
+    if not build.recipe.library.jni:
+        return []
+    workspace, wants_demo = app_workspace(build, libraries), "demo" in build.recipe.artifacts
+    abis = [target.abi for target in libraries.targets.values()]
     java = Step(
         "java",
-        partial(_java, app, libraries, wants_demo),
-        inputs=lambda _: {
-            "app": [vars(app), list(libraries), wants_demo],
-            "demo": demo_inputs(build) if wants_demo else None,
-            "Bazel files": OVERLAY,
-            "opkiln": _code(
-                "platforms/android/app.py",
-                "platforms/demo_assets.py",
-                "platforms/android/apk.py",
-                "platforms/android/jni.py",
-            ),
-        },
-        needs=[*libraries.values(), *exports],
-        containers=app.containers,
+        partial(_java, workspace, libraries, wants_demo),
+        {"workspace": workspace, "ABIs": abis, "demo": demo_inputs(build) if wants_demo else None},
+        needs=[*libraries.targets, *(export_names(build) if wants_demo else ())],
+        containers=workspace.containers,
         publish="library" in build.recipe.artifacts,
     )
-    signing = Step(
-        "sign",
-        partial(_sign, list(libraries)),
-        inputs=lambda _: {"opkiln": _code("platforms/android/sign.py", "platforms/android/apk.py")},
-        needs=["java"],
-        containers=[sign.JDK, TOOLS],
-    )
+    signing = Step("sign", partial(_sign, abis), {"ABIs": abis}, needs=["java"], containers=[sign.JDK, TOOLS])
     return [java, signing] if wants_demo else [java]
 
 
-def _code(*names: str) -> list[Path]:
-    return code("platforms/android/steps.py", *names)
+def _render(build: Build, libraries: Libraries) -> dict[str, str]:
+    files = app_workspace(build, libraries).rendered if build.recipe.library.jni else {}
+    return {f"java/{name}": text for name, text in files.items()}
 
 
-def _java(app: App, libraries: Mapping[str, str], wants_demo: bool, work: Work) -> Record:
-    demo, reasons = first_classifier(work.build, work.results) if wants_demo else (None, [])
+def _java(workspace: Workspace, libraries: Libraries, wants_demo: bool, work: Work) -> Record:
+    demo, reasons = first_classifier(work) if wants_demo else (None, [])
     why = "; ".join(reasons) or "the recipe has no model"
     notes = [f"there is no {APK}, since {why}"] if wants_demo and not demo else []
-    files = {abi: work.results[result].dist / LIBRARY for abi, result in libraries.items()}
-    checks = app.build(work.shop, files, demo.assets if demo else {}, work.out)
+    files = {target.abi: work.results[name].dist / LIBRARY for name, target in libraries.targets.items()}
+    assets = demo.assets if demo else {}
+    checks = build_app(work.shop, workspace, files, assets, work.out, gpu=bool(vendor_libraries(libraries)))
     for name in (JAR, AAR):
         shutil.move(work.out / name, work.dist)
     return {"evidence": "built", "checks": checks, "notes": notes, "warnings": demo.warnings if demo else []}
@@ -103,3 +81,7 @@ def _sign(abis: Sequence[str], work: Work) -> Record:
         "checks": [*check_package(work.dist / APK, abis, [LIBRARY]), f"apksigner verifies {APK}"],
         "notes": [f"{APK} is signed with Bazel's public debug key; `opkiln sign` uses your own"],
     }
+
+
+# opkiln's tests cannot download the NDK, and a stand-in for it is no evidence.
+PLATFORM = Platform(android_toolchain, lambda _: "rendered", _verify, ndk_steps, _package, _render, preflight)

@@ -1,9 +1,9 @@
 """libtensorflow_inference.so: the runtime, and the kernels that selection.bzl names."""
 
 load("//:toolchain.bzl", "TOOLCHAIN")
+load("//rules:cc.bzl", "link", "mended_archives", "unit")
 load("//runtime:defs.bzl", "source")
 load("//runtime:sources.bzl", "LIBRARIES", "RUNTIME")
-load(":cc.bzl", "link", "unit")
 
 # The suffixes of TensorFlow's TF_CALL_ macros, each of which repeats some code for one dtype.
 _DTYPES = """bfloat16 bool complex128 complex64 double float float8_e4m3fn float8_e5m2 half int16 int32 int64 int8
@@ -21,6 +21,13 @@ _MORE_DEPS = {
     "//kernels:codecs": ["gif", "jpeg", "png", "decode_image_op.cc", "encode_jpeg_op.cc", "encode_png_op.cc"],
     "@sources//:highwayhash_headers": ["sparse_cross_op.cc", "string_to_hash_bucket_op.cc"],
     "@sources//:icu_headers": ["icu", "string_lower_op.cc", "string_upper_op.cc", "unicode_ops.cc"],
+}
+
+_PLATFORM_SOURCES = {
+    "android": [
+        "tensorflow/tools/android/inference_interface/asset_manager_filesystem.cc",
+        "tensorflow/tsl/platform/profile_utils/android_armv7a_cpu_utils_helper.cc",
+    ],
 }
 
 def _header(label):
@@ -56,33 +63,18 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
                [label for label, users in _MORE_DEPS.items() if parts[-1] in users or parts[-2] in users],
     )
 
-def _mended_archives():
-    """Stripping leaves an archive with stale address-significance tables, on which lld crashes."""
-    labels = []
-    for path in TOOLCHAIN["stripped_archives"]:
-        labels.append("mended/" + path.rpartition("/")[2])
-        native.genrule(
-            name = labels[-1] + ".rule",
-            srcs = ["@sysroot//:" + path],
-            outs = [labels[-1]],
-            cmd = "$(location @compiler//:objcopy) --remove-section=.llvm_addrsig $< $@",
-            tools = ["@compiler//:objcopy", "@compiler//:linking"],
-        )
-    return labels
-
-def inference_library(name, units, tuned, exports, jni, objects, sources, linkopts):
+def inference_library(name, units, exports, jni, objects, os):
     """Declares the library, and the demo that runs graphs on it.
 
     Args:
       name: the library's file name, without ".so".
       units: the arguments of each selected_unit, the hot ones first.
-      tuned: off for the benchmark's baseline.
       exports: patterns of the symbols to export.
       jni: whether to link the Java entry points.
       objects: further object files.
-      sources: files of TensorFlow's that only this platform needs.
-      linkopts: further linker flags.
+      os: the target's operating system.
     """
+    sources = _PLATFORM_SOURCES.get(os)
     for arguments in units:
         selected_unit(**arguments)
     native.filegroup(name = "units", srcs = [arguments["name"] for arguments in units])
@@ -98,9 +90,8 @@ def inference_library(name, units, tuned, exports, jni, objects, sources, linkop
         suffix = ".so",
         objects = [":units"] + ([":platform"] if sources else []) + objects +
                   ["//runtime:" + group for group in RUNTIME | LIBRARIES if jni or group != "jni"] +
-                  _mended_archives(),
-        linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name] +
-                   (["-Wl,-O2,--icf=safe"] if tuned else []) + linkopts,
+                  mended_archives(TOOLCHAIN["stripped_archives"]),
+        linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name, "-Wl,-O2,--icf=safe"],
         version_script = ":exports",
     )
     unit(

@@ -18,24 +18,20 @@ def source(path):
         return path
     return ("//runtime:" if path.endswith(".pb.cc") else "@sources//:") + path
 
-def runtime_objects(tuned):
+def runtime_objects():
     """Declares //runtime:NAME for each group of sources.
 
     Compiled as one translation unit, a group instantiates and optimises each template once
     rather than once a file.
     """
     for group, paths in (RUNTIME | LIBRARIES).items():
-        parts = [paths] if tuned else [[path] for path in paths]
-        names = ["%s.%d" % (group, number) for number in range(len(parts))]
-        for name, part in zip(names, parts):
-            unit(
-                name = name,
-                srcs = [source(path) for path in part],
-                copts = ["-Oz" if tuned else "-Os"] + (_NSYNC if group == "nsync" else []),
-                pch = ":pch" if group in RUNTIME else None,
-                prelude = _NO_KERNELS if group in RUNTIME else [],
-                private = PRIVATE_NAMES.get(group, []),
-                deps = [":headers"],
-            )
-        native.filegroup(name = group, srcs = names)
+        unit(
+            name = group,
+            srcs = [source(path) for path in paths],
+            copts = ["-Oz"] + (_NSYNC if group == "nsync" else []),
+            pch = ":pch" if group in RUNTIME else None,
+            prelude = _NO_KERNELS if group in RUNTIME else [],
+            private = PRIVATE_NAMES.get(group, []),
+            deps = [":headers"],
+        )
     native.filegroup(name = "objects", srcs = (RUNTIME | LIBRARIES).keys())

@@ -1,5 +1,4 @@
 # TensorFlow's runtime, C API and JNI. Nothing here depends on a model, so every app shares these objects.
-load("//:selection.bzl", "TUNED")
 load("//rules:cc.bzl", "precompiled_header")
 load(":defs.bzl", "runtime_objects")
 load(":sources.bzl", "PROTOS")
@@ -33,9 +32,12 @@ cc_library(
 
 precompiled_header(
     name = "pch",
-    copts = ["-Oz"] + (["-includeruntime/contraction.h"] if TUNED else []),
+    copts = [
+        "-Oz",
+        "-includeruntime/contraction.h",
+    ],
     header = "pch.h",
     deps = [":headers"],
 )
 
-runtime_objects(TUNED)
+runtime_objects()

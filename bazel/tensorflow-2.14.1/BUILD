@@ -1,5 +1,5 @@
-load("//rules:library.bzl", "inference_library")
-load(":selection.bzl", "LIBRARY", "TUNED", "UNITS")
+load(":library.bzl", "inference_library")
+load(":selection.bzl", "LIBRARY", "UNITS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -7,9 +7,7 @@ inference_library(
     name = "libtensorflow_inference",
     exports = LIBRARY["exports"],
     jni = LIBRARY["jni"],
-    linkopts = LIBRARY["linkopts"],
     objects = LIBRARY["objects"],
-    sources = LIBRARY["sources"],
-    tuned = TUNED,
+    os = LIBRARY["os"],
     units = UNITS,
 )

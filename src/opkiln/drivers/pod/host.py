@@ -12,7 +12,8 @@ from opkiln.drivers.pod import make
 from opkiln.drivers.sources import copy_licence, unpack_source
 from opkiln.errors import BuildError, MachineError
 from opkiln.platforms.apple import xcode
-from opkiln.steps.step import Record, Work
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Work
 from opkiln.store.sources import Download
 from opkiln.workshop import Workshop
 
@@ -22,7 +23,7 @@ _REGISTERED = b"DIRECT_SESSION"
 
 
 def app_commands(build: Build) -> list[list[str]]:
-    """They build the demo, unsigned, in the published folder."""
+    """The commands that build the demo, unsigned, in the published folder."""
     from_pod = build.recipe.ios.runtime == "pod"
     opened = (
         ["-workspace", f"{xcode.NAME}.xcworkspace"] if from_pod else ["-project", f"{xcode.NAME}.xcodeproj"]

@@ -1,0 +1,86 @@
+"""The driver of universal targets: it compiles nothing, and wraps the libraries of the recipe's others."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+
+from opkiln.catalogue.project import Build
+from opkiln.drivers.base import Driver
+from opkiln.drivers.slim import driver as slim
+from opkiln.errors import InputError
+from opkiln.platforms.base import LIBRARY, Libraries
+from opkiln.platforms.table import platform_of
+from opkiln.steps.exports import graphdef_steps
+from opkiln.steps.manifest import Evidence, Record, read_manifest
+from opkiln.steps.step import Step, Work, containers_of
+from opkiln.workshop import Workshop
+
+
+def _steps(build: Build) -> list[Step]:
+    parts = _parts(build)
+    gather = Step(
+        "libraries",
+        partial(_gather, parts),
+        builds=parts,
+        needs=[part.target.name for part in parts],
+        containers=containers_of([step for part in parts for step in slim.DRIVER.steps(part)]),
+    )
+    # The graphs are a part's own, which were judged by the kernels of its library.
+    return [gather, *graphdef_steps(parts[0]), *platform_of(build.target).package(build, _libraries(parts))]
+
+
+def _render(build: Build) -> dict[str, str]:
+    files = platform_of(build.target).render(build, _libraries(_parts(build)))
+    return {name.partition("/")[2]: text for name, text in files.items()}
+
+
+def _evidence(_: Build) -> Evidence:
+    return "rendered"
+
+
+def _preflight(build: Build, shop: Workshop) -> None:
+    for part in _parts(build):
+        slim.DRIVER.preflight(part, shop)
+
+
+def _libraries(parts: Sequence[Build]) -> Libraries:
+    return slim.libraries_of(slim.workspace_of(parts[0]), {part.target.name: part.target for part in parts})
+
+
+def _parts(build: Build) -> list[Build]:
+    """The builds to wrap, sorted by ABI so that the order of `targets` changes no byte."""
+
+    def refusal(cause: str, mend: str) -> InputError:
+        return InputError(f"{build.target.name} {cause}", where=build.where, mend=mend)
+
+    parts: dict[str, Build] = {}
+    for target in build.siblings:
+        part = build.catalogue.build(build.recipe.name, target.name)
+        if part.driver != "slim" or not build.recipe.library.jni:
+            mend = "remove it, or pin TensorFlow 2.14.1 with `library` in `artifacts` and `jni` left on"
+            raise refusal("wraps only the slim driver's JNI libraries", mend)
+        if (other := parts.setdefault(target.abi, part)) is not part:
+            cause = f"can hold one library for {target.abi}, not both {other.target.name} and {target.name}"
+            raise refusal(cause, "move one of them to a recipe of its own")
+    if not parts:
+        raise refusal("has no libraries to hold", f"add a target for one {build.target.os} ABI to `targets`")
+    return [parts[abi] for abi in sorted(parts)]
+
+
+def _gather(parts: Sequence[Build], work: Work) -> Record:
+    """Carry over what the parts' manifests say, and the licences of the user's own tools."""
+    manifests = {part.target.abi: read_manifest(work.results[part.target.name].dist) for part in parts}
+    for notices in work.results[parts[0].target.name].dist.glob("licenses/own-*"):
+        shutil.copytree(notices, work.dist / "licenses" / notices.name)
+    first = manifests[parts[0].target.abi]
+    return {
+        "evidence": "built",
+        "notes": first["notes"],
+        "ops": first["ops"],
+        "versions": first["versions"],
+        "warnings": [text for manifest in manifests.values() for text in manifest["warnings"]],
+        "inputs": {"libraries": {abi: part["outputs"][LIBRARY]["sha256"] for abi, part in manifests.items()}},
+    }
+
+
+DRIVER = Driver(_steps, _render, _evidence, preflight=_preflight)

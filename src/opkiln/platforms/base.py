@@ -1,0 +1,98 @@
+"""What a platform provides to a driver that compiles a native library for it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opkiln.catalogue.project import Build, Catalogue
+from opkiln.catalogue.target import Target
+from opkiln.platforms.elf import ElfNeeds
+from opkiln.steps.manifest import Evidence
+from opkiln.steps.step import Step
+from opkiln.workshop import Workshop
+
+LIBRARY, DEMO = "libtensorflow_inference.so", "demo"
+"""The step `library` leaves the first in its dist, and the command-line demo beside that folder."""
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """How to start a program built for a target."""
+
+    container: str
+    prefix: tuple[str, ...]
+    """What goes before the program's own command line."""
+    description: str
+    mounts: Mapping[str, str] = field(default_factory=dict)
+    """Containers to mount, with their paths."""
+
+    @property
+    def containers(self) -> list[str]:
+        return [self.container, *self.mounts]
+
+
+@dataclass(frozen=True)
+class Compiling:
+    """The arguments of clang_toolchain in bazel/rules/toolchain.bzl.
+
+    Bazel sees the compiler as external/compiler and the sysroot as external/sysroot; flags use those paths.
+    """
+
+    cpu: str
+    clang: str
+    flags: tuple[str, ...]
+    """For compiling and linking."""
+    c_flags: tuple[str, ...]
+    """For compiling C and C++."""
+    cxx_flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    tools: tuple[str, ...]
+    """Patterns, within the compiler, of the programs and what they load."""
+    headers: tuple[str, ...]
+    libraries: tuple[str, ...]
+    sysroot_headers: tuple[str, ...]
+    sysroot_libraries: tuple[str, ...]
+    stripped_archives: tuple[str, ...] = ()
+    """Static libraries in the sysroot that were stripped after compiling, and so need mending for lld."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    compiling: Compiling
+    compiler: str
+    """Its path in Bazel's container, with `mounts` and `folders` in place."""
+    sysroot: str
+    mounts: Mapping[str, str]
+    elf: ElfNeeds
+    launcher: Launcher | None = None
+    folders: Mapping[Path, str] = field(default_factory=dict, compare=False)
+    """The user's own folders to mount, with their paths."""
+    packages: tuple[str, ...] = ()
+    """Those of Bazel's container that it uses, for the manifest's versions."""
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Finished libraries, to be wrapped for an app."""
+
+    targets: Mapping[str, Target]
+    """By the name of the earlier result that holds each."""
+    bazel: str
+    """The container that holds Bazel and a JDK."""
+    sources: str
+    """The container that holds the source that they were built from."""
+
+
+@dataclass(frozen=True)
+class Platform:
+    toolchain: Callable[[Catalogue, Target], Toolchain]
+    evidence: Callable[[Toolchain], Evidence]
+    """How far opkiln's own tests have shown such a build to work."""
+    verify: Callable[[Build, Toolchain], list[Step]]
+    """The steps that inspect or run the library."""
+    prepare: Callable[[Build], list[Step]] = lambda build: []
+    """The steps that the library needs first."""
+    package: Callable[[Build, Libraries], list[Step]] = lambda build, libraries: []
+    render: Callable[[Build, Libraries], dict[str, str]] = lambda build, libraries: {}
+    """The text of the files that `package` builds from, under one folder."""
+    preflight: Callable[[Build, Workshop], None] = lambda build, shop: None

@@ -1,0 +1,79 @@
+"""Run a built library on a model, through the command-line demo."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opkiln.containers.jobs import Job, Mount, Outcome
+from opkiln.errors import BuildError
+from opkiln.platforms.base import DEMO, LIBRARY, Launcher
+from opkiln.proof.compare import Outputs
+from opkiln.proof.npy import read_arrays, write_arrays
+from opkiln.proof.prove import prove
+from opkiln.proof.samples import Feeds
+from opkiln.steps.exported import Exported
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Result
+from opkiln.workshop import Workshop
+
+RUN_SECONDS = 3600
+"""A large network takes minutes a run under qemu."""
+
+
+@dataclass
+class LibraryRunner:
+    shop: Workshop
+    launcher: Launcher
+    library: Result
+    exported: Exported
+    env: Mapping[str, str] = field(default_factory=dict)
+    lines: Sequence[str] = ()
+    """What the demo printed in the last run."""
+
+    @property
+    def description(self) -> str:
+        return f"{LIBRARY} on {self.exported.model}, run {self.launcher.description}"
+
+    def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
+        with self.shop.store.workdir() as folder:
+            arguments = [*self.stage(folder, feeds, fetch), "--save", "outputs.npy"]
+            self.lines = run_demo(self.shop, self.launcher, folder, arguments, self.env).lines
+            arrays = list(read_arrays(folder / "outputs.npy"))
+        if len(arrays) != len(feeds) * len(fetch):
+            raise BuildError(f"{self.description}, gave {len(arrays)} outputs for {len(feeds)} runs")
+        return [dict(zip(fetch, arrays[start:], strict=False)) for start in range(0, len(arrays), len(fetch))]
+
+    def stage(self, folder: Path, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[str]:
+        """Lay out what the demo needs for these runs, and return its arguments."""
+        for path in (self.library.dist / LIBRARY, self.library.path / DEMO, self.exported.graph):
+            shutil.copy(path, folder)
+        arguments = ["--graph", self.exported.graph.name]
+        for number, tensor in enumerate(feeds[0]):
+            write_arrays(folder / f"input{number}.npy", [run[tensor] for run in feeds])
+            arguments += ["--input", tensor, f"input{number}.npy"]
+        return arguments + [word for tensor in fetch for word in ("--output", tensor)]
+
+    def parity(self) -> Record:
+        """Prove that the library gives what TensorFlow's own wheel gave for the exported graph."""
+        mend = "nothing was published. If small errors add up in this model, fetch an earlier tensor"
+        figures = prove(self, self.exported.samples(), mend=mend).figures()
+        return {
+            "models": {
+                self.exported.model: {"parity": {f"library, run {self.launcher.description}": figures}}
+            }
+        }
+
+
+def run_demo(
+    shop: Workshop,
+    launcher: Launcher,
+    folder: Path,
+    arguments: Sequence[str],
+    env: Mapping[str, str] | None = None,
+) -> Outcome:
+    """Run the demo in `folder`, which also holds the library and the files that `arguments` name."""
+    mounts = [Mount(folder, "/app", writable=True), *(shop.mount(*pair) for pair in launcher.mounts.items())]
+    argv = [*launcher.prefix, f"/app/{DEMO}", *arguments]
+    job = Job(launcher.container, argv, mounts, env or {}, cwd="/app", timeout=RUN_SECONDS)
+    return shop.run(job, title=f"{LIBRARY}, run {launcher.description},")

@@ -1,0 +1,121 @@
+"""The types of manifest.json, and of each step's part of it. Both hold no times, hosts or host paths."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import ConfigDict, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+MANIFEST = "manifest.json"
+Evidence = Literal["rendered", "built", "ran"]
+"""From the weakest to the strongest."""
+
+
+class TensorFacts(TypedDict, total=False):
+    name: str
+    dtype: str | None
+    shape: list[int | None] | None
+    tensor: str
+
+
+class RuleCount(TypedDict):
+    rule: str
+    nodes: int
+
+
+class ModelFacts(TypedDict, total=False):
+    inputs: list[TensorFacts]
+    outputs: list[TensorFacts]
+    columns: list[str]
+    precision: str
+    producer: str
+    rewrites: list[RuleCount]
+    ops: dict[str, list[str]]
+    """Each with its dtypes."""
+    parity: dict[str, Mapping[str, object]]
+    """By what ran the model, the figures of that proof."""
+
+
+class OutputFile(TypedDict):
+    sha256: str
+    size: int
+
+
+class FoundInputs(TypedDict, total=False):
+    """Digests of inputs that are known only once a step has run."""
+
+    ndk: str
+    libraries: dict[str, str]
+
+
+class Inputs(FoundInputs):
+    recipe: str
+    target: str
+    release: str
+    models: dict[str, str]
+    containers: dict[str, str]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class _Findings(TypedDict, total=False):
+    models: dict[str, ModelFacts]
+    ops: list[str]
+    sizes: dict[str, dict[str, int]]
+    versions: dict[str, str]
+    source: dict[str, str | None]
+    commands: list[str]
+
+
+class Record(_Findings, total=False):
+    """What one step adds to the manifest."""
+
+    evidence: Evidence
+    checks: list[str]
+    warnings: list[str]
+    notes: list[str]
+    inputs: FoundInputs
+
+
+class Manifest(_Findings):
+    schema: int
+    opkiln: str
+    recipe: str
+    target: str
+    tensorflow: str
+    driver: str
+    evidence: Evidence
+    checks: list[str]
+    warnings: list[str]
+    notes: list[str]
+    inputs: Inputs
+    outputs: dict[str, OutputFile]
+
+
+RECORDS, MANIFESTS, TENSORS = TypeAdapter(Record), TypeAdapter(Manifest), TypeAdapter(list[TensorFacts])
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return MANIFESTS.validate_json((folder / MANIFEST).read_bytes())
+
+
+def merged(records: Iterable[Mapping[str, object]]) -> dict[str, object]:
+    """Join records: the weakest evidence wins, lists of remarks add up, and mappings merge key by key."""
+    whole: dict[str, object] = {}
+    for record in records:
+        for key, value in record.items():
+            below = whole.get(key, value)
+            if key == "evidence":
+                value = min(below, value, key=get_args(Evidence).index)
+            elif (
+                key in ("checks", "warnings", "notes") and isinstance(below, list) and isinstance(value, list)
+            ):
+                value = list(dict.fromkeys(below + value))
+            whole[key] = _overlay(below, value)
+    return whole
+
+
+def _overlay(below: object, above: object) -> object:
+    if isinstance(below, Mapping) and isinstance(above, Mapping):
+        return {**below, **{key: _overlay(below.get(key), value) for key, value in above.items()}}
+    return above
