@@ -5,7 +5,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 CATALOGUE = ["containers", "recipes", "releases", "targets", "toolchains"]
-DATA = [*CATALOGUE, "WORKSPACE.tmpl", "bazel", "ci", "demos", "models"]
+DATA = [*CATALOGUE, "WORKSPACE.tmpl", "bazel", "ci", "demos", "models", "templates"]
 
 
 class ShipData(BuildHookInterface[Any]):

@@ -12,7 +12,7 @@ from opkiln.drivers.base import Driver
 from opkiln.errors import BuildError
 from opkiln.pipeline import execute, summary
 from opkiln.pipeline.build import run_builds
-from opkiln.steps.inputs import ModelInput, UserFiles
+from opkiln.steps.inputs import ModelSource, UserFiles
 from opkiln.steps.manifest import merged
 from opkiln.steps.step import Step
 from opkiln.workshop import Workshop
@@ -44,7 +44,7 @@ def app(project, new_store, monkeypatch):
 
     def steps(build):
         return [
-            Step("export", export, {"model": ModelInput("m", files), "target": build.target}),
+            Step("export", export, {"model": ModelSource("m", files), "target": build.target}),
             Step(
                 "library", library, takes=lambda done: {"ops": done["export"].record["ops"]}, after=["export"]
             ),

@@ -23,36 +23,6 @@ WORKFLOWS = {
     "gitlab": {".gitlab-ci.yml": "gitlab.yml", ".gitlab/opkiln-build.yml": "gitlab-build.yml"},
 }
 
-_RECIPE = """\
-# yaml-language-server: $schema=../schemas/recipe.json
-schema: 1
-# The app's runtime. `opkiln list` shows the other releases and targets.
-tensorflow: {{ tensorflow | quoted }}
-targets: [linux-x86_64, linux-armv7]
-models:
-  {{ name | quoted }}:
-    path: {{ path | quoted }}
-{% if producer %}
-    producer: {{ producer | quoted }}
-{% endif %}
-    # Inferred from the model. The graph is cut at these; null is a size that varies.
-{% if inputs %}
-    inputs:
-{% endif %}
-{% for input in inputs %}
-      {{ input.pop("name") | quoted }}: {{ input | flow }}
-{% endfor %}
-    outputs: [{{ outputs | map("quoted") | join(", ") }}]
-    # samples: samples.npz  # real inputs as arrays "in|TENSOR"; without it, the proof uses seeded ones
-    # labels: labels.txt    # one class name a line, for the demo
-{% if library %}
-artifacts: [library, graphs, demo]
-{% else %}
-# opkiln does not build this version's library for Linux; it proves the graphs for the one that you have.
-artifacts: [graphs]
-{% endif %}
-"""
-
 
 @dataclass(frozen=True)
 class Started:
@@ -95,7 +65,7 @@ def start_project(
         )
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"quoted": lambda text: _yaml(text, '"'), "flow": _yaml}
-    recipe = environment.from_string(_RECIPE).render(
+    recipe = environment.from_string((DATA / "templates/recipe.yaml.j2").read_text()).render(
         tensorflow=release.name,
         name=name,
         path=relative,

@@ -10,7 +10,7 @@ from opkiln.export.openvino.export import export_openvino
 from opkiln.export.openvino.loading.servable import has_columns
 from opkiln.export.request import ModelRequest
 from opkiln.steps.exports import export_step
-from opkiln.steps.manifest import TENSORS, ModelFacts, Record
+from opkiln.steps.manifest import ModelFacts, Record
 from opkiln.steps.models import open_model
 from opkiln.steps.step import Step, Work
 
@@ -49,8 +49,8 @@ def _convert(name: str, place: str, request: ModelRequest, work: Work) -> Record
     export = export_openvino(work.shop, request, work.dist / place)
     version = export.versions["openvino"]
     facts: ModelFacts = {
-        "inputs": TENSORS.validate_python(export.inputs),
-        "outputs": TENSORS.validate_python(export.outputs),
+        "inputs": export.inputs,
+        "outputs": export.outputs,
         "precision": export.precision,
         "parity": {f"OpenVINO {version}": export.parity},
     }

@@ -13,30 +13,11 @@ from opkiln.graphs.ir.messages import DESCRIPTORS, serialize
 from opkiln.graphs.support import probes
 from opkiln.proof.wheel import Trial, run_trials
 from opkiln.proof.worker import run_worker
+from opkiln.resources import DATA
 from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
 
-_CONTAINER = """\
-schema: 1
-description: The real TensorFlow {version}, for freezing and running graphs.
-debian:
-  - packages: [base-files, bash, coreutils, dash, libc-bin, libstdc++6, zlib1g]
-conda:
-  - packages: [{conda}]
-pypi:
-  - python: "{python}"
-    packages: [{wheels}]
-    exclude: [{unused}]
-remove: [opt/env/include, "opt/env/lib/*/tensorflow*/include", opt/env/share/terminfo, usr/share/doc, \
-usr/share/locale]
-"""
-_RELEASE = """\
-schema: 1
-description: TensorFlow {version}.
-version: "{version}"
-worker: tf-{name}
-tables: "{name}"
-"""
+_CONTAINER, _RELEASE = (DATA / f"templates/{kind}.yaml.tmpl" for kind in ("container", "release"))
 _UNUSED = ("libclang", "tensorboard", "tensorflow-io-gcs-filesystem", "tensorflow-tensorboard")
 
 
@@ -72,7 +53,9 @@ def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list
         raise
     write(f"{tables.FOLDER}/{name}{tables.SUFFIX}", tables.table_bytes(table))
     if name not in catalogue.files("releases"):
-        write(f"releases/{name}.yaml", _RELEASE.format(name=name, version=table["version"]).encode())
+        write(
+            f"releases/{name}.yaml", _RELEASE.read_text().format(name=name, version=table["version"]).encode()
+        )
     return written + ([DESCRIPTORS] if descriptors else [])
 
 
@@ -95,7 +78,7 @@ def container_text(name: str) -> str:
         wheels += ["numpy<1.24", "protobuf<3.21"]
     elif (2, 12) <= series < (2, 18):
         wheels.append("numpy<2")
-    return _CONTAINER.format(
+    return _CONTAINER.read_text().format(
         version=name,
         python=python,
         conda=", ".join(conda),

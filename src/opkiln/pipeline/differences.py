@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
@@ -112,20 +113,13 @@ def _in_zip(first: bytes, second: bytes, depth: int) -> Iterator[str]:
 
 
 def _first_difference(first: bytes, second: bytes) -> str:
-    offset = _common_length(first, second)
+    ours, theirs = (np.frombuffer(data, np.uint8, min(len(first), len(second))) for data in (first, second))
+    offset = int(np.append(ours != theirs, True).argmax())
     is_text = b"\0" not in first and b"\0" not in second
     line = first.count(b"\n", 0, offset) + 1
     place = f"line {line}" if is_text else f"byte {offset}"
     sizes = "" if is_text or len(first) == len(second) else f" ({len(first)} bytes, then {len(second)})"
     return f"{place}: {_excerpt(first, offset)}, then {_excerpt(second, offset)}{sizes}"
-
-
-def _common_length(first: bytes, second: bytes) -> int:
-    offset, end = 0, min(len(first), len(second))
-    for step in (2**16, 2**8, 1):
-        while offset + step <= end and first[offset : offset + step] == second[offset : offset + step]:
-            offset += step
-    return offset
 
 
 def _excerpt(data: bytes, offset: int) -> str:

@@ -15,7 +15,7 @@ from opkiln.pipeline.describe.licences import write_licences
 from opkiln.pipeline.describe.provenance import PROVENANCE, provenance
 from opkiln.pipeline.describe.report import REPORT, report_page
 from opkiln.pipeline.describe.sbom import SBOM, sbom
-from opkiln.steps.inputs import Account, Data, ModelInput, UserFiles, within
+from opkiln.steps.inputs import Account, Data, ModelSource, UserFiles, within
 from opkiln.steps.manifest import MANIFEST, MANIFESTS, Inputs, OutputFile, Record, merged
 from opkiln.steps.step import Step, Work, containers_of
 from opkiln.workshop import Workshop
@@ -55,9 +55,9 @@ def manifest_inputs(build: Build, steps: Sequence[Step], account: Account, shop:
     }
 
 
-def _models(steps: Sequence[Step]) -> dict[str, ModelInput]:
+def _models(steps: Sequence[Step]) -> dict[str, ModelSource]:
     return {
-        item.name: item for item in within([step.inputs for step in steps]) if isinstance(item, ModelInput)
+        item.name: item for item in within([step.inputs for step in steps]) if isinstance(item, ModelSource)
     }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
 from opkiln import __version__
 from opkiln.bazel.capacity import Capacity
@@ -80,21 +81,14 @@ def elsewhere(shop: Workshop, settings: Settings) -> Iterator[Workshop]:
 @contextmanager
 def _another_environment() -> Iterator[None]:
     zone = "OPK-13:45" if time.localtime().tm_gmtoff <= 0 else "OPK+11:30"
-    changes = {"TZ": zone, "USER": "reproducer", "LOGNAME": "reproducer"}
-    before = {name: os.environ.get(name) for name in changes}
     umask = os.umask(0o077)
     try:
-        os.umask(0o022 if umask == 0o077 else 0o077)
-        os.environ.update(changes)
-        time.tzset()
-        yield
+        with patch.dict(os.environ, TZ=zone, USER="reproducer", LOGNAME="reproducer"):
+            os.umask(0o022 if umask == 0o077 else 0o077)
+            time.tzset()
+            yield
     finally:
         os.umask(umask)
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
         time.tzset()
 
 

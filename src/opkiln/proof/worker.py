@@ -11,7 +11,7 @@ from opkiln.workshop import Workshop
 
 
 @dataclass(frozen=True)
-class Failure:
+class WorkerFailure:
     """Why a worker refused a model or its input."""
 
     message: str
@@ -28,7 +28,7 @@ def run_worker(
     *,
     mounts: Sequence[Mount] = (),
     env: Mapping[str, str] | None = None,
-) -> Failure | None:
+) -> WorkerFailure | None:
     """Give `job` to the module `worker`, which reads and writes in `folder`. Returns its refusal, if any."""
     (folder / "failure.json").unlink(missing_ok=True)
     (folder / "job.json").write_text(json.dumps(job))
@@ -43,6 +43,6 @@ def first_lines(message: str, count: int) -> list[str]:
     return [line.strip()[:300] for line in message.splitlines()[:count]]
 
 
-def read_failure(folder: Path) -> Failure | None:
+def read_failure(folder: Path) -> WorkerFailure | None:
     path = folder / "failure.json"
-    return Failure(**json.loads(path.read_text())) if path.exists() else None
+    return WorkerFailure(**json.loads(path.read_text())) if path.exists() else None

@@ -10,7 +10,7 @@ from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.samples import samples_bytes
 from opkiln.steps.exported import KERNELS, export_name
 from opkiln.steps.inputs import Data
-from opkiln.steps.manifest import TENSORS, ModelFacts, Record
+from opkiln.steps.manifest import ModelFacts, Record
 from opkiln.steps.models import RecipeModel, open_model
 from opkiln.steps.step import Step, Work
 
@@ -65,8 +65,8 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
     (work.out / "samples.npz").write_bytes(samples_bytes(export.proof.samples))
     (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
     facts: ModelFacts = {
-        "inputs": TENSORS.validate_python([spec.as_data() for spec in export.signature.inputs]),
-        "outputs": TENSORS.validate_python([spec.as_data() for spec in export.signature.outputs]),
+        "inputs": [spec.as_data() for spec in export.signature.inputs],
+        "outputs": [spec.as_data() for spec in export.signature.outputs],
         "producer": export.producer,
         "rewrites": [
             {"rule": rule, "nodes": len(nodes)} for rule, nodes in sorted(export.rewrites.nodes.items())

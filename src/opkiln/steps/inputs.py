@@ -2,7 +2,7 @@
 
 A step lists its inputs as plain data and these, nested at will:
 
-- `UserFiles` and `ModelInput`: what a recipe names. A step reads a copy that is checked against the digest
+- `UserFiles` and `ModelSource`: what a recipe names. A step reads a copy that is checked against the digest
 - `Data`: a file or folder of the catalogue, which a project may replace
 - a `Path`: a file or folder of opkiln's own
 - a catalogue document or section, a `Download`, or a dataclass of any of them
@@ -42,7 +42,7 @@ class UserFiles:
 
 
 @dataclass(frozen=True)
-class ModelInput:
+class ModelSource:
     name: str
     source: UserFiles | Download
     vocabularies: Mapping[str, UserFiles] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Account:
             return _listing_digest({name: digest for layer in layers for name, digest in layer.items()})
         if isinstance(value, UserFiles):
             return _joined([self.digest(part) for part in value.parts])
-        if isinstance(value, ModelInput):
+        if isinstance(value, ModelSource):
             own = value.source.parts if isinstance(value.source, UserFiles) else ()
             outside = [v for v in value.vocabularies.values() if not any(map(v.path.is_relative_to, own))]
             return _joined([self.digest(files) for files in (value.source, *outside)])

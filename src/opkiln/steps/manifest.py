@@ -7,16 +7,11 @@ from typing import Literal, get_args
 from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from opkiln.graphs.ir.signature import TensorEntry
+
 MANIFEST = "manifest.json"
 Evidence = Literal["rendered", "built", "ran"]
 """From the weakest to the strongest."""
-
-
-class TensorFacts(TypedDict, total=False):
-    name: str
-    dtype: str | None
-    shape: list[int | None] | None
-    tensor: str
 
 
 class RuleCount(TypedDict):
@@ -25,8 +20,8 @@ class RuleCount(TypedDict):
 
 
 class ModelFacts(TypedDict, total=False):
-    inputs: list[TensorFacts]
-    outputs: list[TensorFacts]
+    inputs: list[TensorEntry]
+    outputs: list[TensorEntry]
     columns: list[str]
     precision: str
     producer: str
@@ -92,7 +87,7 @@ class Manifest(_Findings):
     outputs: dict[str, OutputFile]
 
 
-RECORDS, MANIFESTS, TENSORS = TypeAdapter(Record), TypeAdapter(Manifest), TypeAdapter(list[TensorFacts])
+RECORDS, MANIFESTS = TypeAdapter(Record), TypeAdapter(Manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:

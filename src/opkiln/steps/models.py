@@ -17,7 +17,7 @@ from opkiln.graphs.ir.tensors import dtype_number
 from opkiln.graphs.read.models import ModelFile, model_files, read_model
 from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.resources import PACKAGE
-from opkiln.steps.inputs import Data, ModelInput, UserFiles, recipe_file
+from opkiln.steps.inputs import Data, ModelSource, UserFiles, recipe_file
 from opkiln.steps.step import Work
 from opkiln.store.sources import Download
 from opkiln.store.unpack import unpack
@@ -26,7 +26,7 @@ from opkiln.store.unpack import unpack
 @dataclass(frozen=True)
 class RecipeModel:
     build: Build
-    files: ModelInput
+    files: ModelSource
     samples: UserFiles | None
     producers: Sequence[Release]
     """The releases that may have to load it. A step names its containers before it downloads anything."""
@@ -112,9 +112,9 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
     if path and model:
         source = UserFiles(declared.path or "", path, _parts(path, model))
         words = {key: UserFiles(key, file, (file,)) for key, file in vocabulary_paths(model).items()}
-        files = ModelInput(name, source, words)
+        files = ModelSource(name, source, words)
     else:
-        files = ModelInput(name, Download("archive", declared.url or "", declared.sha256))
+        files = ModelSource(name, Download("archive", declared.url or "", declared.sha256))
     if model or declared.producer:
         producers = [choose_producer(build.catalogue, model, declared.producer)]
     else:

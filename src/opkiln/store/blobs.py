@@ -1,12 +1,10 @@
 """Downloaded files, kept by their sha256 and checked again each time that they are used."""
 
 import tempfile
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from queue import SimpleQueue
 
 from opkiln import progress
 from opkiln.digests import file_digest
@@ -30,7 +28,7 @@ def fetch(store: Store, downloads: Sequence[Download]) -> list[Path]:
             mend="run `opkiln vendor --to DIR` where there is a network, and set OPKILN_BUNDLE=DIR here",
         )
     if missing:
-        paths.update(zip(missing, _download(store, missing), strict=True))
+        paths |= _download(store, missing)
     return [paths[download] for download in downloads]
 
 
@@ -53,7 +51,7 @@ def _at_hand(store: Store, download: Download) -> Path | None:
     return None
 
 
-def _download(store: Store, downloads: list[Download]) -> list[Path]:
+def _download(store: Store, downloads: list[Download]) -> dict[Download, Path]:
     from opkiln.store.fetch import Fetcher
 
     total = sum(download.size or 0 for download in downloads)
@@ -73,36 +71,7 @@ def _download(store: Store, downloads: list[Download]) -> list[Path]:
     scratch = store.scratch
     fetcher = Fetcher(store.settings, advance)
     title = f"download {downloads[0].name if len(downloads) == 1 else f'{len(downloads)} files'}"
-    with store.reporter.step(title):
-        try:
-            paths = _in_threads(one, sorted(downloads, key=lambda download: -(download.size or 0)))
-            return [paths[download] for download in downloads]
-        finally:
-            fetcher.close()
-
-
-def _in_threads(work: Callable[[Download], Path], downloads: list[Download]) -> dict[Download, Path]:
-    """Run `work` on each download, in daemon threads: an executor's would let a stall hold up Ctrl-C."""
-    pending = deque(downloads)
-    ended: SimpleQueue[tuple[Download, Path | Exception]] = SimpleQueue()
-
-    def drain() -> None:
-        with suppress(IndexError):
-            while download := pending.popleft():
-                try:
-                    ended.put((download, work(download)))
-                except Exception as error:
-                    ended.put((download, error))
-
-    paths = {}
-    try:
-        for _ in downloads[:PARALLEL]:
-            threading.Thread(target=drain, daemon=True).start()
-        for _ in downloads:
-            download, result = ended.get()
-            if isinstance(result, Exception):
-                raise result
-            paths[download] = result
-    finally:
-        pending.clear()
-    return paths
+    largest_first = sorted(downloads, key=lambda download: -(download.size or 0))
+    # This pool's threads are daemons. An executor's would let a stalled server hold up Ctrl-C.
+    with store.reporter.step(title), closing(fetcher), ThreadPool(PARALLEL) as pool:
+        return dict(pool.imap_unordered(lambda download: (download, one(download)), largest_first))

@@ -30,7 +30,7 @@ from opkiln.graphs.ir.tensors import Array, from_array
 from opkiln.proof.compare import Outputs, compare
 from opkiln.proof.npy import read_arrays
 from opkiln.proof.samples import Sample, holds_arrays, load_samples
-from opkiln.proof.worker import Failure, run_worker
+from opkiln.proof.worker import WorkerFailure, run_worker
 from opkiln.workshop import Workshop
 
 TENSORFLOW = "tf-2.15.1"
@@ -111,7 +111,7 @@ class _TensorFlow:
             with_blank = np.concatenate([np.zeros_like(values[:1]), values])
             nodes[table.node].attr["value"].tensor.CopyFrom(from_array(with_blank))
 
-    def _run(self, task: str, **more: Any) -> Failure | None:
+    def _run(self, task: str, **more: Any) -> WorkerFailure | None:
         servable = self.servable
         job = {**servable.job, "task": task, "outputs": list(servable.outputs.values()), **more}
         mounts = [Mount(servable.folder, "/model")] if servable.folder else []
@@ -120,7 +120,7 @@ class _TensorFlow:
         )
 
 
-def _cause(failure: Failure) -> list[str]:
+def _cause(failure: WorkerFailure) -> list[str]:
     """TensorFlow's cause, without the stack of the program that made the node."""
     lines = failure.message.partition("Original stack trace")[0].splitlines()
     return [line for line in lines if line.strip() and not line.lstrip().startswith('File "')][-8:]

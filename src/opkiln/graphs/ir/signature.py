@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TypedDict
+
+from typing_extensions import TypedDict  # pydantic reads typing's own only from Python 3.12 on.
 
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
