@@ -46,6 +46,8 @@ class Settings:
     remote: Remote | None = None
     uid: int | None = None
     """The number of the jobs' user under bubblewrap, which `reproduce` varies."""
+    one_core: bool = False
+    """Keep every job but Bazel's to one core, as `reproduce` does in its second build."""
     accepted_licenses: tuple[str, ...] = ()
     """Names of containers' terms that the user has accepted, such as android-sdk."""
 

@@ -107,7 +107,8 @@ class Workshop:
     def _in_container(self, job: Job) -> tuple[Job, Start]:
         engine, root = self.engine, self.tree(job.container)
         container = self.catalogue.container(job.container)
-        job = replace(job, env=ENVIRONMENT | container.env | dict(job.env))
+        one_core = self.settings.one_core if job.one_core is None else job.one_core
+        job = replace(job, env=ENVIRONMENT | container.env | dict(job.env), one_core=one_core)
         if any(not entry.python.endswith((".6", ".7")) for entry in container.pypi):
             # Wheels ship no bytecode and the root is read-only, so every import would compile again.
             bytecode = Mount(self.store.shared(f"bytecode-{root.digest[:24]}"), "/bytecode", writable=True)

@@ -102,7 +102,14 @@ def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -
     mounts = [Mount(invocation.workspace, WORKSPACE, writable=True), Mount(output, OUTPUT, writable=True)]
     if invocation.cached:
         mounts.append(Mount(shop.store.shared("bazel"), DISK_CACHE, writable=True))
-    return Job(invocation.container, argv, [*mounts, *invocation.mounts], invocation.env, cwd=WORKSPACE)
+    return Job(
+        invocation.container,
+        argv,
+        [*mounts, *invocation.mounts],
+        invocation.env,
+        cwd=WORKSPACE,
+        one_core=False,
+    )
 
 
 def shell_job(shop: Workshop, invocation: Invocation, output: Path) -> Job:

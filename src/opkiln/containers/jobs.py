@@ -46,6 +46,8 @@ class Job:
     """Seconds, after which the job is killed."""
     interactive: bool = False
     """Give it the terminal instead of collecting its output."""
+    one_core: bool | None = None
+    """Whether it sees only one core. By default the settings decide."""
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def reproduce(build: Build, shop: Workshop) -> Reproduced:
 
 @contextmanager
 def elsewhere(shop: Workshop, settings: Settings) -> Iterator[Workshop]:
-    """The same project with an empty store, and another path, user, umask, time zone and job count.
+    """The same project with an empty store and one core, and another path, user, umask, zone and job count.
 
     Only downloads are shared, and their hashes are checked on each use.
     """
@@ -73,7 +73,9 @@ def elsewhere(shop: Workshop, settings: Settings) -> Iterator[Workshop]:
         project.symlink_to(shop.catalogue.root)
         catalogue = Catalogue(project)
         catalogue.root = project
-        varied = replace(settings, cache=cache, uid=UID + 234, jobs=jobs - 1 if jobs > 2 else jobs + 1)
+        varied = replace(
+            settings, cache=cache, uid=UID + 234, one_core=True, jobs=jobs - 1 if jobs > 2 else jobs + 1
+        )
         with Store(varied, shop.reporter) as store:
             yield Workshop(catalogue, store)
 

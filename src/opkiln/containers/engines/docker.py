@@ -117,6 +117,7 @@ class Docker:
                 auto_remove=True,
                 read_only=True,
                 network_mode="none",
+                cpuset_cpus="0" if job.one_core else None,
                 extra_hosts={HOSTNAME: "127.0.0.1"},
                 cap_drop=["ALL"],
                 # SELinux's labels and remapped users would keep the job from the caller's files.

@@ -26,6 +26,7 @@ def run_process(
         env=env,
         cwd=cwd,
         start_new_session=lifeline,
+        preexec_fn=_keep_to_one_core if job.one_core else None,
         stdin=subprocess.PIPE if lifeline else subprocess.DEVNULL if collect else None,
         stdout=subprocess.PIPE if collect else None,
         stderr=subprocess.STDOUT if collect else None,
@@ -58,3 +59,7 @@ def run_process(
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
     )
+
+
+def _keep_to_one_core() -> None:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
