@@ -163,3 +163,9 @@ def test_a_shell_gets_the_terminal(bench):
         os.write(ours, b"[ -t 0 ] && [ -t 1 ] && exit $((6 * 7))\n")
         assert child.wait(60) == 42
     os.close(ours)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this machine has one core")
+def test_a_job_can_be_kept_to_one_core(bench):
+    assert bash(bench, "nproc", one_core=True).lines == ("1",)
+    assert bash(bench, "nproc").lines != ("1",)

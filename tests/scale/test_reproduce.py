@@ -77,6 +77,7 @@ def test_the_second_build_has_another_path_user_umask_time_zone_and_job_count(sh
     usual = circumstances(shop)
     with elsewhere(shop, shop.settings) as other:
         varied = circumstances(other)
+        assert other.run(Job("shell", ["nproc"])).lines == ("1",)
     assert all(one != two for one, two in zip(usual, varied, strict=True))
     assert circumstances(shop) == usual
 
