@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 
-from benchmarks import library
+from benchmarks import library, memory
 from benchmarks.gpu import speed
 from opkiln import progress
 from opkiln.commands.support import print_table
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
     "build": library.cold_builds,
     "sizes": library.sizes,
     "inference": library.inference,
+    "export-memory": memory.export_memory,
     "gpu": _gpu,
 }
 

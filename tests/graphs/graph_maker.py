@@ -87,3 +87,15 @@ class Maker:
     def save(self, path):
         path.write_bytes(serialize(self.graph))
         return path
+
+
+def function(graph, name, body, result):
+    """Add a function of one float, `a`. `body` lists each node's name, op and inputs."""
+    added = graph.library.function.add(signature={"name": name}, ret={"r": result})
+    added.signature.input_arg.add(name="a", type=1)
+    added.signature.output_arg.add(name="r", type=1)
+    for node, op, *inputs in body:
+        made = added.node_def.add(name=node, op=op, input=inputs)
+        if runtime("1.1.0").tables.op(op):
+            attrs.put(made, "T", "type", 1)
+    return added

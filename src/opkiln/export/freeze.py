@@ -11,14 +11,15 @@ from opkiln.digests import data_digest, path_digest
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, TensorProto, serialize
-from opkiln.graphs.ir.order import assemble, needed
-from opkiln.graphs.ir.tensors import from_array, node_of
+from opkiln.graphs.ir.order import needed
+from opkiln.graphs.ir.tensors import Array, from_array, node_of
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.cut import Cut
 from opkiln.graphs.read import saved
 from opkiln.graphs.read.keras import AS_SAVED_MODEL
 from opkiln.graphs.read.models import ModelFile, read_model
 from opkiln.graphs.support.limits import FILLS
+from opkiln.proof.weights import trial_bytes
 from opkiln.proof.wheel import Trial, run_trials
 from opkiln.proof.worker import first_lines, run_worker
 from opkiln.resources import PACKAGE
@@ -73,7 +74,7 @@ def load_steps(model: ModelFile, cut: Cut) -> list[saved.LoadStep]:
     return [step for step in steps if step]
 
 
-def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> GraphDef:
+def original_graph(shop: Workshop, cut: Cut, steps: list[saved.LoadStep]) -> bytes:
     """The cut graph as its producer runs it: functions, variables and training branches all in place."""
     roots = [*cut.signature.input_names, *cut.signature.output_names]
     roots += [name for step in steps for name in (*step.targets, *step.paths)]
@@ -81,15 +82,14 @@ def original_graph(cut: Cut, steps: list[saved.LoadStep]) -> GraphDef:
         raise InputError(
             f'the model names "{missing[0]}" to load it, which is not in its graph', mend="export it again"
         )
-    graph = assemble(needed(cut.nodes, roots).values(), cut.graph)
+    nodes = needed(cut.nodes, roots).values()
+    graph = GraphDef.FromString(trial_bytes(shop, nodes, cut.graph.versions, cut.graph.library.function))
     # Old releases fill a table only once, so that is left to the steps.
     fills = {f"^{node.name}" for node in graph.node if node.op in FILLS}
     for node in graph.node if fills else ():
         if node.op.startswith("LookupTable"):
             node.input[:] = [tensor for tensor in node.input if tensor not in fills]
-    if cut.graph.library.function:
-        graph.library.CopyFrom(cut.graph.library)
-    return graph
+    return serialize(graph)
 
 
 def read_contents(
@@ -98,7 +98,7 @@ def read_contents(
     """Load the model as the producer's C++ loader does, and fetch what each variable and table holds."""
     if not steps or model.meta is None:
         return {}
-    graph, used = original_graph(cut, steps), cut.needed()
+    graph, used = GraphDef.FromString(original_graph(shop, cut, steps)), cut.needed()
     filled = {node_of(node.input[0]) for node in used.values() if node.op in FILLS}
     fetches: dict[str, list[str]] = {}
     for name, node in used.items():
@@ -128,11 +128,13 @@ def read_contents(
                 log=first_lines(run.error, 5),
                 mend="check that its files are whole, and name the release that made it as its producer",
             )
-    return {name: _tensors([run.outputs[tensor] for tensor in tensors]) for name, tensors in fetches.items()}
+    return {name: _tensors(run.outputs, tensors) for name, tensors in fetches.items()}
 
 
-def _tensors(arrays: list[np.ndarray]) -> tuple[TensorProto, ...]:
-    if len(arrays) == 2:  # A table comes out in the order of its hashes, which may differ from run to run.
-        order = np.argsort(arrays[0], kind="stable")
-        arrays = [array[order] for array in arrays]
-    return tuple(map(from_array, arrays))
+def _tensors(arrays: dict[str, Array], names: list[str]) -> tuple[TensorProto, ...]:
+    """Take a variable's value, or a table's keys and values, out of `arrays`."""
+    if len(names) == 1:
+        return (from_array(arrays.pop(names[0])),)
+    # A table comes out in the order of its hashes, which may differ from run to run.
+    order = np.argsort(arrays[names[0]], kind="stable")
+    return tuple(from_array(arrays.pop(name)[order]) for name in names)

@@ -11,17 +11,18 @@ from opkiln.export.source import FrozenModel, load_source
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.findings import Finding, describe
 from opkiln.graphs.ir import attrs, shapes
-from opkiln.graphs.ir.messages import copied
+from opkiln.graphs.ir.messages import VersionDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tensors import Shape
-from opkiln.graphs.passes.finish import finished_bytes, kernels_used
+from opkiln.graphs.passes.finish import finished_bytes, finished_nodes, kernels_used
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.read.models import blaming, model_files
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.prove import MismatchError, Proof, motionless, prove
 from opkiln.proof.samples import Sample
+from opkiln.proof.weights import trial_bytes
 from opkiln.proof.wheel import WheelRunner
 from opkiln.store.files import write_whole
 from opkiln.workshop import Workshop
@@ -72,6 +73,7 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         # What is hopeless is refused before any container is fetched or started.
         rehearsal = _analysed(source.net, {}, copy=True)
         _refuse(runtime, lower_or_refuse(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
+        rehearsal.clear()
         if not source.signature.inputs:
             raise BuildError(
                 "the outputs depend on no input, so nothing can be proven", mend="name the inputs"
@@ -81,9 +83,10 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         originals = dict(net.nodes)
         _refuse(runtime, lower_or_refuse(net, runtime, source.signature, source.rewrites))
         rewritten = {name for name, node in net.nodes.items() if originals.get(name, node) is not node}
-        graph = finished_bytes(net)
+        runnable = trial_bytes(shop, finished_nodes(net), VersionDef(producer=net.graph_version))
+        graph = finished_bytes(net, shop.store.scratch)
         with shop.reporter.step(f"prove it in {runtime.release}"):
-            wheel = WheelRunner(shop, runtime.pinned.worker, runtime.release, graph)
+            wheel = WheelRunner(shop, runtime.pinned.worker, runtime.release, runnable)
             proof = _proven(source, wheel, answers.samples, rewritten)
     outputs = tuple(
         replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name)))

@@ -5,21 +5,23 @@ from functools import partial
 from pathlib import Path
 
 from opkiln.catalogue.release import Release
-from opkiln.errors import InputError
+from opkiln.errors import BuildError, InputError
 from opkiln.export import freeze
 from opkiln.export.producers import choose_producer
 from opkiln.export.request import ModelRequest
-from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import assemble
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tables import Tables
-from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, with_serving_tensors
+from opkiln.graphs.passes import state
+from opkiln.graphs.passes.cut import Request, cut, open_net, renamings, resolve, with_serving_tensors
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.fitting import fitted_runs, sampled_tensors
 from opkiln.proof.samples import Sample, load_samples
+from opkiln.proof.weights import trial_bytes
 from opkiln.workshop import Workshop
 
 
@@ -36,11 +38,12 @@ class FrozenModel:
     """The cut graph before all that. The producer runs this, so the proof covers freezing too."""
     setup: list[LoadStep]
     plain: bytes
-    """The graph of `net` before any lowering."""
+    """The graph of `net` before any lowering. Like `original`, it is for trials: it may map its weights."""
 
     @property
     def graph(self) -> GraphDef:
-        return GraphDef.FromString(self.plain)
+        """A copy of `net`, with all its weights."""
+        return assemble(self.net.nodes.values(), GraphDef.FromString(self.plain))
 
 
 def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
@@ -65,10 +68,14 @@ def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
     with blaming(samples or path):
         fitted = [run for sample in given for run in fitted_runs(sample, signature, trimmed.renamed, ignored)]
     with blaming(path):
+        if excess := state.excess(trimmed.needed()):
+            raise BuildError(excess, mend=MAKE_SMALLER)
         setup = freeze.load_steps(model, trimmed)
-        original = serialize(freeze.original_graph(trimmed, setup))
+        original = freeze.original_graph(shop, trimmed, setup)
         net = prepare(trimmed, tables, freeze.read_contents(shop, model, release, trimmed, setup), rewrites)
-    plain = serialize(assemble(net.nodes.values(), model.graph))
+    for name, line in renamings(asked.renamed, signature).items():
+        rewrites.note(line, [name])
+    plain = trial_bytes(shop, net.nodes.values(), model.graph.versions)
     return FrozenModel(model, release, trimmed.signature, net, rewrites, fitted, original, setup, plain)
 
 

@@ -1,21 +1,29 @@
 """Every reason why a model will not run on a runtime, and which of them `export` can mend."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opkiln.graphs.findings import Finding, describe, from_failures
-from opkiln.graphs.ir.messages import GraphDef, copied
+from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.passes import state
-from opkiln.graphs.passes.cut import Request, cut, open_net, resolve, unfed_problems, with_serving_tensors
+from opkiln.graphs.passes.cut import (
+    Request,
+    cut,
+    open_net,
+    renamings,
+    resolve,
+    unfed_problems,
+    with_serving_tensors,
+)
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
 from opkiln.graphs.passes.prepare import Rewrites, prepare
-from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers
+from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers, is_stateful
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
@@ -67,24 +75,32 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     is_frozen = model.kind == "frozen graph"
     unfrozen = Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
     if model.graph is None:
-        found, caveats = _judge_layers(model.path)
-        return Report(runtime.name, Signature(), [unfrozen, *found], notes + caveats)
+        layers, caveats = _judge_layers(model.path)
+        return Report(runtime.name, Signature(), [unfrozen, *layers], notes + caveats)
     request = with_serving_tensors(model, request)
     net = open_net(model, runtime.tables, request)
     signature = resolve(net, request)
     if not signature.outputs:
         notes.append("no output could be inferred, so every node was judged as if it were needed")
+    found: list[Finding] = []
+    made_for: dict[str, str] = {}
     if is_frozen:
         found, made_for = _as_it_is(net, model.graph, runtime, signature)
         if not request.inputs and (flags := [finding for finding in found if finding.kind == "unfed-input"]):
             found = [finding for finding in found if finding not in flags]
             notes.append(f"the app must also feed the training flag {flags[0].node}, which export removes")
-        if found or offload_faults(net, runtime.pinned):
-            found = _with_verdicts(found, *_prepared(net, model, signature), runtime, made_for)
-    else:
-        plain, fed = _prepared(net, model, signature)
-        found = _node_findings(plain, runtime, plain.nodes, plain.nodes)
-        found = [unfrozen, *_with_verdicts(found, plain, fed, runtime, {})]
+    renamed, fed, excess = dict(request.renamed), signature, None
+    if signature.outputs:  # From here on it is the graph as `export` would lower it, with blank weights.
+        trimmed = cut(net, model.graph, signature)
+        renamed, fed, excess = renamed | trimmed.renamed, trimmed.signature, state.excess(trimmed.needed())
+        contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
+        net = prepare(trimmed, net.tables, contents, Rewrites())
+    notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
+    if not is_frozen:
+        found = [unfrozen, *_node_findings(net, runtime, net.nodes, net.nodes)]
+    found = _with_verdicts(found, net, fed, runtime, made_for)
+    if excess:
+        found.append(Finding("", "", "size", excess, False, MAKE_SMALLER.capitalize()))
     return Report(runtime.name, signature, [*_version_findings(model.graph, runtime), *found], notes)
 
 
@@ -109,19 +125,15 @@ def _judge_layers(path: Path) -> tuple[list[Finding], list[str]]:
         Finding(name, kind, "not-in-graph", f"the file lacks the code of {kind}; {AS_SAVED_MODEL}", False)
         for name, kind in custom
     ]
+    if is_stateful(path):
+        cause = "a stateful layer changes its variables when it runs, and a frozen graph cannot"
+        findings.append(
+            Finding("", "", "not-in-graph", cause, False, "Pass that state in and out as tensors")
+        )
     notes = ["its ops are not judged yet: `export` has Keras build the graph, and then judges them"]
     if has_lambda:
         notes.append(f"a Lambda layer may not load elsewhere. If export refuses it: {AS_SAVED_MODEL}")
     return findings, notes
-
-
-def _prepared(net: Net, model: ModelFile, signature: Signature) -> tuple[Net, Signature]:
-    """The graph as `export` would lower it, with blank weights where the file holds none."""
-    if model.graph is None or not signature.outputs:
-        return net, signature
-    trimmed = cut(net, model.graph, signature)
-    contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
-    return prepare(trimmed, net.tables, contents, Rewrites()), trimmed.signature
 
 
 def _version_findings(graph: GraphDef, runtime: Runtime) -> list[Finding]:
@@ -179,4 +191,6 @@ def _with_verdicts(
         finding.refused(by_node[finding.node]) if finding.node in by_node else finding for finding in found
     ]
     known = {(finding.node, finding.kind) for finding in found}
-    return judged + [r for r in refusals if (r.node, r.kind) not in known and r.node not in made_for]
+    marked = {finding.node for finding in found}
+    new = [r for r in refusals if (r.node, r.kind) not in known and made_for.get(r.node) not in marked]
+    return judged + [replace(refusal, node=made_for.get(refusal.node, refusal.node)) for refusal in new]

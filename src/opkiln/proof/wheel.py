@@ -14,6 +14,7 @@ from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.compare import Outputs
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.samples import Feeds
+from opkiln.proof.weights import MOUNTED_AT, weights_folder
 from opkiln.proof.worker import first_lines, read_failure, run_worker
 from opkiln.workshop import Workshop
 
@@ -87,7 +88,9 @@ def run_trials(
         jobs = [_write(folder / str(index), trial) for index, trial in enumerate(trials)]
         # With one thread and Eigen's own matrix product, the numbers do not depend on this machine.
         env = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0"}
-        mounts = [Mount(model.resolve(), "/model")] if model else []
+        mounts = [Mount(weights_folder(shop), MOUNTED_AT)]
+        if model:
+            mounts.append(Mount(model.resolve(), "/model"))
         job = {"config": _config().hex(), "trials": jobs}
         run_worker(shop, container, "session", folder, job, mounts=mounts, env=env)
         return [_read(folder / str(index), trial) for index, trial in enumerate(trials)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opkiln.errors import BuildError
 from opkiln.export.openvino.converter import Endpoint, convert, nodes_read, text_output
 from opkiln.export.openvino.result import OpenVinoExport
 from opkiln.export.openvino.tolerance import TOLERANCES, ErrorBound
@@ -13,6 +14,7 @@ from opkiln.export.source import load_source
 from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tensors import STRING, node_of, split
+from opkiln.graphs.passes.state import state_problems
 from opkiln.proof.compare import Outputs
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.prove import prove
@@ -23,6 +25,9 @@ from opkiln.workshop import Workshop
 def export_tensors(shop: Workshop, request: ModelRequest, folder: Path) -> OpenVinoExport:
     """Fill folder/out."""
     source = load_source(shop, request)
+    if found := next(state_problems(source.net, source.net.nodes), None):
+        node, problem = found
+        raise BuildError(f'"{node.name}" ({node.op}) cannot be converted: {problem.message}')
     graph, samples = source.graph, reference(shop, source).samples
     read = nodes_read(graph)  # OpenVINO refuses an input that no output depends on.
     used = tuple(spec for spec in source.signature.inputs if node_of(spec.name) in read)

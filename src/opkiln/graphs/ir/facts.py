@@ -7,10 +7,10 @@ from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.order import MERGE, NEXT_ITERATION, Nodes
 from opkiln.graphs.ir.tables import Tables
-from opkiln.graphs.ir.tensors import Array, Shape, element_count, node_of, split, to_array
+from opkiln.graphs.ir.tensors import Array, Shape, node_of, split, to_array
 
-#: A constant that lists one value may claim any shape; larger ones than this are never expanded.
-_MOST_ELEMENTS = 2**29
+#: A constant that lists one value may claim any shape. It is expanded by at most this many elements.
+_MOST_REPEATS = 2**22
 
 
 class Facts:
@@ -20,6 +20,8 @@ class Facts:
         self.nodes = nodes
         self.tables = tables
         self.graph_version = graph_version
+        self.changing_rank: set[str] = set()
+        """The loop variables that come round with another rank, by their Merge nodes."""
         self._shapes: dict[str, list[Shape]] = {}
         self._values: dict[str, Array] = {}
         self._constants: dict[str, NodeDef] = {}
@@ -61,7 +63,7 @@ class Facts:
         name, port = split(tensor)
         if port == 0 and name in self._constants:
             constant = self._constants[name].attr["value"].tensor
-            return to_array(constant) if element_count(constant) <= _MOST_ELEMENTS else None
+            return to_array(constant, _MOST_REPEATS)
         found = self._values.get(name) if port == 0 else None
         return None if found is None or found.dtype == object else found
 

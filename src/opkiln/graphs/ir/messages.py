@@ -11,6 +11,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 DESCRIPTORS = Path(__file__).with_name("descriptors.binpb")
+#: protobuf's own limit on a message.
+MOST_BYTES = 2**31 - 1
+MAKE_SMALLER = "make the model smaller, or export its parts as separate models"
 
 _pool = descriptor_pool.DescriptorPool()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(DESCRIPTORS.read_bytes()).file:

@@ -14,12 +14,19 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 
 class Net(Facts):
-    """Nodes are added after their inputs, and each is analysed once."""
+    """Nodes are added after their inputs, and each is analysed once unless a loop changes a rank."""
 
     def __init__(self, nodes: Nodes, tables: Tables, graph_version: int) -> None:
         super().__init__(nodes, tables, graph_version)
-        for node in list(nodes.values()):
-            self.add(node)
+        while True:
+            for node in list(nodes.values()):
+                self.add(node)
+            changing = {name for name, node in nodes.items() if self._changes_rank(node)}
+            if changing <= self.changing_rank:
+                break
+            self.changing_rank |= changing
+            self._shapes.clear()
+            self._values.clear()
 
     def add(self, node: NodeDef) -> None:
         self.nodes[node.name] = node
@@ -27,7 +34,7 @@ class Net(Facts):
         if self._depths or node.op in ENTER or node.op in FORKS:
             self._depths[node.name] = self._depth_of(node)
         try:
-            found = shapes.infer(self, node, inputs)
+            found = list(map(shapes.possible, shapes.infer(self, node, inputs)))
             self._note_value(node, inputs)
         except MALFORMED:
             found = []
@@ -37,6 +44,19 @@ class Net(Facts):
                 if dtype != VARIANT:  # A list's shape here is that of its elements, stacked.
                     found[port] = shapes.merge(found[port], shape)
         self._shapes[node.name] = found
+
+    def clear(self) -> None:
+        """Let go of every node now. Rules leave circles of references, which may hold all the weights."""
+        self.nodes, self._constants = {}, {}
+
+    def forget(self, name: str) -> None:
+        """Let go of a constant that nothing will read."""
+        del self.nodes[name], self._constants[name]
+
+    def _changes_rank(self, node: NodeDef) -> bool:
+        if not self.is_loop_merge(node) or self.dtype(node.name) == VARIANT:
+            return False
+        return len({self.rank(tensor) for tensor in data_inputs(node)} - {None}) > 1
 
     def _depth_of(self, node: NodeDef) -> int:
         depth = max((self.depth(tensor) for tensor in node.input), default=0)

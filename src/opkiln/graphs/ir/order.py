@@ -1,5 +1,6 @@
 """Walking a graph. Nothing here recurses, since a graph may be a chain of 100,000 nodes."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from opkiln.errors import InputError
@@ -11,6 +12,11 @@ ENTER, EXIT = ("Enter", "RefEnter"), ("Exit", "RefExit")
 SWITCH, MERGE = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 #: Nodes that leave some of their outputs dead.
 FORKS = (*SWITCH, "_SwitchN")
+#: Ops that change the variable which is their first input.
+WRITES = re.compile(
+    "Assign|(Resource)?(CountUpTo|(Sparse)?Apply[A-Z]|StridedSliceAssign|"
+    "Scatter(Nd)?(Add|Div|Max|Min|Mul|Sub|Update)$)|RngReadAndSkip|RngSkip"
+)
 
 Nodes = dict[str, NodeDef]
 
@@ -91,6 +97,18 @@ def needed(
                 entered.add(source)
                 stack.append((source, sources(source)))
     return done
+
+
+def upstream(nodes: Mapping[str, NodeDef], tensors: Iterable[str], *, controls: bool = False) -> set[str]:
+    """The nodes that these tensors are computed from, as far as `nodes` goes, in no order."""
+    waiting = list(map(node_of, tensors))
+    reached = set(waiting)
+    while waiting:
+        if (node := nodes.get(waiting.pop())) is not None:
+            sources = set(map(node_of, node.input if controls else data_inputs(node))) - reached
+            reached |= sources
+            waiting += sources
+    return reached
 
 
 def assemble(nodes: Iterable[NodeDef], like: GraphDef) -> GraphDef:

@@ -1,7 +1,7 @@
 """Shape inference for the common ops, so that `check` knows ranks and channel counts without TensorFlow.
 
 It says "unknown" wherever it is unsure. `export` adds the producer's own inference to it. A TensorList's
-shape is that of its elements stacked, and a loop variable is taken to keep its rank but not its sizes.
+shape is that of its elements stacked, and a loop variable may keep its rank but not its sizes.
 """
 
 import itertools
@@ -17,6 +17,8 @@ from opkiln.graphs.ir.values import slice_flags
 
 Dims = tuple[int | None, ...]
 
+#: TensorFlow's own limits on a tensor.
+_HIGHEST_RANK, _LARGEST_SIZE = 254, 2**63 - 1
 
 _SAME = op_set("""
     Abs Acos Acosh Asin Asinh Atan Atanh AddN BiasAdd Cast Ceil CheckNumerics ClipByValue Cos Cosh Cumprod
@@ -49,6 +51,13 @@ def merge(first: Shape, second: Shape) -> Shape:
     return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
 
 
+def possible(shape: Shape) -> Shape:
+    """A shape less what no tensor can have. Ranks and sizes can double, or square, at every node."""
+    if shape is None or len(shape) > _HIGHEST_RANK:
+        return None
+    return tuple(size if size is not None and 0 <= size <= _LARGEST_SIZE else None for size in shape)
+
+
 def broadcast(*shapes: Shape) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]
@@ -75,6 +84,8 @@ def infer(net: Facts, node: NodeDef, inputs: list[str]) -> list[Shape]:
     given: list[Any] = [net.shape(tensor) for tensor in inputs]
     if op in _SAME:
         return given[:1]
+    if op in ("Equal", "NotEqual") and not net.attr(node, "incompatible_shape_error") and () not in given:
+        return []  # Shapes that do not fit give a scalar.
     if op in _BROADCAST:
         return [broadcast(*given)]
     if op in _SCALAR or op in _VECTOR:
@@ -96,12 +107,16 @@ def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> lis
     match node.op:
         case "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault":
             return [placeholder_shape(node, net.graph_version)]
+        case "ImmutableConst":
+            return [net.attr(node, "shape")]
         case "EnsureShape":
             return [merge(given[0], net.attr(node, "shape"))]
         case "IdentityN":
             return given
         case "Switch":
             return [given[0], given[0]]
+        case "Merge" if node.name in net.changing_rank:
+            return [None, ()]
         case "Merge" if net.is_loop_merge(node):
             return [(None,) * max(len(shape) for shape in given if shape is not None), ()]
         case "Merge":
@@ -118,7 +133,7 @@ def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> lis
             return [merge(given[0], None if element is None else (None, *element))]
         case "Split" | "SplitV":
             whole, axis = (given[1], inputs[0]) if node.op == "Split" else (given[0], inputs[2])
-            at, count = _ints(net, axis)[0] % len(whole), net.attr(node, "num_split")
+            at, count = _ints(net, axis)[0] % len(whole), len(net.dtypes(node))
             sizes = (
                 _dims(net, inputs[1]) if node.op == "SplitV" else [whole[at] and whole[at] // count] * count
             )
@@ -284,7 +299,7 @@ def _optional_values(net: Facts, tensor: str) -> list[Any]:
     value, shape = net.partial(tensor), net.shape(tensor)
     if value is not None and value.ndim == 1:
         return list(value.tolist())
-    if not shape or len(shape) != 1 or shape[0] is None or shape[0] > 254:
+    if not shape or len(shape) != 1 or shape[0] is None or shape[0] > _HIGHEST_RANK:
         raise LookupError(tensor)
     return [None] * shape[0]
 

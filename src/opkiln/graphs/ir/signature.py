@@ -11,14 +11,14 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import EXIT, MERGE, data_inputs
 from opkiln.graphs.ir.tensors import (
     BOOL,
-    FLOAT,
-    INT32,
     RESOURCE,
+    STRING,
     VARIANT,
     Shape,
     dtype_name,
     full_name,
     node_of,
+    numpy_dtype,
 )
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -26,6 +26,9 @@ _LABELS = re.compile("label|target|y_true|ground_?truth", re.IGNORECASE)
 _TRAINING = re.compile(
     r"(^|[/_])(phase|(is_?)?train(ing|able)?(_?(mode|phase|flag|pl|ph|placeholder))?)(_[0-9]+)?$", re.I
 )
+#: Flags that are true when the model is not training.
+_NOT_TRAINING = re.compile(r"(^|[/_])(not?|non|(test|eval|infer|predict|valid)[a-z]*)_[^/]*$", re.I)
+_KERAS_PHASE = re.compile(r"(^|/)keras_learning_phase(_[0-9]+)?$")
 _NOT_FOR_INFERENCE = re.compile(
     r"(Resource)?(Sparse)?Apply|Assign|Save|Restore|.*Summary|.*Grad$|.*BackpropFilter|.*CrossEntropy|"
     r"Is.*Initialized|VarIsInitializedOp|Assert|Print|Switch|NextIteration|LoopCond|Placeholder"
@@ -82,14 +85,13 @@ def describe(net: Net, tensor: str) -> TensorSpec:
 
 
 def is_training_flag(net: Net, node: NodeDef) -> bool:
-    """A scalar input that is named like Keras's learning phase or like `is_training`."""
-    return (
-        node.op in (*PLACEHOLDERS, "PlaceholderWithDefault")
-        and net.dtype(node.name) in (BOOL, INT32, FLOAT)
-        and net.shape(node.name) in (None, ())
-        and bool(_TRAINING.search(node.name))
-        and (net.dtype(node.name) == BOOL or (net.shape(node.name) == () and node.name != "phase"))
-    )
+    """Whether an input is Keras's learning phase, or a boolean scalar that is named like `is_training`."""
+    if node.op not in (*PLACEHOLDERS, "PlaceholderWithDefault") or net.shape(node.name) not in (None, ()):
+        return False
+    dtype = net.dtype(node.name)
+    if _KERAS_PHASE.search(node.name):
+        return numpy_dtype(dtype) is not None and dtype != STRING
+    return dtype == BOOL and bool(_TRAINING.search(node.name)) and not _NOT_TRAINING.search(node.name)
 
 
 def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:

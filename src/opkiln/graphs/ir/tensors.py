@@ -102,8 +102,11 @@ def element_count(tensor: TensorProto) -> int:
     return math.prod(dim.size for dim in tensor.tensor_shape.dim)
 
 
-def to_array(tensor: TensorProto) -> Array | None:
-    """A TensorProto's value, or None if NumPy has no such dtype or the message is malformed."""
+def to_array(tensor: TensorProto, most_repeats: float = math.inf) -> Array | None:
+    """A TensorProto's value, or None if NumPy has no such dtype or the message is malformed.
+
+    It is also None if the shape calls for more than `most_repeats` elements beyond those that are stored.
+    """
     shape = [dim.size for dim in tensor.tensor_shape.dim]
     if tensor.dtype not in _NUMPY or min(shape, default=0) < 0:
         return None
@@ -114,6 +117,8 @@ def to_array(tensor: TensorProto) -> Array | None:
             return None
         return np.frombuffer(content, name).reshape(shape)
     listed = list(getattr(tensor, field))
+    if count - len(listed) > most_repeats:
+        return None
     if tensor.dtype == HALF:
         values = np.array(listed, np.int64).astype(np.uint16).view(name)
     elif tensor.dtype in (COMPLEX64, COMPLEX128):
@@ -135,7 +140,9 @@ def from_array(array: Array) -> TensorProto:
             value if isinstance(value, bytes) else value.encode() for value in array.flat
         )
     else:
-        tensor.tensor_content = array.tobytes()
+        content = array.tobytes()
+        del array  # If the caller has let go of it too, there are only ever two copies.
+        tensor.tensor_content = content
     return tensor
 
 

@@ -18,11 +18,11 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "AddV2": np.add,
     "Ceil": np.ceil,
-    "Cos": np.cos,
+    "Cos": lambda x: np.cos(_widened(x)),
     "Equal": np.equal,
-    "Exp": np.exp,
+    "Exp": lambda x: np.exp(_widened(x)),
     "Floor": np.floor,
-    "FloorDiv": np.floor_divide,
+    "FloorDiv": lambda x, y: np.floor(x / y) if x.dtype.kind == "f" else x // y,
     "FloorMod": np.mod,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
@@ -38,10 +38,10 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "NotEqual": np.not_equal,
     "RealDiv": np.true_divide,
     "Rint": np.rint,
-    "Round": np.rint,
+    "Round": np.round,
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "SelectV2": np.where,
-    "Sin": np.sin,
+    "Sin": lambda x: np.sin(_widened(x)),
     "Sqrt": np.sqrt,
     "Sub": np.subtract,
 }
@@ -67,7 +67,7 @@ def evaluate(
     arrays = [array for array in given if array is not None]
     if len(arrays) < len(inputs) or (op not in _MOVES and any(array.dtype == object for array in arrays)):
         return None
-    if op in ("Fill", "Pad", "Range", *_ARITHMETIC) and _size(op, arrays) > most:
+    if _size(op, arrays) > most:
         return None
     with np.errstate(all="raise", under="ignore"):
         result = _compute(net, node, arrays)
@@ -113,14 +113,25 @@ def _typed(net: Facts, node: NodeDef, array: Array | None) -> Array | None:
         return array.astype(dtype, copy=False)
 
 
+def _widened(array: Array) -> Array:
+    """A copy in 64 bits. In 32, the last digit of NumPy's functions depends on the CPU."""
+    return array.astype(np.result_type(array, np.float64))
+
+
 def _size(op: str, arrays: list[Array]) -> float:
+    """How many elements the result has, for the ops whose results may be larger than their inputs."""
+    if op in ("ConcatV2", "Pack"):
+        return sum(array.size for array in (arrays if op == "Pack" else arrays[:-1]))
+    if op in ("Gather", "GatherV2"):
+        rows = arrays[0].shape[int(arrays[2]) if len(arrays) > 2 else 0]
+        return int(arrays[0].size // max(rows, 1) * arrays[1].size)
     if op == "Fill":
         return math.prod(arrays[0].tolist())
     if op == "Range":
         return (float(arrays[1]) - float(arrays[0])) / float(arrays[2])
     if op == "Pad":
         return math.prod((arrays[1].sum(axis=1) + arrays[0].shape).tolist())
-    return math.prod(np.broadcast_shapes(*(array.shape for array in arrays)))
+    return math.prod(np.broadcast_shapes(*(array.shape for array in arrays))) if op in _ARITHMETIC else 0
 
 
 def _compute(net: Facts, node: NodeDef, arrays: list[Array]) -> Any:

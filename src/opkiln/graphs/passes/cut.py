@@ -1,6 +1,6 @@
 """Settle a model's inputs and outputs, and cut its graph down to what lies between them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,6 +36,8 @@ class Request:
     outputs: Sequence[str] = ()
     sampled: Signature = field(default_factory=Signature)
     """The tensors that the samples hold."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The tensor for each key of a SavedModel's signature that could not be a node's name."""
 
 
 @dataclass
@@ -51,6 +53,8 @@ class Cut:
     """An input such as "split:1" needs a placeholder with a name of its own."""
     flags: list[str]
     """Training flags that were set to false."""
+    writes: list[NodeDef]
+    """Writes to frozen variables, as they were before they became plain ops."""
 
     def needed(self) -> Nodes:
         return needed(self.nodes, [*self.signature.input_names, *self.signature.output_names])
@@ -68,8 +72,14 @@ def open_net(model: ModelFile, tables: Tables, request: Request) -> Net:
 
 def with_serving_tensors(model: ModelFile, request: Request) -> Request:
     """Fill in a request from a SavedModel's signature."""
-    outputs = saved.serving_tensors(model.meta)[1] if model.meta is not None else []
-    return replace(request, outputs=request.outputs or outputs)
+    outputs, renamed = saved.serving_tensors(model.meta) if model.meta is not None else ([], {})
+    return replace(request, outputs=request.outputs or outputs, renamed=renamed)
+
+
+def renamings(renamed: Mapping[str, str], signature: Signature) -> dict[str, str]:
+    """A line for each input or output that has lost the name which its user knows, by its new name."""
+    kept = {*signature.input_names, *signature.output_names}
+    return {new: f"{old} is renamed to {new}" for old, new in renamed.items() if new in kept}
 
 
 def resolve(net: Net, request: Request) -> Signature:
@@ -126,10 +136,10 @@ def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
                 raise InputError(
                     f"the outputs also need {tensor}, which the cut removes", mend="make it an input too"
                 )
-    mend_references(nodes)
+    writes = mend_references(nodes)
     wait_for_fills(nodes)
     inputs = tuple(replace(spec, name=renamed.get(spec.name, spec.name)) for spec in signature.inputs)
-    return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags)
+    return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags, writes)
 
 
 def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iterator[tuple[NodeDef, Problem]]:

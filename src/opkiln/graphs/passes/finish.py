@@ -1,22 +1,41 @@
 """The last pass: nothing that an old reader trips on, and nothing that differs from run to run."""
 
-from opkiln.graphs.ir.messages import GraphDef, serialize
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from opkiln.errors import BuildError
+from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.tensors import dtype_name, fill_in_zeros
+from opkiln.graphs.ir.wire import write_graph
 from opkiln.graphs.support.runtime import Runtime
 
 
-def finished_bytes(net: Net) -> bytes:
-    graph = GraphDef()
-    graph.versions.producer = net.graph_version
+def finished_nodes(net: Net) -> Iterator[NodeDef]:
+    """The nodes as they are exported. A constant is finished in place, since it may be too large to copy."""
     for node in net.nodes.values():
-        copy = graph.node.add(name=node.name, op=node.op, input=node.input)
-        for name in node.attr:
-            if not name.startswith("_"):
-                copy.attr[name].CopyFrom(node.attr[name])
-        if node.op == "Const" and "value" in copy.attr:
-            fill_in_zeros(copy.attr["value"].tensor)
-    return serialize(graph)
+        finished = node if node.op == "Const" else copied(node)
+        for field, _ in finished.ListFields():
+            if field.name not in ("name", "op", "input", "attr"):
+                finished.ClearField(field.name)  # type: ignore[arg-type]
+        finished.DiscardUnknownFields()
+        for name in [name for name in finished.attr if name.startswith("_")]:
+            del finished.attr[name]
+        if node.op == "Const" and "value" in node.attr:
+            fill_in_zeros(node.attr["value"].tensor)
+        yield finished
+
+
+def finished_bytes(net: Net, scratch: Path | None = None) -> bytes:
+    """The exported graph. It passes through a file in `scratch`, so that it is in memory only once."""
+    with TemporaryFile(dir=scratch) as file:
+        write_graph(file, finished_nodes(net), net.graph_version)
+        if file.tell() > MOST_BYTES:
+            cause = f"the exported graph would take {file.tell():,} bytes, and a GraphDef holds at most 2 GB"
+            raise BuildError(cause, mend=MAKE_SMALLER)
+        file.seek(0)
+        return file.read()
 
 
 def kernels_used(net: Net, runtime: Runtime) -> dict[str, list[dict[str, str]]]:

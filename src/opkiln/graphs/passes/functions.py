@@ -3,23 +3,32 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import FunctionDef, GraphDef, NodeDef, copied
-from opkiln.graphs.ir.order import ENTER, SWITCH, Names, Nodes, control_inputs, data_inputs, set_inputs
+from opkiln.graphs.ir.messages import MOST_BYTES, FunctionDef, GraphDef, NodeDef, copied
+from opkiln.graphs.ir.order import (
+    ENTER,
+    SWITCH,
+    WRITES,
+    Names,
+    Nodes,
+    control_inputs,
+    data_inputs,
+    set_inputs,
+)
 from opkiln.graphs.ir.tables import Op, Tables
 from opkiln.graphs.ir.tensors import BOOL, INT32, full_name, node_of
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS = ("While", "StatelessWhile")
 BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-#: Deeper than this, a function is taken to call itself.
-_DEEPEST = 50
-_MOST_NODES = 1_000_000
+#: Inlining may give this many nodes, and `_GROWTH` more for each node of the file, up to `_MOST_NODES`.
+_ALWAYS_INLINED, _GROWTH, _MOST_NODES = 20_000, 200, 1_000_000
 
 
 @dataclass
@@ -35,7 +44,45 @@ def inline(nodes: Nodes, graph: GraphDef, tables: Tables) -> Inlined:
     """Replace the calls among `nodes`, which are of `graph`. Their inputs are changed in place."""
     if not graph.library.function:
         return Inlined(dict(nodes))
+    _refuse_growth(nodes, {function.signature.name: function for function in graph.library.function})
     return _Inliner(nodes, graph, tables).run()
+
+
+def _refuse_growth(nodes: Nodes, functions: dict[str, FunctionDef]) -> None:
+    """Count what inlining would make before making it: thirty nested calls may be a billion nodes."""
+    callees: dict[str, list[str]] = {}
+    waiting = [name for node in nodes.values() for name in _called(node, functions)]
+    outermost = list(waiting)
+    while waiting:
+        if (name := waiting.pop()) not in callees:
+            callees[name] = [inner for node in functions[name].node_def for inner in _called(node, functions)]
+            waiting += callees[name]
+    try:
+        order = list(TopologicalSorter(callees).static_order())
+    except CycleError as error:
+        raise InputError(f'the function "{error.args[1][0]}" is recursive', mend="use a loop") from None
+    counts: dict[str, int] = {}
+    sizes: dict[str, int] = {}
+    for name in order:
+        function = functions[name]
+        own = len(function.node_def) + len(function.signature.output_arg)
+        counts[name] = min(own + sum(counts[inner] for inner in callees[name]), _MOST_NODES + 1)
+        sizes[name] = min(function.ByteSize() + sum(sizes[inner] for inner in callees[name]), MOST_BYTES + 1)
+    stored = len(nodes) + sum(len(functions[name].node_def) for name in order)
+    most = min(_ALWAYS_INLINED + _GROWTH * stored, _MOST_NODES)
+    for totals, limit, what in ((counts, most, f"{most:,} nodes"), (sizes, MOST_BYTES, "2 GB")):
+        if sum(totals[name] for name in outermost) > limit:
+            largest = max(outermost, key=totals.__getitem__)
+            cause = f'inlining its calls, above all of the function "{largest}", would give more than {what}'
+            raise InputError(cause, mend="use a loop in place of the repeated calls")
+
+
+def _called(node: NodeDef, functions: dict[str, FunctionDef]) -> list[str]:
+    """The functions that inlining copies for this node."""
+    if node.op not in (*CALLS, *LOOPS, *BRANCHES):
+        return [node.op] if node.op in functions else []
+    named = [attr for key, attr in node.attr.items() if not key.startswith("_")]
+    return [f.name for attr in named for f in (attr.func, *attr.list.func) if f.name in functions]
 
 
 class _Inliner:
@@ -57,16 +104,12 @@ class _Inliner:
             if node.op not in (*CALLS, *LOOPS, *BRANCHES) and node.op not in self._functions:
                 self._result.nodes[node.name] = node
                 continue
-            if self._level > _DEEPEST or len(self._result.nodes) + len(self._waiting) > _MOST_NODES:
-                raise InputError(
-                    f'the function that "{node.name}" calls is recursive or vast', mend="use a loop"
-                )
             self._call = node
             self._result.calls.append(node)
             try:
                 self._replace(node, [*anchors, *control_inputs(node)])
-            except (LookupError, ValueError) as error:
-                cause = f'"{node.name}" does not fit the function that it calls, or that is missing ({error})'
+            except (LookupError, ValueError):
+                cause = f'"{node.name}" does not fit the function that it calls, or that is missing'
                 raise InputError(cause, mend="export the graph again, with its function library") from None
         for node in self._result.nodes.values():
             if any(":" in tensor and tensor in self._aliases for tensor in node.input):
@@ -82,7 +125,7 @@ class _Inliner:
         effects: list[str] = []
         if call.op in LOOPS:
             types = attrs.get(call, "T", [])
-            outputs = self._loop(inputs, types, anchors)
+            outputs, effects = self._loop(inputs, types, anchors)
         elif call.op in BRANCHES:
             types = attrs.get(call, "Tout", [])
             outputs, effects = self._branch(inputs, types, anchors)
@@ -137,7 +180,9 @@ class _Inliner:
             node.name = names[name]
             self._waiting.append((node, anchors, self._level + 1))
         results = [outside(function.ret[argument.name]) for argument in function.signature.output_arg]
-        return results, [f"^{names[name]}" for name in sorted(function.control_ret.values())]
+        # Before 1.14 a function did not list its effects, and TensorFlow ran every write in it.
+        effects = {*function.control_ret.values(), *(n for n, node in body.items() if WRITES.match(node.op))}
+        return results, [f"^{names[name]}" for name in sorted(effects)]
 
     def _bound(self, template: NodeDef) -> NodeDef:
         """A copy of a function's node, with the call's values for attributes such as $T."""
@@ -194,7 +239,7 @@ class _Inliner:
             any_taken = self._make("LogicalOr", [any_taken, choices[-1][1]])
         return [*choices, (default, any_taken, 0)]
 
-    def _loop(self, inputs: list[str], types: list[int], anchors: list[str]) -> list[str]:
+    def _loop(self, inputs: list[str], types: list[int], anchors: list[str]) -> tuple[list[str], list[str]]:
         body = self._function("body")
         varying = _varying(body) or list(range(len(inputs)))
         frame = {
@@ -211,8 +256,8 @@ class _Inliner:
             inside[at] = self._make("Merge", [inside[at], following[at]], T=types[at], N=2)
             if invariants:
                 attrs.put(self._result.nodes[inside[at]], attrs.SHAPES, "list(shape)", [invariants[at], ()])
-        (condition,), _ = self._body(self._function("cond"), inside, [f"^{inside[varying[0]]}"])
-        go_on = self._make("LoopCond", [condition])
+        (condition,), tested = self._body(self._function("cond"), inside, [f"^{inside[varying[0]]}"])
+        go_on = self._make("LoopCond", [condition, *tested])
         outputs = list(inputs)
         for at in varying:
             switch = self._make("Switch", [inside[at], go_on], T=types[at])
@@ -222,7 +267,8 @@ class _Inliner:
         results, effects = self._body(body, inside, [pivot])
         for at in varying:
             self._make("NextIteration", [results[at], pivot, *effects], following[at], T=types[at])
-        return [full_name(tensor) for tensor in outputs]
+        ended = [f"^{outputs[varying[0]]}"] if tested or effects else []
+        return [full_name(tensor) for tensor in outputs], ended
 
 
 def _varying(body: FunctionDef) -> list[int]:

@@ -7,7 +7,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, Nodes, needed
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.passes import state
-from opkiln.graphs.passes.cut import Cut
+from opkiln.graphs.passes.cut import Cut, renamings
 from opkiln.graphs.passes.functions import BRANCHES, LOOPS, inline
 from opkiln.graphs.passes.simplify import drop_idle_controls, fold_switches
 
@@ -31,6 +31,8 @@ def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrit
         how = "lowered to Switch and Merge" if call.op in (*LOOPS, *BRANCHES) else "inlined"
         rewrites.note(f"{call.op if tables.op(call.op) else 'function call'} {how}", [call.name])
     rewrites.note("training flag set to false", cut.flags)
+    for name, line in renamings(cut.renamed, cut.signature).items():
+        rewrites.note(line, [name])
     nodes = needed(inlined.nodes, roots) if inlined.calls else inlined.nodes
     if contents:
         state.freeze(nodes, contents)
@@ -44,6 +46,8 @@ def prepare(cut: Cut, tables: Tables, contents: state.Contents, rewrites: Rewrit
     if any(node.op in SWITCH for node in nodes.values()) and (folded := fold_switches(net, roots)):
         rewrites.note("Switch on a constant folded away", folded)
         net = analysed(needed(net.nodes, roots))
+    stale = state.settle_writes(net, cut.writes, cut.signature.output_names)
+    rewrites.note("update of a batch normalisation's frozen statistics dropped", stale)
     kept = needed(net.nodes, roots) if drop_idle_controls(net) else net.nodes
     rewrites.note(
         "assertion dropped", [n for n, node in net.nodes.items() if node.op == "Assert" and n not in kept]

@@ -1,6 +1,7 @@
 """Remove what inference does not need: branches that are never taken, and order that has no effect."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,16 +10,27 @@ from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.edits import become, become_constant
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import MERGE, NEXT_ITERATION, SWITCH, control_inputs, data_inputs, set_inputs
-from opkiln.graphs.ir.tensors import full_name, node_of, split
+from opkiln.graphs.ir.order import (
+    MERGE,
+    NEXT_ITERATION,
+    SWITCH,
+    WRITES,
+    control_inputs,
+    data_inputs,
+    set_inputs,
+)
+from opkiln.graphs.ir.tensors import INT32, full_name, node_of, split
 
 #: Ops that TensorFlow marks as stateful, and that change nothing which an output could show.
 _WITHOUT_EFFECT = re.compile(
     "Assert|CheckNumerics|HashTable|LookupTable(Find|Size)|Print|Random|ReadVariableOp|ResourceGather|"
     "TensorArray|TruncatedNormal|VarHandleOp|Variable"
 )
-#: Ops that change state through a reference, and are not marked.
-_WITH_EFFECT = re.compile("Assign|Initialize|LookupTable(Import|Insert)|Scatter(Add|Update)")
+#: Ops that change a table, and are not always marked.
+_FILLS_A_TABLE = re.compile("Initialize|LookupTable(Import|Insert)")
+
+#: The predicates of the branches that a node is in, each with the side of its Switch.
+_Guards = frozenset[tuple[str, int]]
 
 
 def fold_switches(net: Net, outputs: list[str]) -> list[str]:
@@ -42,12 +54,14 @@ def fold_switches(net: Net, outputs: list[str]) -> list[str]:
             if all(net.op_of(tensor) in NEXT_ITERATION for tensor in data):
                 dead.add(node.name)
                 continue
+            positions = [at for at, tensor in enumerate(data_inputs(node)) if not is_dead(tensor)]
             if len(data) == 1:
-                index = next(at for at, tensor in enumerate(node.input) if not is_dead(tensor))
-                moved[f"{node.name}:1"] = _chosen_index(net, node, index)
+                moved[f"{node.name}:1"] = _chosen_index(net, node, positions[0])
                 set_inputs(node, live)
                 become(node, "Identity", data, T=net.dtype(node.name))
             else:
+                if positions[-1] >= len(positions):
+                    moved[f"{node.name}:1"] = _index_among(net, node, positions)
                 set_inputs(node, live)
                 attrs.put(node, "N", "int", len(data))
         elif len(live) < len(node.input):
@@ -74,27 +88,71 @@ def drop_idle_controls(net: Net) -> bool:
 
     Assertions go with them, and with those the kernels that only they need. Returns whether any went.
     """
-    effects: set[str] = set()
+    effects = _after_effects(net)
+    guards: dict[str, _Guards] = {}
     dropped = False
     for name, node in net.nodes.items():
-        if node.input and node.input[-1].startswith("^"):
-            data = data_inputs(node)
-            depth = max(map(net.depth, data), default=0)
-            kept = [c for c in control_inputs(node) if c[1:] in effects or net.depth(c) > depth]
-            dropped |= len(data) + len(kept) < len(node.input)
+        data = data_inputs(node)
+        if len(data) < len(node.input):
+            depth, controls = max(map(net.depth, data), default=0), control_inputs(node)
+            kept = [c for c in controls if c[1:] in effects or net.depth(c) > depth]
+            held = _guards_of(net, guards, [*data, *kept])
+            kept += [c for c in controls if not _guards_of(net, guards, [c]) <= held]
             set_inputs(node, [*data, *kept])
-        if _has_effect(net, node) or (effects and any(node_of(tensor) in effects for tensor in node.input)):
-            effects.add(name)
+            dropped |= len(node.input) < len(data) + len(controls)
+        if node.op in MERGE:
+            sides = [_guards_of(net, guards, [t]) for t in data if net.op_of(t) not in NEXT_ITERATION]
+            guards[name] = frozenset.intersection(*sides) if sides else frozenset()
+        elif net.depth(name):
+            guards[name] = _guards_of(net, guards, node.input)
     return dropped
+
+
+def _guards_of(net: Net, guards: dict[str, _Guards], tensors: Iterable[str]) -> _Guards:
+    """What must hold for all of these tensors to be live. A loop's own condition is left to `depth`."""
+    found: _Guards = frozenset()
+    for name, port in map(split, tensors):
+        found |= guards.get(name, frozenset())
+        if port >= 0 and net.op_of(name) in SWITCH:
+            predicate = net.nodes[name].input[1]
+            while net.op_of(predicate) == "Identity":
+                predicate = net.nodes[node_of(predicate)].input[0]
+            if net.op_of(predicate) != "LoopCond":
+                found |= {(full_name(predicate), port)}
+    return found
+
+
+def _after_effects(net: Net) -> set[str]:
+    """The nodes that have an effect or wait for one, through a loop's back edge too."""
+    waiting = [name for name, node in net.nodes.items() if _has_effect(net, node)]
+    readers: dict[str, list[str]] = {}
+    for name, node in net.nodes.items() if waiting else ():
+        for tensor in node.input:
+            readers.setdefault(node_of(tensor), []).append(name)
+    reached = set(waiting)
+    while waiting:
+        following = set(readers.get(waiting.pop(), ())) - reached
+        reached |= following
+        waiting += following
+    return reached
 
 
 def _has_effect(net: Net, node: NodeDef) -> bool:
     op = net.tables.op(node.op)
-    return (
-        op is None
-        or bool(_WITH_EFFECT.match(node.op))
-        or (op.stateful and not _WITHOUT_EFFECT.match(node.op))
-    )
+    if op is None or WRITES.match(node.op) or _FILLS_A_TABLE.match(node.op):
+        return True
+    return op.stateful and not _WITHOUT_EFFECT.match(node.op)
+
+
+def _index_among(net: Net, merge: NodeDef, positions: list[int]) -> str:
+    """A Merge's second output, counted among all the inputs that it once had."""
+    table = NodeDef(name=f"{merge.name}/opkiln_positions", input=[f"^{merge.name}"])
+    become_constant(table, np.array(positions, np.int32))
+    node = NodeDef(name=f"{merge.name}/opkiln_index")
+    become(node, "Gather", [table.name, f"{merge.name}:1"], Tparams=INT32, Tindices=INT32)
+    net.add(table)
+    net.add(node)
+    return node.name
 
 
 def _chosen_index(net: Net, merge: NodeDef, index: int) -> str:

@@ -1,28 +1,38 @@
 """Variables and lookup tables: replace them with their contents, or say why a graph cannot stand alone."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become
-from opkiln.graphs.ir.messages import NodeDef, TensorProto
+from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, TensorProto, copied
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import Nodes, data_inputs, set_inputs
+from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, set_inputs, upstream
 from opkiln.graphs.ir.signature import PLACEHOLDERS
-from opkiln.graphs.ir.tensors import RESOURCE, node_of
+from opkiln.graphs.ir.tensors import INT32, RESOURCE, node_of, numpy_dtype
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Problem
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 TABLES = ("HashTable", "HashTableV2")
 _PASSING = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
+#: Each write through a reference, and the op that gives the same result without writing.
+_ASSIGNS = {"Assign": "Identity", "AssignAdd": "Add", "AssignSub": "Sub"}
+#: What TensorFlow's own layers and recipes call a batch normalisation's variables.
+_STATISTIC = re.compile(
+    r"(^|/)(moving_(mean|variance)|moments(_[0-9]+)?/.*ExponentialMovingAverage)($|/|_[0-9])"
+)
 
 #: What a variable holds, or a table's keys and values, as TensorProtos by node name.
-Contents = Mapping[str, tuple[TensorProto, ...]]
+Contents = dict[str, tuple[TensorProto, ...]]
 
 
 def blank_contents(nodes: Nodes) -> Contents:
     """Tensors with the right dtypes and shapes and no values: enough to judge a graph, not to run it."""
-    contents: dict[str, tuple[TensorProto, ...]] = {}
+    contents: Contents = {}
     for name, node in nodes.items():
         if node.op in VARIABLES and "shape" in node.attr:
             contents[name] = (
@@ -35,17 +45,32 @@ def blank_contents(nodes: Nodes) -> Contents:
     return contents
 
 
+def excess(nodes: Nodes) -> str | None:
+    """Why the variables cannot be frozen, if their declared shapes add up to more than a GraphDef holds."""
+    sizes = {}
+    for node in nodes.values():
+        if node.op in VARIABLES and (dtype := numpy_dtype(attrs.get(node, "dtype"))) and dtype.kind != "O":
+            sizes[node.name] = dtype.itemsize * math.prod(n or 0 for n in attrs.get(node, "shape") or ())
+    if sum(sizes.values()) <= MOST_BYTES:
+        return None
+    return (
+        f"its variables take {sum(sizes.values()):,} bytes, and a frozen graph holds at most 2 GB; "
+        f'the largest is "{max(sizes, key=sizes.__getitem__)}"'
+    )
+
+
 def freeze(nodes: Nodes, contents: Contents) -> None:
-    """Put `contents` into a graph that has no functions and whose nodes are in order."""
+    """Move `contents` into a graph that has no functions and whose nodes are in order."""
     dtypes: dict[str, int] = {}  # Of the nodes that carried a variable, and now carry its value.
     for name, node in list(nodes.items()):
         inputs = data_inputs(node)
         if name in contents and node.op in TABLES:
-            _fill_table(nodes, node, *contents[name])
+            _fill_table(nodes, node, *contents.pop(name))
         elif name in contents:
-            dtypes[name] = contents[name][0].dtype
+            (value,) = contents.pop(name)
+            dtypes[name] = value.dtype
             become(node, "Const", [], dtype=dtypes[name])
-            attrs.put(node, "value", "tensor", contents[name][0])
+            attrs.put(node, "value", "tensor", value)
         elif inputs and (dtype := dtypes.get(node_of(inputs[0]))):
             if node.op.removeprefix("Ref") in _PASSING:
                 if node.op.startswith("Ref") or attrs.get(node, "T") == RESOURCE:
@@ -54,23 +79,48 @@ def freeze(nodes: Nodes, contents: Contents) -> None:
                     attrs.put(node, "T", "type", dtype)
                     node.attr.pop(attrs.SHAPES, None)
             else:
-                _read_value(node, inputs, dtype)
+                _read_value(nodes, node, inputs, dtype)
 
 
-def mend_references(nodes: Nodes) -> None:
+def mend_references(nodes: Nodes) -> list[NodeDef]:
     """Turn each write to a constant into its plain twin, since no TensorFlow loads such a graph.
 
-    TensorFlow 1's freezer leaves batch normalisation's updates in, with no variable left to write to.
+    TensorFlow 1's freezer leaves writes in, with no variable left to write to. Returns them as they were.
     """
-    if any(node.op in (*VARIABLES, "TemporaryVariable") for node in nodes.values()):
-        return
+    writes = []
     for node in nodes.values():
-        if node.op.startswith("Ref") and node.op[3:] in _PASSING:
+        is_reference = node.op.startswith("Ref") and node.op[3:] in _PASSING
+        if not (is_reference or node.op in _ASSIGNS) or _referent(nodes, node).op != "Const":
+            continue
+        if is_reference:
             node.op = node.op[3:]
-        elif node.op in ("AssignAdd", "AssignSub"):
-            become(node, node.op.removeprefix("Assign"), data_inputs(node), T=attrs.get(node, "T"))
-        elif node.op == "Assign":
-            become(node, "Identity", data_inputs(node)[1:], T=attrs.get(node, "T"))
+        else:
+            writes.append(copied(node))
+    for write in writes:
+        op, inputs = _ASSIGNS[write.op], data_inputs(write)
+        become(nodes[write.name], op, inputs[1:] if op == "Identity" else inputs, T=attrs.get(write, "T"))
+    return writes
+
+
+def settle_writes(net: Net, writes: list[NodeDef], outputs: list[str]) -> list[str]:
+    """Put back each mended write that changes a later answer, so that it is refused.
+
+    Returns the writes that stay out although the outputs read what they wrote: batch normalisation's.
+    """
+    nodes = net.nodes | {write.name: write for write in writes if write.name in net.nodes}
+    read = upstream(net.nodes, outputs) if writes else set()
+    stale = []
+    for write in writes:
+        if write.name not in net.nodes or (variable := _referent(nodes, write).name) not in read:
+            continue
+        # Such an update takes effect only on the training side of some Switch.
+        is_statistic = _STATISTIC.search(variable)
+        if is_statistic and any(net.op_of(name) in SWITCH for name in upstream(nodes, [write.name])):
+            stale.append(write.name)
+        else:
+            node = net.nodes[write.name]
+            become(node, write.op, [variable, data_inputs(node)[-1]], T=attrs.get(write, "T"))
+    return stale
 
 
 def wait_for_fills(nodes: Nodes) -> None:
@@ -91,8 +141,11 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
         node = net.nodes[name]
         if node.op in VARIABLES:
             cause = "this graph is not frozen, so it has no weights. Give the checkpoint or SavedModel"
-        elif node.op.startswith(("Assign", "ResourceScatter", "ResourceApply", "Apply")):
-            cause = "the model changes its variables when it runs. Pass that state in and out as tensors"
+        elif WRITES.match(node.op) and (variable := _referent(net.nodes, node)).op != "TemporaryVariable":
+            cause = (
+                f'the model changes its variable "{variable.name}" when it runs, and a frozen graph cannot. '
+                "Pass that state in and out as tensors"
+            )
         elif (node.op in PLACEHOLDERS and net.dtype(name) == RESOURCE) or (
             node.op in TABLES and name not in filled
         ):
@@ -104,6 +157,8 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
             node.attr[key].HasField("func") for key in node.attr if key[:1] != "_"
         ):
             cause = "it runs a function that cannot be inlined, as tf.data's ops do. Cut the graph after it"
+        elif node.op.startswith(("IteratorGetNext", "QueueDequeue")):
+            cause = f"it reads an input pipeline, which no app fills. Cut the graph here: --input {name}:0"
         elif node.op.startswith("Mutable") and "HashTable" in node.op:
             cause = "a mutable table's contents cannot be frozen. Use tf.lookup.StaticHashTable"
         elif "PyFunc" in node.op:
@@ -113,11 +168,28 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
         yield node, Problem("not-in-graph", cause)
 
 
-def _read_value(node: NodeDef, inputs: list[str], dtype: int) -> None:
+def _referent(nodes: Nodes, node: NodeDef) -> NodeDef:
+    """The variable that a node's first input refers to, or the constant that it was frozen to."""
+    seen = set()
+    while node.name not in seen and node.input and node_of(node.input[0]) in nodes:
+        seen.add(node.name)
+        node = nodes[node_of(node.input[0])]
+        if node.op.removeprefix("Ref") not in _PASSING and not WRITES.match(node.op):
+            break
+    return node
+
+
+def _read_value(nodes: Nodes, node: NodeDef, inputs: list[str], dtype: int) -> None:
     indices = attrs.get(node, "Tindices")
     if node.op == "ReadVariableOp":
         become(node, "Identity", inputs, T=dtype)
-    elif node.op == "ResourceGather" and not attrs.get(node, "batch_dims"):
+    elif node.op == "ResourceGather" and (batch := attrs.get(node, "batch_dims")):
+        axis = nodes[f"{node.name}/opkiln_axis"] = NodeDef(name=f"{node.name}/opkiln_axis")
+        axis.input.append(f"^{node_of(inputs[0])}")
+        become_constant(axis, np.array(batch, np.int32))
+        become(node, "GatherV2", [*inputs, axis.name], Tparams=dtype, Tindices=indices, Taxis=INT32)
+        attrs.put(node, "batch_dims", "int", batch)
+    elif node.op == "ResourceGather":
         become(node, "Gather", inputs, Tparams=dtype, Tindices=indices)
     elif node.op == "ResourceGatherNd":
         become(node, "GatherNd", inputs, Tparams=dtype, Tindices=indices)

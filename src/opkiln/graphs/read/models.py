@@ -1,8 +1,10 @@
 """Recognise a model by its content, and read what can be read of it without TensorFlow."""
 
+import glob
 import json
 import mmap
 import re
+import traceback
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,14 +18,13 @@ from google.protobuf.message import DecodeError
 
 from opkiln.catalogue.reader import decode
 from opkiln.errors import InputError, OpkilnError
-from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, SavedModel
+from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, GraphDef, MetaGraphDef, SavedModel
 from opkiln.graphs.ir.net import MALFORMED
+from opkiln.graphs.read import keras
 
 Kind = Literal["frozen graph", "SavedModel", "checkpoint", "Keras model"]
 _Stored = GraphDef | MetaGraphDef | SavedModel
 
-#: protobuf's own limit.
-MOST_BYTES = 2**31 - 1
 FORMATS = "a frozen graph, a SavedModel, a checkpoint with its .meta file, or a .keras or .h5 model"
 _UNPACK = "unpack it first, or for a recipe's `url`, name the model inside it as `member`"
 _HDF5, _ZIP = b"\x89HDF\r\n\x1a\n", b"PK\x03\x04"
@@ -72,8 +73,10 @@ def blaming(path: Path) -> Iterator[None]:
         error.where = error.where or (str(path) if error.exit_code < 3 else None)
         raise
     except MALFORMED as error:
-        cause = f"a node of this graph is malformed ({type(error).__name__}: {error})"
-        raise InputError(cause, where=str(path), mend="export it again") from error
+        mend = "if TensorFlow loads it, the fault is opkiln's: please report it. Otherwise export it again"
+        place = traceback.extract_tb(error.__traceback__)[-1].name
+        cause = f"opkiln cannot follow this file, and stopped in `{place}`"
+        raise InputError(cause, where=str(path), mend=mend) from error
 
 
 def read_model(path: Path) -> ModelFile:
@@ -107,7 +110,7 @@ def read_model(path: Path) -> ModelFile:
         if re.match(pattern, head, re.DOTALL):
             raise _refusal(path, f"this is {what}", mend)
     if size > MOST_BYTES:
-        raise _refusal(path, "it is larger than 2 GB, which no GraphDef can be")
+        raise _refusal(path, "it is larger than 2 GB, which no GraphDef can be", MAKE_SMALLER)
     return _from_message(path, _parse(path, head))
 
 
@@ -116,6 +119,8 @@ def _refusal(path: Path, cause: str, mend: str | None = None) -> InputError:
 
 
 def _parse(path: Path, head: bytes) -> _Stored:
+    if not head.strip(b"\0"):
+        raise _refusal(path, "this file starts with nothing but zeros", "copy or download it again")
     data = path.read_bytes()
     for kind in (SavedModel,) if head.startswith(b"\x08") else (GraphDef, MetaGraphDef):
         try:
@@ -171,6 +176,9 @@ def _from_message(path: Path, message: _Stored) -> ModelFile:
     saved = isinstance(message, SavedModel)
     meta = _serving_graph(message) if isinstance(message, SavedModel) else message
     weights = path.parent / "variables" / "variables" if saved else path.with_suffix("")
+    parts = [*weights.parent.glob(f"{glob.escape(weights.name)}.*"), *path.parent.glob("assets/*")]
+    if special := [part for part in parts if part.exists() and not (part.is_file() or part.is_dir())]:
+        raise _refusal(special[0], "this part of the model is not a plain file", "copy the model again")
     made_by = meta.meta_info_def.tensorflow_version or None
     return ModelFile(
         "SavedModel" if saved else "checkpoint", path.parent, meta.graph_def, meta, weights, made_by
@@ -182,9 +190,11 @@ def _read_folder(path: Path) -> ModelFile:
         if (path / name).is_file():
             return read_model(path / name)
     if (path / "config.json").is_file() and (path / "model.weights.h5").is_file():
+        keras.refuse_excess(path)
         return ModelFile("Keras model", path, made_by="3")
     if (path / "checkpoint").is_file():
-        state = (path / "checkpoint").read_text(errors="replace")
+        with (path / "checkpoint").open(errors="replace") as file:
+            state = file.read(2**20)
         latest = re.search(r'^model_checkpoint_path: "(?:[^"]*[/\\])?([^"]+)"', state, re.MULTILINE)
         if latest and (path / f"{latest[1]}.meta").exists():
             return _read_checkpoint(path / latest[1])
@@ -214,6 +224,7 @@ def _read_hdf5(path: Path, head: bytes, size: int) -> ModelFile:
     at = {b"\0": 40, b"\1": 44}.get(head[8:9], 28)  # Where the superblock gives the file's size.
     if len(head) < 64 or int.from_bytes(head[at : at + 8], "little") > size:
         raise _refusal(path, "this HDF5 file is truncated", "copy or download it again")
+    keras.refuse_excess(path)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if content.find(b"model_config") < 0:
             cause = "this HDF5 file holds no Keras model, at most its weights"
@@ -226,6 +237,7 @@ def _read_zip(path: Path) -> ModelFile:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
             if "config.json" in names and "metadata.json" in names:
+                keras.refuse_excess(path)
                 with archive.open("metadata.json") as file:
                     return ModelFile(
                         "Keras model", path, made_by=str(json.loads(file.read(2**20))["keras_version"])

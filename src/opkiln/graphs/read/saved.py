@@ -28,15 +28,15 @@ def serving_signature(meta: MetaGraphDef) -> str | None:
     return next((key for key in ("predict", "serving_default", *offered) if key in offered), None)
 
 
-def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], list[str]]:
-    """The signature's inputs and outputs, or nothing if there is none.
+def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], dict[str, str]]:
+    """The signature's outputs, and the tensor for each key that could not be a node's name.
 
     TensorFlow 2 names them "serving_default_x:0" and "StatefulPartitionedCall:1", so nodes with the names
     that the model's author chose are added to the graph. Both sets of names then work.
     """
     signatures, key = meta.signature_def, serving_signature(meta)
     if key is None:
-        return [], []
+        return [], {}
     inputs, outputs = (
         {name: side[name] for name in sorted(side) if side[name].name}
         for side in (signatures[key].inputs, signatures[key].outputs)
@@ -44,21 +44,27 @@ def serving_tensors(meta: MetaGraphDef) -> tuple[list[str], list[str]]:
     nodes = by_name(meta.graph_def)
     given = [[full_name(info.name) for info in side.values()] for side in (inputs, outputs)]
     if not meta.HasField("object_graph_def") or any(node_of(name) not in nodes for name in given[0]):
-        return given[0], list(dict.fromkeys(given[1]))
+        return list(dict.fromkeys(given[1])), {}
     names = Names(nodes)
-    named: tuple[list[str], list[str]] = [], []
+    results, renamed = [], {}
+
+    def node_name(role: str, key: str) -> str:
+        name = names.new(_node_name(key))
+        if name != key:
+            renamed[f'{role} "{key}"'] = f"{name}:0"
+        return name
+
     for name, info in inputs.items():
         placeholder = meta.graph_def.node.add()
         placeholder.CopyFrom(nodes[node_of(info.name)])
-        placeholder.name = names.new(_node_name(name))
+        placeholder.name = node_name("input", name)
         become(nodes[node_of(info.name)], "Identity", [placeholder.name], T=info.dtype)
-        named[0].append(f"{placeholder.name}:0")
     for name, info in outputs.items():
-        result = meta.graph_def.node.add(name=names.new(_node_name(name)), op="Identity", input=[info.name])
+        result = meta.graph_def.node.add(name=node_name("output", name), op="Identity", input=[info.name])
         attrs.put(result, "T", "type", info.dtype)
         result.attr[attrs.SHAPES].list.shape.add().CopyFrom(info.tensor_shape)
-        named[1].append(f"{result.name}:0")
-    return named
+        results.append(f"{result.name}:0")
+    return results, renamed
 
 
 def restore_step(meta: MetaGraphDef, weights: str) -> LoadStep | None:
