@@ -7,8 +7,9 @@ from pathlib import Path
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln.commands.program import collection, main
+from opkiln.commands.program import main
 from opkiln.commands.support import command
+from opkiln.commands.usage import collection
 
 ROOT = Path(__file__).resolve().parent
 
@@ -51,4 +52,4 @@ for task in (test, lint, stubs, bench):
     namespace.add_task(task)
 
 if __name__ == "__main__":
-    main(namespace, "./run")
+    main(lambda: namespace, "./run")

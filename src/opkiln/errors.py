@@ -2,9 +2,11 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 FREE_SPACE = "free some space (`opkiln gc`), or move the cache with OPKILN_CACHE"
+_STARVED = re.compile("failed to map segment|Cannot allocate memory|can't start new thread")
 
 
 class OpkilnError(Exception):
@@ -52,6 +54,18 @@ class MachineError(OpkilnError):
     """This machine lacks something: an engine, a download, Xcode, memory or disk."""
 
     exit_code = 3
+
+
+def explained(failure: BaseException) -> OpkilnError | None:
+    """Any failure that a user can act on as an OpkilnError, and None for a fault of opkiln's own."""
+    if isinstance(failure, OpkilnError):
+        return failure
+    starved = isinstance(failure, ImportError | RuntimeError) and _STARVED.search(str(failure))
+    refused = isinstance(failure, OSError) and failure.errno == errno.ENOMEM
+    if starved or isinstance(failure, MemoryError) or refused:
+        mend = "close other programs, raise the limit (`ulimit -v`), or use a machine with more memory"
+        return MachineError("there is not enough memory", mend=mend)
+    return from_os_error(failure) if isinstance(failure, OSError) else None
 
 
 def from_os_error(error: OSError) -> OpkilnError:

@@ -4,10 +4,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING
+
+from opkiln.console import Verbatim, is_watched
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
@@ -53,15 +55,14 @@ class PlainReporter(Reporter):
 
     @contextmanager
     def section(self, title: str) -> Iterator[None]:
-        opening, closing = _fold(title)
-        self._write(opening)
+        if not _fold(title, opening=True):
+            self._write(title)
         self._depth += 1
         try:
             yield
         finally:
             self._depth -= 1
-            if closing:
-                self._write(closing())
+            _fold(title, opening=False)
 
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
@@ -125,20 +126,23 @@ class LiveReporter(PlainReporter):
 
 
 def for_stderr() -> Reporter:
-    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
+    live = is_watched(sys.stderr) and os.environ.get("TERM") != "dumb"
     return LiveReporter() if live else PlainReporter()
 
 
-def _fold(title: str) -> tuple[str, Callable[[], str] | None]:
+def _fold(title: str, *, opening: bool) -> bool:
+    """Open or close a fold in a CI system's log. Returns whether there is such a log."""
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        return f"::group::{title}", lambda: "::endgroup::"
-    if os.environ.get("GITLAB_CI") == "true":
-        name = re.sub(r"[^\w.-]", "_", title, flags=re.ASCII)
-        return (
-            f"\x1b[0Ksection_start:{int(time.time())}:{name}[collapsed=true]\r\x1b[0K{title}",
-            lambda: f"\x1b[0Ksection_end:{int(time.time())}:{name}\r\x1b[0K",
-        )
-    return title, None
+        line = f"::group::{title}" if opening else "::endgroup::"
+    elif os.environ.get("GITLAB_CI") == "true":
+        name = f"{int(time.time())}:" + re.sub(r"[^\w.-]", "_", title, flags=re.ASCII)
+        start = f"\x1b[0Ksection_start:{name}[collapsed=true]\r\x1b[0K{title}"
+        line = start if opening else f"\x1b[0Ksection_end:{name}\r\x1b[0K"
+    else:
+        return False
+    sys.stderr.write(Verbatim(line + "\n"))
+    sys.stderr.flush()
+    return True
 
 
 def duration(seconds: float) -> str:

@@ -1,5 +1,5 @@
 """For a user's own tasks.py: `from opkiln.tasks import namespace`, then `namespace.add_task(...)`."""
 
-from opkiln.commands.program import collection
+from opkiln.commands.usage import collection
 
 namespace = collection()

@@ -1,112 +1,84 @@
-"""The `opkiln` program and its Collection."""
+"""The `opkiln` program, which ends without a traceback however it is stopped.
 
-import importlib
-import pkgutil
+Nothing slow is imported before `main` has taken over Ctrl-C.
+"""
+
+import os
 import signal
 import sys
-from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from invoke.collection import Collection
-from invoke.config import Config
-from invoke.exceptions import Exit, ParseError
-from invoke.parser.context import ParserContext
-from invoke.program import Program
-from invoke.tasks import Task
+if TYPE_CHECKING:
+    from invoke.collection import Collection
 
-from opkiln import __version__, commands
-from opkiln.errors import InputError, suggest
-
-_OWN_FLAGS = ("help", "list", "version", "complete", "print-completion-script")
+INTERRUPTED, PIPE_CLOSED = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
-def collection() -> Collection:
-    """A new Collection of all commands, to which a user's tasks.py can add its own."""
-    tasks = Collection()
-    for module in pkgutil.iter_modules(commands.__path__):
-        for value in vars(importlib.import_module(f"{commands.__name__}.{module.name}")).values():
-            if isinstance(value, Task):
-                tasks.add_task(value)
-    return tasks
-
-
-class _Program(Program):
-    """Invoke's program, with exit status 2 for bad usage and without its settings for shell commands."""
-
-    def create_config(self) -> None:
-        self.config = Config(lazy=True)  # ~/.invoke.yaml and its kind belong to the user's other projects.
-
-    def update_config(self, merge: bool = True) -> None:
-        """Do nothing, where Invoke would read INVOKE_RUNTIME_CONFIG."""
-
-    def parse_core(self, argv: list[str] | None) -> None:
+def main(tasks: "Callable[[], Collection] | None" = None, binary: str = "opkiln") -> None:
+    stopped = _watch_for_stops()
+    try:
         try:
-            super().parse_core(argv)
-        except (ParseError, ValueError) as error:
-            raise _usage(str(error)) from None
-        sys.dont_write_bytecode = False
+            _open_closed_streams()
+            _run(tasks, binary)
+        finally:
+            sys.stdout.flush()
+    except BaseException as failure:
+        # Compiled modules turn a Ctrl-C during their import into errors of their own.
+        if stopped and not (isinstance(failure, SystemExit) and failure.code == INTERRUPTED):
+            _end(INTERRUPTED, "interrupted\n")
+        if isinstance(failure, BrokenPipeError):
+            _end(PIPE_CLOSED, "")
+        from opkiln.errors import explained
 
-    def parse_tasks(self) -> None:
-        self._check_values()
-        try:
-            super().parse_tasks()
-        except ParseError as error:
-            raise self._explain(error) from None
-        except ValueError as error:
-            raise _usage(str(error)) from None
-        for flag, argument in self.args.items():
-            if argument.got_value and argument.name not in _OWN_FLAGS:
-                raise _usage(f"there is no flag --{flag}")
-        if self.core.remainder and not self.args.complete.value:
-            raise _usage(f'no command takes "-- {self.core.remainder}"')
-        if isinstance(self.args.list.value, str):
-            raise _usage("--list takes no value")
-        if isinstance(topic := self.args.help.value, str) and topic not in self.collection.tasks:
-            raise self._no_command(topic)
-
-    def print_help(self) -> None:
-        print(f"Usage: {self.binary} COMMAND [--flag VALUE]...\n\nCommands:\n")
-        names = sorted(self.collection.tasks)
-        self.print_columns([(name, (self.collection[name].__doc__ or "").split("\n")[0]) for name in names])
-        print(f"{self.binary} COMMAND --help lists a command's flags.")
-        print("Also: --version, and --print-completion-script bash|zsh|fish.")
-
-    def _check_values(self) -> None:
-        """Refuse missing and doubled values, or a bare `build --target` would build every target."""
-        commands = {context.name: context for context in self.collection.to_contexts()}
-        words = deque(self.core.unparsed)
-        context, seen = ParserContext(), set[str]()
-        while words:
-            word = words.popleft()
-            flag, equals, _ = word.partition("=")
-            if word in commands:
-                context, seen = commands[word], set()
-            elif flag in context.flags and context.flags[flag].takes_value:
-                if not equals and (not words or words.popleft().partition("=")[0] in context.flags):
-                    raise _usage(f"{flag} needs a value")
-                if flag in seen and context.flags[flag].kind is not list:
-                    raise _usage(f"{flag} is given twice", mend="give it once, or run the command twice")
-                seen.add(flag)
-            elif flag in context.flags and equals:
-                raise _usage(f"{flag} takes no value", mend=f"write {flag} alone, or leave it out")
-
-    def _explain(self, error: ParseError) -> Exit:
-        if not str(error).startswith("No idea what "):
-            return _usage(str(error))
-        word = str(error).removeprefix("No idea what ").removesuffix(" is!")[1:-1]
-        context = error.context
-        if context is None or context.name is None:
-            return self._no_command(word)
-        return _usage(f'{context.name} does not take "{word}"', suggest(word.split("=")[0], context.flags))
-
-    def _no_command(self, word: str) -> Exit:
-        return _usage(f'there is no command "{word}"', mend=suggest(word, self.collection.tasks))
+        if error := explained(failure):
+            _end(error.exit_code, f"error: {error}\n")
+        raise
 
 
-def _usage(message: str, mend: str = "--help lists the flags") -> Exit:
-    return Exit(f"error: {InputError(message, mend=mend)}", code=InputError.exit_code)
+def _run(tasks: "Callable[[], Collection] | None", binary: str) -> None:
+    from opkiln import __version__, console
+    from opkiln.commands.usage import Parser, collection
+
+    with console.guarded():
+        Parser(__version__, (tasks or collection)(), "opkiln", binary, binary_names=[binary]).run()
 
 
-def main(tasks: Collection | None = None, binary: str = "opkiln") -> None:
-    # A CI runner cancels with SIGTERM; clean up as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _Program(__version__, tasks or collection(), "opkiln", binary, binary_names=[binary]).run()
+def _watch_for_stops() -> list[int]:
+    """Have Ctrl-C, and a CI runner's SIGTERM, raise KeyboardInterrupt. Returns the signals received."""
+    stopped: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        stopped.append(number)
+        raise KeyboardInterrupt
+
+    def stop_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Raise a Ctrl-C again that Python dropped, as it does in the finalisers of its import locks."""
+        if lost.exc_type is KeyboardInterrupt:
+            signal.signal(signal.SIGALRM, stop)
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = stop_again
+    signal.signal(signal.SIGTERM, stop)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, stop)
+    return stopped
+
+
+def _open_closed_streams() -> None:
+    """Put the null device in a closed stream's place, which the next file opened would otherwise take."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+
+
+def _end(status: int, message: str) -> None:
+    """Exit with a last word, and without Python's own attempt to flush a stream that is broken."""
+    from opkiln.console import harmless
+
+    try:
+        os.write(2, harmless(message).encode(errors="replace"))
+    finally:
+        os._exit(status)

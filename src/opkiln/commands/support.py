@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from invoke.exceptions import Exit
 from invoke.tasks import Task
 
-from opkiln.errors import InputError, OpkilnError, from_os_error
+from opkiln import console
+from opkiln.errors import InputError, explained
 
 if TYPE_CHECKING:
     from opkiln.workshop import Workshop
@@ -34,14 +35,16 @@ def command(
         @functools.wraps(body)
         def guarded(*args: object, **flags: object) -> None:
             try:
-                body(*args, **flags)
+                with console.guarded():
+                    body(*args, **flags)
             except BrokenPipeError:
                 raise Exit(code=141) from None
-            except (OpkilnError, OSError) as failure:
-                error = failure if isinstance(failure, OpkilnError) else from_os_error(failure)
-                raise Exit(f"error: {error}", code=error.exit_code) from None
             except KeyboardInterrupt:
                 raise Exit("interrupted", code=130) from None
+            except Exception as failure:
+                if error := explained(failure):
+                    raise Exit(console.harmless(f"error: {error}"), code=error.exit_code) from None
+                raise
 
         flags = body.__code__.co_varnames[1 : body.__code__.co_argcount]
         texts = {flag: text for flag, text in (COMMON_HELP | help).items() if flag in flags}
