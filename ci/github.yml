@@ -14,6 +14,7 @@ permissions:
 
 env:
   OPKILN_SOURCE: ${{ vars.OPKILN_SOURCE }}
+  OPKILN_PROJECT_FILES_ONLY: "1" # A recipe must not publish a file of the runner.
 
 jobs:
   matrix:

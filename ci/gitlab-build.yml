@@ -4,6 +4,7 @@
   image: python:3.12-bookworm
   variables:
     OPKILN_CACHE: $CI_PROJECT_DIR/.opkiln-cache
+    OPKILN_PROJECT_FILES_ONLY: "1" # A recipe must not publish a file of the runner.
   cache:
     key: $CACHE_KEY
     paths: [.opkiln-cache/]

@@ -8,6 +8,7 @@ matrix:
   image: python:3.12-bookworm
   variables:
     GIT_DEPTH: "0"
+    OPKILN_PROJECT_FILES_ONLY: "1"
   script:
     - pip install "${OPKILN_SOURCE:?set the CI variable OPKILN_SOURCE}"
     - opkiln matrix --format gitlab --since "${CI_MERGE_REQUEST_DIFF_BASE_SHA:-0}" > cells.yml

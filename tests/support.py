@@ -35,20 +35,22 @@ class Project:
         return path
 
     def start(self, *arguments, env=None, **options):
+        watch = {"PYTHONPATH": str(REPO / "tests/watch"), "OPKILN_TEST_WATCHED": str(self.root.parent)}
         return subprocess.Popen(
             [*self.program, *map(str, arguments)],
             cwd=self.root,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            env=os.environ | watch | {name: str(value) for name, value in (env or {}).items()},
             text=True,
             **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
         )
 
     def run(self, *arguments, status=0, env=None):
-        """Run a command and check its exit status, and that it printed no traceback of its own."""
+        """Run a command and check its exit status, that it printed no traceback, and how it wrote."""
         with self.start(*arguments, env=env) as child:
             stdout, stderr = child.communicate()
         assert child.returncode == status, stdout + stderr
         assert "\nTraceback" not in "\n" + stderr, stderr
+        assert "UNGUARDED WRITE" not in stderr, stderr
         return subprocess.CompletedProcess(child.args, child.returncode, stdout, stderr)
 
 

@@ -16,6 +16,7 @@ from opkiln.pipeline.execute import Planned
 from opkiln.pipeline.lock import lock_builds
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
+from opkiln.store.destinations import file_path
 from opkiln.workshop import Workshop
 
 __all__ = [
@@ -105,7 +106,7 @@ class Project:
             runtime = Runtime.named(shop.catalogue, tensorflow, target)
             arrays = self.root / samples if samples else None
             request = ModelRequest(self.root / model, producer, inputs, outputs, arrays)
-            return export_file(shop, request, runtime, self.root / to)
+            return export_file(shop, request, runtime, self.root / file_path(to))
 
     def _open(self) -> AbstractContextManager[Workshop]:
         return Workshop.open(self.root, self._settings, self._reporter)

@@ -51,6 +51,9 @@ class Settings:
     accepted_licenses: tuple[str, ...] = ()
     """Names of containers' terms that the user has accepted, such as android-sdk."""
 
+    project_files_only: bool = False
+    """Whether a recipe may read only files that lie inside its project."""
+
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:
             raise InputError(f'there is no engine "{self.engine}"', mend=suggest(self.engine, ENGINES))
@@ -69,6 +72,7 @@ class Settings:
             accepted_licenses=tuple(_text("ACCEPT_LICENSES").lower().replace(",", " ").split()),
             mirrors={name: tuple(url.rstrip("/") for url in urls) for name, urls in mirrors.items() if urls},
             remote=_remote(),
+            project_files_only=switch("PROJECT_FILES_ONLY"),
         )
 
 

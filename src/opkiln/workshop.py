@@ -43,7 +43,7 @@ class Workshop:
         cls, project: Path | None = None, settings: Settings | None = None, reporter: Reporter | None = None
     ) -> Iterator["Workshop"]:
         with Store(settings or Settings.load(), reporter or Reporter()) as store:
-            yield cls(Catalogue(project or Path.cwd()), store)
+            yield cls(Catalogue(project or Path.cwd(), confined=store.settings.project_files_only), store)
 
     def lock(self, container: str) -> Lock:
         if container not in self._locks:

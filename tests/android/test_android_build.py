@@ -22,6 +22,7 @@ from opkiln.platforms.android.app import build_app as wrap
 from opkiln.platforms.android.jni import check_jni
 from opkiln.platforms.base import LIBRARY, Libraries
 from opkiln.platforms.elf import read_facts
+from opkiln.store.destinations import Destination
 from opkiln.workshop import Workshop
 
 SOURCES = "tensorflow-source-2.14.1"
@@ -184,7 +185,7 @@ def test_a_second_build_gives_the_same_bytes(shop, dist, tmp_path):
         build, Libraries({target.name: target for target in build.siblings}, sign.JDK, SOURCES)
     )
     wrap(shop, workspace, libraries, entries(first / "demo.apk", "assets/"), tmp_path, gpu=False)
-    sign.sign(shop, tmp_path / UNSIGNED, sign.debug_key(shop), tmp_path / "demo.apk")
+    sign.sign(shop, tmp_path / UNSIGNED, sign.debug_key(shop), Destination(tmp_path / "demo.apk"))
     for name in (JAR, AAR, "demo.apk"):
         assert (tmp_path / name).read_bytes() == (first / name).read_bytes()
 

@@ -92,7 +92,7 @@ def test_only_steps_whose_inputs_changed_run(app):
 def test_a_tampered_dist_or_cache_is_mended(app):
     (built,) = app.build()
     good = folder_digests(built.folder)
-    (built.folder / "stray").touch()
+    (built.folder / "m.pb").unlink()
     for path in (built.folder / "lib.so", *app.shop.store.root.glob("steps/*/files/dist/lib.so")):
         path.write_text("evil")
     app.build()

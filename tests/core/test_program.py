@@ -38,7 +38,7 @@ def test_bad_usage_exits_2(project, arguments, message):
     assert done.stdout == ""
 
 
-@pytest.mark.parametrize(("to", "cause"), [(".", "would overwrite it"), ("WORKSPACE", "a file stands where")])
+@pytest.mark.parametrize(("to", "cause"), [(".", "would overwrite it"), ("WORKSPACE", "not a folder")])
 def test_render_spares_a_users_own_workspace(project, to, cause):
     mine = project.write("WORKSPACE", "mine")
     done = project.run("render", "--recipe", "classifier", "--target", "linux-armv7", "--to", to, status=2)

@@ -81,7 +81,7 @@ def test_stopped_during_a_download_that_has_stalled(tiny, good, earlier, origin,
     ("pause_at", "not_repeated"),
     [
         (r"open .*/entry/files/z\.bin", "download"),
-        (r"open .*/\.linux-armv7\.new/manifest\.json", "compiling"),
+        (r"open .*/\.linux-armv7\.opkiln-new/manifest\.json", "compiling"),
     ],
     ids=["unpack", "publish"],
 )
@@ -94,7 +94,7 @@ def test_stopped_while_writing(tiny, good, earlier, stop, pause_at, not_repeated
 
 
 def test_killed_after_the_swap_and_before_the_old_build_is_deleted(tiny, good, earlier):
-    env = {"TINY_PAUSE_AT": r"open .*/\.linux-armv7\.new$"}
+    env = {"TINY_PAUSE_AT": r"open .*/\.linux-armv7\.opkiln-new$"}
     with tiny.start("build", env=env, start_new_session=True) as child:
         wait_for_line(child, "paused")
         interrupt(child, signal.SIGKILL)

@@ -92,6 +92,7 @@ def test_render_needs_no_lock_cache_or_network(project, tmp_path):
     arguments = ("--recipe", "rs-matmul-conv", "--target", "android-armeabi-v7a-gpu", "--to", "out")
     project.run("render", *arguments, env={"OPKILN_CACHE": tmp_path / "cache", "OPKILN_OFFLINE": 1})
     assert {path.name for path in (project.root / "out").iterdir()} == {
+        ".opkiln-rendered.json",
         "WORKSPACE",
         ".bazelrc",
         "commands.txt",

@@ -15,6 +15,7 @@ from opkiln.errors import InputError, suggest
 from opkiln.export.source import model_signature
 from opkiln.graphs.read.models import read_model
 from opkiln.resources import DATA
+from opkiln.store.destinations import create
 from opkiln.workshop import Workshop
 
 DEFAULT_TENSORFLOW = "2.14.1"
@@ -81,11 +82,12 @@ def start_project(
     }
     for path, template in WORKFLOWS[ci.lower()].items() if ci else ():
         files[path] = (DATA / "ci" / template).read_text(encoding="utf-8")
-    written = [path for path, text in files.items() if _create(root / path, text)]
+    written = [path for path, text in files.items() if create(root / path, text.encode())]
     notes = []
     if relative.startswith("../"):
         notes.append("the model lies outside this folder; move it in for others and CI to build it")
-    if b"dist" not in (root / ".gitignore").read_bytes():
+    ignored = root / ".gitignore"
+    if not ignored.is_file() or b"dist" not in ignored.read_bytes():
         notes.append("add /dist/ to your .gitignore")
     return Started(name, written, [path for path in files if path not in written], notes)
 
@@ -112,13 +114,3 @@ def _yaml(value: object, style: str | None = None) -> str:
         value, default_style=style, default_flow_style=True, allow_unicode=True, width=10**6
     )
     return text.strip()
-
-
-def _create(path: Path, text: str) -> bool:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        return False
-    return True

@@ -1,9 +1,12 @@
 """JSON Schemas of each kind of YAML, and the reference page made from them."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from opkiln.catalogue.project import KINDS
+from opkiln.digests import json_text
+from opkiln.store.destinations import Destination, recorded
 
 Schema = dict[str, Any]
 SINGULAR = {kind.removesuffix("s"): model for kind, model in KINDS.items()}
@@ -13,6 +16,20 @@ _PLAIN_NAMES = {"string": "text", "object": "mapping"}
 def json_schema(kind: str) -> Schema:
     """The JSON Schema of a recipe, target, release, container or toolchain."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **SINGULAR[kind].model_json_schema()}
+
+
+def write_schemas(folder: Path) -> list[Path]:
+    """Write a schema for each kind, and return their paths."""
+    files = {kind: Destination(folder / f"{kind}.json", made=_is_own_schema) for kind in SINGULAR}
+    for file in files.values():
+        file.check()
+    for kind, file in files.items():
+        file.write(json_text(json_schema(kind)).encode())
+    return [file.path for file in files.values()]
+
+
+def _is_own_schema(path: Path) -> bool:
+    return "The version of this file format." in str(recorded(path, "properties").get("schema"))
 
 
 def reference_page() -> str:

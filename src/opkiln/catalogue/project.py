@@ -1,5 +1,6 @@
 """A project's catalogue: its own files over the built-in ones, and the builds that they describe."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,8 +8,8 @@ from typing import TypeVar
 
 from opkiln.catalogue.base import NAME, Document
 from opkiln.catalogue.container import Container
-from opkiln.catalogue.reader import decode
-from opkiln.catalogue.recipe import Recipe
+from opkiln.catalogue.reader import decode, require_plain
+from opkiln.catalogue.recipe import FILE_KEYS, Recipe
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.target import DriverName, Target
 from opkiln.catalogue.toolchain import LinuxToolchain
@@ -22,6 +23,8 @@ KINDS: dict[str, type[Document]] = {
     "containers": Container,
     "toolchains": LinuxToolchain,
 }
+MAX_DEMO_BYTES = 32 * 2**20
+"""Of a model's labels or picture."""
 _D = TypeVar("_D", bound=Document)
 
 
@@ -63,6 +66,7 @@ class Build:
         if name is None:
             return None
         path = self.recipe.root / name
+        self._check_file(model, key)
         # A checkpoint may be named by the prefix of its files.
         if not path.exists() and not (key == "path" and Path(f"{path}.index").exists()):
             beside = path.parent.iterdir() if path.parent.is_dir() else ()
@@ -74,6 +78,24 @@ class Build:
                 mend=near if near.endswith("?") else f"give a path relative to {self.recipe.root}",
             )
         return path
+
+    def check_files(self) -> None:
+        """Refuse any file of the recipe that may not be read, whether or not this build would read it."""
+        for model in self.recipe.models:
+            for key in FILE_KEYS:
+                self._check_file(model, key)
+
+    def _check_file(self, model: str, key: str) -> None:
+        if name := getattr(self.recipe.models[model], key):
+            path = self.recipe.root / name
+            self.require_inside(path, "models", model, key)
+            if key in ("labels", "picture") and path.exists():
+                require_plain(path, self.catalogue.label(path), MAX_DEMO_BYTES)
+
+    def require_inside(self, path: Path, *keys: str) -> None:
+        """Refuse a file outside the recipe's project, if the catalogue is confined. `keys` give the line."""
+        if self.catalogue.confined:
+            _require_inside(path, self.recipe.root, self.recipe.where(*keys))
 
     def labels(self, model: str, copy: Path | None = None) -> list[str]:
         """A model's class names, from its file or a `copy` of it. A blank line among them is a class too."""
@@ -90,8 +112,9 @@ class Build:
 class Catalogue:
     """Files are read when first asked for, so a mistake in one recipe does not stop another."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, confined: bool = False) -> None:
         self.root = root.resolve()
+        self.confined = confined
         self._loaded: dict[Path, Document] = {}
 
     def files(self, kind: str, *, own: bool = False) -> dict[str, Path]:
@@ -109,6 +132,13 @@ class Catalogue:
                 here[path.stem] = path
             found.update(here)
         return dict(sorted(found.items()))
+
+    def own_files(self) -> list[Path]:
+        """The project's YAML files, locks and tables."""
+        endings = (".yaml", ".yml", ".lock", ".json", ".json.gz", ".txt")
+        patterns = [*(f"{kind}/*" for kind in KINDS), "releases/tables/*", "releases/slim/*"]
+        found = [path for pattern in patterns for path in self.root.glob(pattern)]
+        return sorted(path for path in found if path.name.lower().endswith(endings))
 
     def find(self, relative: str) -> Path | None:
         """A data file such as `releases/tables/x`: the project's, or else the built-in one."""
@@ -144,6 +174,9 @@ class Catalogue:
 
     def builds(self, recipe_name: str | None = None, targets: Sequence[str] = ()) -> list[Build]:
         """The chosen builds. Without a recipe's name, those of all the project's own recipes."""
+        if self.confined:
+            for path in self.own_files():
+                _require_inside(path, self.root, self.label(path))
         names = [recipe_name] if recipe_name else list(self.files("recipes", own=True))
         if not names:
             raise InputError(
@@ -212,3 +245,22 @@ class Catalogue:
         if not isinstance(document, model):
             document = self._loaded[path] = model.load(path, self.label(path))
         return document
+
+
+def _require_inside(path: Path, project: Path, where: str) -> None:
+    """Refuse a path that leads out of the project, or a folder with a link that does."""
+    top, pending, seen = Path(os.path.realpath(project)), [path], set()
+    while pending:
+        path = pending.pop()
+        real = Path(os.path.realpath(path))
+        # A CI runner keeps its token in .git/config.
+        if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
+            raise InputError(
+                f"{os.path.relpath(path, project)} leads outside the project's files, "
+                "which OPKILN_PROJECT_FILES_ONLY forbids",
+                where=where,
+                mend="put the file itself into the project, or give the model a `url`",
+            )
+        if real.is_dir() and real not in seen:
+            seen.add(real)
+            pending += [child for child in path.iterdir() if child.name != ".git" or child.is_symlink()]

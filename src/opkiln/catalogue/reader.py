@@ -23,15 +23,7 @@ _FLATTEN = "write it out flatter"
 
 def read_yaml(path: Path, label: str) -> tuple[object, Lines]:
     """The file as dicts, lists, text and None. `label` is its name in messages."""
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(
-            f"the file is over the limit of {MAX_BYTES // 1024} KiB",
-            where=f"{label}:1",
-            mend="keep data in files of its own and name them here",
-        )
-    text = decode(data, label)
+    text = decode(read_bounded(path, label, MAX_BYTES), label)
     if pasted := re.search(r"^[ -]*\xa0|^[\w -]*:\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, pasted.start()) + 1
         mend = "type plain spaces instead"
@@ -45,6 +37,21 @@ def read_yaml(path: Path, label: str) -> tuple[object, Lines]:
         raise InputError("the file is empty", where=f"{label}:1", mend="start it with `schema: 1`")
     converter = _Converter(label)
     return converter.convert(node, ()), converter.lines
+
+
+def read_bounded(path: Path, label: str, limit: int) -> bytes:
+    require_plain(path, label, limit)
+    return path.read_bytes()
+
+
+def require_plain(path: Path, label: str, limit: int) -> None:
+    """Refuse a device, a pipe, a folder or a huge file, which would take forever or all memory to read."""
+    if not path.is_file():
+        raise InputError("this is not a plain file", where=label, mend="name a file")
+    if path.stat().st_size > limit:
+        shown = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit // 2**10} KiB"
+        mend = "check that it is the file that you mean, and keep bulk data elsewhere"
+        raise InputError(f"the file is over the limit of {shown}", where=f"{label}:1", mend=mend)
 
 
 def decode(data: bytes, label: str) -> str:

@@ -30,15 +30,22 @@ def build(
 ) -> None:
     """Build, verify and publish to dist/<recipe>/<target>/."""
     from opkiln.assist.explain import explain
+    from opkiln.pipeline import summary
     from opkiln.pipeline.build import run_builds
+    from opkiln.store.destinations import append, file_path
 
     with open_shop(engine, offline) as shop:
-        outcomes = run_builds(shop.catalogue.builds(recipe, target or ()), shop)
+        builds = shop.catalogue.builds(recipe, target or ())
+        report = summary.junit_destination(file_path(junit), builds, shop) if junit else None
+        outcomes = run_builds(builds, shop, named=[report.path] if report else [])
     if json:
         print_json({"builds": [_as_data(built) for built in outcomes]})
     else:
         _print_outcomes(outcomes)
-    _tell_ci(outcomes, junit)
+    if report:
+        summary.write_junit(outcomes, report)
+    if page := os.environ.get("GITHUB_STEP_SUMMARY"):
+        append(Path(page), summary.markdown(outcomes).encode(errors="replace"))
     failures = [(built.id, built.error) for built in outcomes if built.error]
     for build, error in failures:
         print(f"error: {error}" if len(outcomes) == 1 else f"error in {build}: {error}", file=sys.stderr)
@@ -68,17 +75,6 @@ def plan(
     for build, steps in plans.items():
         print(build)
         print_table([(step.step, step.action, step.why) for step in steps], indent="  ")
-
-
-def _tell_ci(outcomes: Sequence["Built"], junit: str | None) -> None:
-    from opkiln.pipeline import summary
-    from opkiln.store.files import write_whole
-
-    if junit:
-        write_whole(Path(junit), summary.junit(outcomes))
-    if page := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(page, "a", encoding="utf-8") as file:
-            file.write(summary.markdown(outcomes))
 
 
 def _as_data(built: "Built") -> dict[str, object]:

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from json import detect_encoding
 from pathlib import Path
 
 from invoke.context import Context
@@ -17,10 +16,14 @@ def explain(_: Context, message: str | None = None, file: str | None = None, jso
     from opkiln.assist import explain as messages
 
     if file and not Path(file).is_file():
-        raise InputError("there is no such file", where=file, mend="name a log, or use --message TEXT")
+        cause = "this is not a plain file" if Path(file).exists() else "there is no such file"
+        raise InputError(cause, where=file, mend="name a log, pipe it in, or use --message TEXT")
     if not message and not file and sys.stdin.isatty():
         print("Paste the message, then press Ctrl-D.", file=sys.stderr)
-    text = message or _decode(Path(file).read_bytes() if file else sys.stdin.buffer.read())
+    if file and not message:
+        with open(file, "rb") as log:
+            message = messages.read_log(log)
+    text = message or ("" if file else messages.read_log(sys.stdin.buffer))
     if not text.strip():
         raise InputError("there is no message to explain", mend="pipe one in, or use --message or --file")
     found = messages.explain(text)
@@ -33,8 +36,3 @@ def explain(_: Context, message: str | None = None, file: str | None = None, jso
             "this is not a message that opkiln knows",
             mend="paste more of the log; for a graph that fails to load, run `opkiln check`",
         )
-
-
-def _decode(log: bytes) -> str:
-    """A log's text. PowerShell saves `adb logcat > file` as UTF-16."""
-    return log.decode(detect_encoding(log), errors="replace")

@@ -38,8 +38,9 @@ def export(
     from opkiln.export.graphdef import export_file
     from opkiln.export.request import ModelRequest
     from opkiln.graphs.support.runtime import Runtime
+    from opkiln.store.destinations import file_path
 
-    path, destination = Path(required(model, "--model")), Path(required(to, "--to"))
+    path, destination = Path(required(model, "--model")), required(to, "--to")
     inputs, outputs, arrays = tensor_names(input), tensor_names(output), Path(samples) if samples else None
     request = ModelRequest(path, producer, inputs, outputs, arrays, precision or "fp32")
     if format.lower() not in _FORMATS:
@@ -51,11 +52,11 @@ def export(
             for flag, value in (("--tensorflow", tensorflow), ("--target", target)):
                 if value:
                     shop.reporter.warn(f"{flag} has no effect with --format openvino")
-            print(export_command(shop, request, destination))
+            print(export_command(shop, request, Path(destination)))
         return
     if precision:
         raise InputError("--precision applies only to --format openvino", mend="leave it out")
     with open_shop(engine, offline) as shop:
         runtime = Runtime.named(shop.catalogue, required(tensorflow, "--tensorflow"), target)
-        exported = export_file(shop, request, runtime, destination)
-    print(exported.report(destination))
+        exported = export_file(shop, request, runtime, file_path(destination))
+    print(exported.report(Path(destination)))

@@ -1,7 +1,5 @@
 """The `image` command."""
 
-from pathlib import Path
-
 from invoke.context import Context
 
 from opkiln.commands.support import command, open_shop, required
@@ -12,10 +10,10 @@ def image(_: Context, container: str | None = None, to: str | None = None, offli
     """Save a locked container as an OCI image, which `docker load` also reads."""
     from opkiln.containers.image import image_name, write_image
     from opkiln.containers.jobs import ENVIRONMENT
-    from opkiln.store.files import writing
+    from opkiln.store.destinations import Destination, file_path
 
-    name, path = required(container, "--container"), Path(required(to, "--to"))
-    with open_shop(offline=offline) as shop, writing(path) as file:
+    name, path = required(container, "--container"), file_path(required(to, "--to"))
+    with open_shop(offline=offline) as shop, Destination(path, shop.catalogue.own_files()).writing() as file:
         tree, env = shop.tree(name), ENVIRONMENT | shop.catalogue.container(name).env
         identity = write_image(tree, env, file)
     print(f"{path}  {image_name(tree, env)}  {identity}")

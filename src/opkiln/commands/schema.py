@@ -16,8 +16,6 @@ from opkiln.errors import InputError, suggest
 def schema(_: Context, kind: str = "recipe", to: str | None = None, markdown: bool = False) -> None:
     """Print the JSON Schema of a kind of YAML file, for completion in editors."""
     from opkiln.assist import schemas
-    from opkiln.digests import json_text
-    from opkiln.store.files import write_whole
 
     kind = kind.lower().removesuffix("s")
     if kind not in schemas.SINGULAR:
@@ -25,8 +23,6 @@ def schema(_: Context, kind: str = "recipe", to: str | None = None, markdown: bo
     if markdown:
         print(schemas.reference_page(), end="")
     elif to:
-        for name in schemas.SINGULAR:
-            write_whole(Path(to, f"{name}.json"), json_text(schemas.json_schema(name)).encode())
-            print(Path(to, f"{name}.json"))
+        print(*schemas.write_schemas(Path(to)), sep="\n")
     else:
         print_json(schemas.json_schema(kind))

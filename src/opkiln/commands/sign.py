@@ -28,20 +28,19 @@ def sign(
 ) -> None:
     """Sign an APK with your own key, which reaches no cache, log or manifest."""
     from opkiln.platforms.android import sign as signing
+    from opkiln.store.destinations import Destination, file_path
 
-    source, store, signed = (
-        Path(required(value, flag)).expanduser()
-        for flag, value in {"--apk": apk, "--keystore": keystore, "--to": to}.items()
-    )
+    source = Path(required(apk, "--apk")).expanduser()
+    store = Path(required(keystore, "--keystore")).expanduser()
+    signed = Destination(file_path(required(to, "--to")).expanduser(), [source, store])
     for path in (source, store):
         if not path.is_file():
             raise InputError("there is no such file", where=str(path), mend="check the path")
-    if signed.is_dir() or (signed.exists() and any(signed.samefile(path) for path in (source, store))):
-        raise InputError("--to names a folder or an input", where=str(signed), mend="name a new .apk file")
+    signed.check()
     key = signing.SigningKey(store, _password(store), alias, os.environ.get("OPKILN_KEY_PASSWORD"))
     with open_shop(engine, offline) as shop:
         certificate = signing.sign(shop, source, key, signed)
-    print(f"{signed}  certificate sha256:{certificate}")
+    print(f"{signed.path}  certificate sha256:{certificate}")
 
 
 def _password(keystore: Path) -> str:

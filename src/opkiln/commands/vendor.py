@@ -24,23 +24,17 @@ def vendor(
 ) -> None:
     """Gather every download of some builds into a bundle, for `build --offline`."""
     from opkiln.pipeline import vendor as pipeline
+    from opkiln.pipeline.wheelhouse import PYTHON, wheelhouse_of, write_wheelhouse
 
     bundle = Path(required(to, "--to"))
+    wheels = wheelhouse_of(bundle)
+    if with_opkiln:
+        wheels.check()
     with open_shop(offline=offline) as shop:
         files = pipeline.vendor(shop.catalogue.builds(recipe, target or ()), shop, bundle)
         print(f"{bundle}: {len(files)} files, {progress.size(sum(file.stat().st_size for file in files))}")
         if with_opkiln:
-            from opkiln.pipeline.wheelhouse import PYTHON, write_wheelhouse
-
-            write_wheelhouse(shop.store, wheels := bundle / "opkiln-wheels")
-            pip = [
-                f"python{PYTHON}",
-                "-m",
-                "pip",
-                "install",
-                "--no-index",
-                f"--find-links={wheels}",
-                "opkiln",
-            ]
-            print(f"to install: {shlex.join(pip)}")
+            write_wheelhouse(shop.store, wheels)
+            links = shlex.quote(f"--find-links={wheels.path}")
+            print(f"to install: python{PYTHON} -m pip install --no-index {links} opkiln")
     print(f"to build: OPKILN_BUNDLE={shlex.quote(str(bundle))} opkiln build --offline")

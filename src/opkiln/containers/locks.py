@@ -9,11 +9,12 @@ from pydantic import Field, ValidationError
 from opkiln.catalogue.base import SCHEMA, Section, Sha256
 from opkiln.catalogue.container import Container
 from opkiln.catalogue.project import Catalogue
-from opkiln.catalogue.reader import decode
+from opkiln.catalogue.reader import decode, read_bounded
 from opkiln.digests import data_digest
 from opkiln.errors import InputError
 from opkiln.store.sources import Download
 
+MAX_BYTES = 16 * 2**20
 _L = TypeVar("_L", bound=Section)
 
 
@@ -99,7 +100,7 @@ def require_lock(catalogue: Catalogue, name: str) -> Lock:
 def read_lock(model: type[_L], path: Path, label: str) -> _L:
     mend = "restore it from version control, or run `opkiln lock --update`"
     try:
-        data = json.loads(decode(path.read_bytes(), label))
+        data = json.loads(decode(read_bounded(path, label, MAX_BYTES), label))
         if isinstance(data, dict) and isinstance(data.get("schema"), int) and data["schema"] > SCHEMA:
             message = f"schema {data['schema']} is newer than this opkiln reads (schema {SCHEMA})"
             raise InputError(message, where=f"{label}:1", mend="upgrade opkiln")
@@ -108,6 +109,8 @@ def read_lock(model: type[_L], path: Path, label: str) -> _L:
         raise InputError(
             f"the lock is damaged: {error.msg}", where=f"{label}:{error.lineno}", mend=mend
         ) from None
+    except RecursionError:
+        raise InputError("the lock is damaged: it nests too deep", where=f"{label}:1", mend=mend) from None
     except ValidationError as error:
         first = error.errors()[0]
         line = next((key + 2 for key in first["loc"] if isinstance(key, int)), 1)

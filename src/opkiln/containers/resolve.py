@@ -8,7 +8,7 @@ from opkiln.containers.terms import require_acceptance
 from opkiln.containers.tree import layers
 from opkiln.errors import MachineError, OpkilnError
 from opkiln.store.cache import Store
-from opkiln.store.files import write_whole
+from opkiln.store.destinations import Destination
 
 
 def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: bool = False) -> bool:
@@ -20,6 +20,8 @@ def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: boo
         raise MachineError(f"locking {name} needs the network", mend="unset OPKILN_OFFLINE")
     if any(archive.sha256 is None for archive in container.archives):
         require_acceptance(container, store.settings)  # Such a file is downloaded to be hashed.
+    destination = Destination(lock_path(catalogue, name))
+    destination.check()
     packages: list[Package] = []
     with store.reporter.step(f"lock {name}"):
         for layer in layers(container):
@@ -43,5 +45,5 @@ def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: boo
         old = None  # Updating is the mend for a damaged lock.
     if old and old.packages == lock.packages:
         return False
-    write_whole(lock_path(catalogue, name), lock.text().encode())
+    destination.write(lock.text().encode())
     return True

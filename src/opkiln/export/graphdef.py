@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opkiln.errors import BuildError, InputError
+from opkiln.errors import BuildError
 from opkiln.export.diagnosis import first_difference
 from opkiln.export.reference import reference
 from opkiln.export.request import ModelRequest
@@ -18,13 +18,13 @@ from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes.finish import finished_bytes, finished_nodes, kernels_used
 from opkiln.graphs.passes.prepare import Rewrites
-from opkiln.graphs.read.models import blaming, model_files
+from opkiln.graphs.read.models import blaming
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.prove import MismatchError, Proof, motionless, prove
 from opkiln.proof.samples import Sample
 from opkiln.proof.weights import trial_bytes
 from opkiln.proof.wheel import WheelRunner
-from opkiln.store.files import write_whole
+from opkiln.store.destinations import Destination
 from opkiln.workshop import Workshop
 
 
@@ -52,17 +52,10 @@ class Export:
 
 def export_file(shop: Workshop, request: ModelRequest, runtime: Runtime, to: Path) -> Export:
     """Write `to` whole, or leave it as it was."""
-    if to.is_dir() or any(parent.exists() and not parent.is_dir() for parent in to.parents):
-        raise InputError(
-            "this is a folder, or lies inside a file", where=str(to), mend="give --to a file's path"
-        )
-    own = [*model_files(request.path), *([request.samples] if request.samples else ())]
-    if to.exists() and any(to.resolve().is_relative_to(path.resolve()) for path in own):
-        raise InputError(
-            "the export would overwrite its own input", where=str(to), mend="give --to another path"
-        )
+    destination = Destination(to, [*request.files(), *shop.catalogue.own_files()])
+    destination.check()
     export = export_graphdef(shop, request, runtime)
-    write_whole(to, export.graph)
+    destination.write(export.graph)
     return export
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from opkiln.containers.locks import lock_path
 from opkiln.containers.resolve import lock_container
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir import tables
@@ -14,7 +15,7 @@ from opkiln.graphs.support import probes
 from opkiln.proof.wheel import Trial, run_trials
 from opkiln.proof.worker import run_worker
 from opkiln.resources import DATA
-from opkiln.store.files import write_whole
+from opkiln.store.destinations import Destination
 from opkiln.workshop import Workshop
 
 _CONTAINER, _RELEASE = (DATA / f"templates/{kind}.yaml.tmpl" for kind in ("container", "release"))
@@ -27,17 +28,21 @@ def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list
         mend = "give one from 1.0.0 on, such as 1.12.0; 1.12 means its last patch release"
         raise InputError(f'"{name[:40]}" is not a version of TensorFlow', mend=mend)
     catalogue, worker = shop.catalogue, f"tf-{name}"
+    table_file = Destination(catalogue.root / tables.FOLDER / f"{name}{tables.SUFFIX}")
+    table_file.check()
     written: list[Path] = []
+    lock = lock_path(catalogue, worker)
+    was_locked = lock.exists()
 
     def write(relative: str, data: bytes) -> None:
-        write_whole(catalogue.root / relative, data)
+        Destination(catalogue.root / relative).write(data)
         written.append(catalogue.root / relative)
 
     try:
         if worker not in catalogue.files("containers"):
             write(f"containers/{worker}.yaml", container_text(name).encode())
         if lock_container(catalogue, shop.store, worker):
-            written.append(catalogue.container(worker).file.with_suffix(".lock"))
+            written.append(lock)
         with (
             shop.reporter.step(f"dump the tables of TensorFlow {name}"),
             shop.store.workdir() as folder,
@@ -46,12 +51,14 @@ def add_release(shop: Workshop, name: str, *, descriptors: bool = False) -> list
             table = json.loads((folder / "table.json").read_text())
             table["lacks"] = _failed_probes(shop, worker)
             if descriptors:
-                write_whole(DESCRIPTORS, (folder / DESCRIPTORS.name).read_bytes())
+                Destination(DESCRIPTORS).write((folder / DESCRIPTORS.name).read_bytes())
     except BaseException:
         for path in written:
-            path.unlink(missing_ok=True)
+            if path != lock or not was_locked:
+                Destination(path).delete()
         raise
-    write(f"{tables.FOLDER}/{name}{tables.SUFFIX}", tables.table_bytes(table))
+    table_file.write(tables.table_bytes(table))
+    written.append(table_file.path)
     if name not in catalogue.files("releases"):
         write(
             f"releases/{name}.yaml", _RELEASE.read_text().format(name=name, version=table["version"]).encode()

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from opkiln.graphs.ir.signature import TensorSpec
 from opkiln.graphs.ir.tensors import full_name
+from opkiln.graphs.read.models import model_files, read_model
+from opkiln.graphs.read.vocabularies import vocabulary_paths
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class ModelRequest:
     precision: str = "fp32"
     vocabularies: Mapping[str, Path] | None = None
     """Where to read the files that the graph names, by their names in the graph."""
+
+    def files(self) -> list[Path]:
+        """The user's files and folders that an export reads."""
+        model = read_model(self.path)
+        vocabularies = vocabulary_paths(model) if self.vocabularies is None else self.vocabularies
+        return [*model_files(self.path), *vocabularies.values(), *filter(None, [self.samples])]
 
     @property
     def input_specs(self) -> list[TensorSpec]:

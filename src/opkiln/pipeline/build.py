@@ -1,17 +1,15 @@
 """Build builds and publish them. One that fails does not stop the others."""
 
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opkiln.catalogue.project import Build
-from opkiln.digests import folder_digests, walk
 from opkiln.errors import OpkilnError, from_os_error
-from opkiln.pipeline.execute import packaged
+from opkiln.pipeline.execute import execute, steps_of
+from opkiln.pipeline.publish import destination, files_read, publish
 from opkiln.steps.manifest import Manifest, read_manifest
-from opkiln.store.files import replacing, settled
 from opkiln.workshop import Workshop
 
 
@@ -26,7 +24,10 @@ class Built:
     error: OpkilnError | None = None
 
 
-def run_builds(builds: Sequence[Build], shop: Workshop, dist: Path | None = None) -> list[Built]:
+def run_builds(
+    builds: Sequence[Build], shop: Workshop, dist: Path | None = None, *, named: Collection[Path] = ()
+) -> list[Built]:
+    """Build and publish each. `named` are further outputs of the command, which may lie in dist/."""
     shop.store.sweep()
     outcomes = []
     for build in builds:
@@ -35,8 +36,10 @@ def run_builds(builds: Sequence[Build], shop: Workshop, dist: Path | None = None
         manifest, error = None, None
         with shop.reporter.section(build.id):
             try:
-                package = packaged(build, shop)
-                publish(package.dist, folder)
+                steps = steps_of(build, shop)
+                to = destination(folder, files_read(build, steps), named)
+                package = execute(build, shop, steps)["package"]
+                publish(package.dist, to, build, shop)
                 manifest = read_manifest(package.dist)
             except OpkilnError as failure:
                 error = failure
@@ -44,24 +47,3 @@ def run_builds(builds: Sequence[Build], shop: Workshop, dist: Path | None = None
                 error = from_os_error(failure)
         outcomes.append(Built(build.id, folder, time.monotonic() - start, manifest, error))
     return outcomes
-
-
-def publish(source: Path, folder: Path) -> None:
-    """Make `folder` a copy of `source` in one step. One that already is a copy is not touched."""
-    with settled(folder):
-        if folder.is_dir() and _contents(folder) == _contents(source):
-            return
-    with replacing(folder) as staged:
-        for name, entry in walk(source):
-            if entry.is_dir():
-                (staged / name).mkdir()
-            else:
-                shutil.copyfile(entry.path, staged / name)
-            (staged / name).chmod(0o755 if entry.is_dir() or entry.stat().st_mode & 0o100 else 0o644)
-
-
-def _contents(folder: Path) -> dict[str, tuple[str, int]]:
-    return {
-        name: (digest, (folder / name).stat().st_mode & 0o100)
-        for name, digest in folder_digests(folder).items()
-    }

@@ -27,6 +27,7 @@ class Planned:
 
 def steps_of(build: Build, shop: Workshop) -> list[Step]:
     """The driver's steps, then `package`. A missing or stale lock is refused here, before anything runs."""
+    build.check_files()
     driver = driver_for(build)
     on_host = driver.host_steps if shop.settings.engine == "host" else None
     steps = (on_host or driver.steps)(build)

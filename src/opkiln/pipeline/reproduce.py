@@ -14,14 +14,14 @@ from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.tree import UID
 from opkiln.digests import walk
 from opkiln.errors import InputError
-from opkiln.pipeline.build import publish
 from opkiln.pipeline.differences import Difference, differences
 from opkiln.pipeline.execute import packaged, steps_of
 from opkiln.pipeline.package import DESCRIPTIONS, manifest_inputs
+from opkiln.pipeline.publish import destination, files_read, publish
 from opkiln.settings import Settings
 from opkiln.steps.inputs import Account
 from opkiln.steps.manifest import read_manifest
-from opkiln.store.cache import Store, remove
+from opkiln.store.cache import Store
 from opkiln.workshop import Workshop
 
 KEPT = ".reproduced"
@@ -39,12 +39,14 @@ class Reproduced:
 def reproduce(build: Build, shop: Workshop) -> Reproduced:
     """Compare a second build with dist/, which is never changed: it may be a release from elsewhere."""
     dist = shop.catalogue.root / "dist"
-    first, kept = dist / build.id, dist / KEPT / build.id
+    inputs = files_read(build, steps_of(build, shop))
+    first, kept = dist / build.id, destination(dist / KEPT / build.id, inputs)
     if first.exists():
         _require_same_inputs(build, shop, first)
     else:
         with shop.reporter.section(f"{build.id}, first build"):
-            publish(packaged(build, shop).dist, first)
+            to = destination(first, inputs)
+            publish(packaged(build, shop).dist, to, build, shop)
     with (
         shop.reporter.section(f"{build.id}, second build"),
         elsewhere(shop, replace(shop.settings, remote=None)) as other,
@@ -52,9 +54,9 @@ def reproduce(build: Build, shop: Workshop) -> Reproduced:
         second = packaged(other.catalogue.build(build.recipe.name, build.target.name), other).dist
         found = sorted(differences(first, second), key=lambda difference: difference.file in DESCRIPTIONS)
         if found:
-            publish(second, kept)
+            publish(second, kept, build, shop)
         else:
-            remove(kept)
+            kept.delete()
         return Reproduced(build.id, sum(entry.is_file() for _, entry in walk(second)), found)
 
 

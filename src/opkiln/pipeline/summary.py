@@ -3,13 +3,44 @@
 import html
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 from opkiln import progress
+from opkiln.catalogue.project import Build
+from opkiln.errors import OpkilnError
 from opkiln.pipeline.build import Built
+from opkiln.pipeline.execute import steps_of
+from opkiln.pipeline.publish import files_read
 from opkiln.platforms.base import LIBRARY
+from opkiln.steps.manifest import MANIFEST
+from opkiln.store.destinations import Destination
+from opkiln.workshop import Workshop
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def junit_destination(path: Path, builds: Sequence[Build], shop: Workshop) -> Destination:
+    """The checked place of the JUnit file. A build that will fail has inputs too."""
+    inputs = []
+    for build in builds:
+        inputs += files_read(build)
+        with suppress(OpkilnError, OSError):
+            inputs += files_read(build, steps_of(build, shop))
+    checked = Destination(path, inputs)
+    checked.check()
+    return checked
+
+
+def write_junit(outcomes: Sequence[Built], to: Destination) -> None:
+    """Write the JUnit file, unless a file that was just published lies in its place."""
+    published = [built.folder / MANIFEST for built in outcomes]
+    published += [
+        built.folder / name for built in outcomes if built.manifest for name in built.manifest["outputs"]
+    ]
+    replace(to, inputs=[*to.inputs, *published]).write(junit(outcomes))
 
 
 def junit(outcomes: Sequence[Built]) -> bytes:

@@ -15,7 +15,7 @@ from opkiln.errors import InputError
 from opkiln.pipeline.execute import steps_of
 from opkiln.steps.step import containers_of
 from opkiln.store import blobs
-from opkiln.store.files import settled, write_whole, writing
+from opkiln.store.destinations import Destination, adding_to
 from opkiln.store.sources import Download
 from opkiln.workshop import Workshop
 
@@ -28,16 +28,14 @@ def vendor(builds: Sequence[Build], shop: Workshop, bundle: Path) -> list[Path]:
     downloads = needed_downloads(builds, shop)
     files = blobs.fetch(shop.store, downloads)
     kept = []
-    with settled(bundle / "blobs"):
+    with adding_to(bundle / "blobs"):
         ids, names = _read_index(bundle)
-        for part in bundle.glob("blobs/.*.part"):  # Left by a kill.
-            part.unlink()
         for download, file in zip(downloads, files, strict=True):
             kept.append(copy_verified(file, bundle / "blobs" / file.name))
             names[file.name] = download.name
         ids |= {build.id for build in builds}
         index = {"schema": SCHEMA, "opkiln": __version__, "builds": sorted(ids), "files": names}
-        write_whole(bundle / INDEX, json_text(index).encode())
+        Destination(bundle / INDEX).write(json_text(index).encode())
     return sorted(set(kept))
 
 
@@ -53,16 +51,18 @@ def needed_downloads(builds: Sequence[Build], shop: Workshop) -> list[Download]:
 def copy_verified(blob: Path, to: Path) -> Path:
     """Copy a blob unless it is there. A link would let the bundle and the cache damage each other."""
     if not to.is_file() or file_digest(to) != blob.name:
-        with blob.open("rb") as source, writing(to) as file:
+        with blob.open("rb") as source, Destination(to).writing() as file:
             shutil.copyfileobj(source, file, 2**20)
     return to
 
 
 def _read_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
-    if bundle.exists() and not bundle.is_dir():
-        raise InputError(f"{bundle} is not a folder", mend="give --to a folder")
+    Destination(bundle / INDEX).check()
     try:
         index = json.loads((bundle / INDEX).read_bytes())
+        if index["schema"] > SCHEMA:
+            cause = f"schema {index['schema']} is newer than this opkiln reads (schema {SCHEMA})"
+            raise InputError(cause, where=str(bundle / INDEX), mend="upgrade opkiln")
         return set(index["builds"]), dict(index["files"])
     except FileNotFoundError:
         return set(), {}

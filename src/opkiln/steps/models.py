@@ -1,5 +1,6 @@
 """A recipe's model as a step takes it: its files, and the request that the copies of them make."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.release import Release
+from opkiln.digests import walk
 from opkiln.errors import InputError, OpkilnError, suggest
 from opkiln.export.producers import choose_producer, download_producers
 from opkiln.export.request import ModelRequest
@@ -20,7 +22,12 @@ from opkiln.resources import PACKAGE
 from opkiln.steps.inputs import Data, ModelSource, UserFiles, recipe_file
 from opkiln.steps.step import Work
 from opkiln.store.sources import Download
-from opkiln.store.unpack import unpack
+from opkiln.store.unpack import Allowance, unpack
+
+MOST_MEMBERS = 20_000
+MOST_GROWTH = 100
+"""How many times its own size a model's archive may unpack to. Weights seldom compress to a half."""
+ANY_MAY_HOLD = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,12 @@ class RecipeModel:
         member, folder = self.build.recipe.models[self.files.name].member, work.scratch / "download"
         if not member:
             return work.shop.fetch(download)
-        unpack(work.shop.fetch(download), folder, label=download.path)
+        archive = work.shop.fetch(download)
+        allowance = Allowance(max(ANY_MAY_HOLD, MOST_GROWTH * archive.stat().st_size), MOST_MEMBERS)
+        unpack(archive, folder, label=download.path, allowance=allowance)
+        for link in [folder / name for name, entry in walk(folder) if entry.is_symlink()]:
+            if not Path(os.path.realpath(link)).is_relative_to(folder.resolve()):
+                link.unlink()  # It would bring a file of this machine into the model.
         path = folder / member
         is_there = path.exists() or Path(f"{path}.index").exists()
         if not is_there or not path.resolve().is_relative_to(folder.resolve()):
@@ -112,6 +124,8 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
     if path and model:
         source = UserFiles(declared.path or "", path, _parts(path, model))
         words = {key: UserFiles(key, file, (file,)) for key, file in vocabulary_paths(model).items()}
+        for part in (*source.parts, *(file.path for file in words.values())):
+            build.require_inside(part, "models", name, "path")
         files = ModelSource(name, source, words)
     else:
         files = ModelSource(name, Download("archive", declared.url or "", declared.sha256))

@@ -42,11 +42,14 @@ class Store:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
+    def lock_file(self, name: str) -> Path:
+        return self.folder("locks") / name.replace("/", "+")
+
     @contextmanager
     def locked(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
         """Hold the lock called `name`. Yields False when it is taken and `wait` is off."""
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        with (self.folder("locks") / name.replace("/", "+")).open("a") as file:
+        with self.lock_file(name).open("a") as file:
             try:
                 fcntl.flock(file, mode | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -103,9 +106,8 @@ class Store:
         """Remove the scratch folders of processes that were killed."""
         with ExitStack() as held:
             with self.locked("scratch"):
-                dead = [
-                    path for path in self.folder("scratch").iterdir() if held.enter_context(_flocked(path))
-                ]
+                own = self.folder("scratch").glob("tmp????????")  # As mkdtemp names them.
+                dead = [path for path in own if held.enter_context(_flocked(path))]
             for path in dead:
                 remove(path)
 
@@ -154,9 +156,12 @@ class Store:
 
 
 def remove(path: Path) -> None:
-    """Delete a folder, read-only ones inside it too (Bazel leaves such)."""
+    """Delete a folder, read-only ones inside it too (Bazel leaves such). A link is not followed."""
+    if path.is_symlink():
+        path.unlink()
     shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
+    if path.is_dir():
+        path.chmod(0o700)
         for parent, folders, _ in os.walk(path):
             for folder in (Path(parent, name) for name in folders):
                 if not folder.is_symlink():

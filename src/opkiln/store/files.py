@@ -1,4 +1,4 @@
-"""Write files and folders outside the store so that they appear whole or not at all."""
+"""Write files and folders so that they appear whole or not at all. Outside the store, see destinations.py."""
 
 import ctypes
 import fcntl
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from opkiln.digests import walk
-from opkiln.errors import InputError
 from opkiln.store.cache import remove
 
 _AT_FDCWD = -100
@@ -27,8 +26,6 @@ def write_whole(path: Path, data: bytes) -> None:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """Yield an empty file that takes the place of `path` if the block succeeds."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder", mend="name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -79,7 +76,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def _companions(folder: Path) -> tuple[Path, Path]:
-    return folder.with_name(f".{folder.name}.new"), folder.with_name(f".{folder.name}.old")
+    return folder.with_name(f".{folder.name}.opkiln-new"), folder.with_name(f".{folder.name}.opkiln-old")
 
 
 def _flush(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Trim the store to a size, least recently used first, leaving alone whatever a running build has leased."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from opkiln.digests import walk
 from opkiln.store.cache import Store
 
 KINDS = ("blobs", "history", "logs", "shared", "steps", "trees")
-"""Only these folders are touched, so a cache placed beside other files cannot cost them."""
+"""Only these folders are touched, and only what opkiln put there: a cache may lie among other files."""
+_OWN_FILE = re.compile(r"[0-9a-f]{32,64}|[0-9]{8}-[0-9]{6}-[0-9a-f]{6}\.log")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ def _items(store: Store) -> Iterator[_Item]:
     for kind in KINDS:
         for path in sorted(store.folder(kind).iterdir()):
             lease = f"{kind}/{path.name}" if path.is_dir() else kind
+            # Every folder is leased before it is made, and its lock file stays.
+            if not (_OWN_FILE.fullmatch(path.name) or store.lock_file(f"{kind}/{path.name}").exists()):
+                continue
             with suppress(FileNotFoundError):  # A build may be changing it.
                 if (path / "cas").is_dir():
                     # A Bazel disk cache dates each file by its last use, and survives losing any of them.

@@ -18,12 +18,17 @@ from typing import IO, Literal, cast
 
 import zstandard
 
-from opkiln.errors import BuildError
+from opkiln import progress
+from opkiln.errors import BuildError, InputError
 
 Placer = Callable[[str], Sequence[str]]
 """From a member's name to the paths, relative to the destination, that it is written to."""
 
+_Kind = Literal["file", "folder", "symlink", "hardlink"]
+
 MAX_LINK_HOPS = 40
+MAX_LINK_BYTES = 4096
+MAX_HEADER_BYTES = 2**20
 
 # gzip, bz2 and python-debian raise OSError. zipfile raises RuntimeError for a password or an unknown method.
 _UNREADABLE = (
@@ -35,17 +40,43 @@ _UNREADABLE = (
 @dataclass(frozen=True)
 class _Member:
     name: str
-    kind: Literal["file", "folder", "symlink", "hardlink"]
+    kind: _Kind
     open: Callable[[], IO[bytes] | None]
     executable: bool = False
     link: str = ""
+    size: int = 0
 
 
-def unpack(archive: Path, to: Path, place: Placer = lambda name: [name], *, label: str = "") -> None:
+@dataclass(frozen=True)
+class Allowance:
+    """How much an archive may unpack to."""
+
+    size: int
+    members: int
+
+
+class _Header(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        """Refuse a huge name or extended header, which tarfile would read into memory whole."""
+        if self.type in b"xgXLK" and self.size > MAX_HEADER_BYTES:
+            raise ValueError("it holds a header of over 1 MiB")
+        return super()._proc_member(archive)  # type: ignore[misc,no-any-return]
+
+
+def unpack(
+    archive: Path,
+    to: Path,
+    place: Placer = lambda name: [name],
+    *,
+    label: str = "",
+    allowance: Allowance | None = None,
+) -> None:
     """Unpack into `to`, taken as a root: a link to /lib, met on the way to a file, means `to`/lib."""
     to.mkdir(parents=True, exist_ok=True)
     root = Root(to)
     try:
+        if allowance:
+            _require_within(allowance, archive, label or archive.name)
         for member in _members(archive):
             name = _clean(member.name)
             first: Path | None = None
@@ -69,6 +100,21 @@ def unpack(archive: Path, to: Path, place: Placer = lambda name: [name], *, labe
         raise BuildError(
             f"cannot unpack {label or archive.name}: {error}", mend="pin a whole tar, zip or .deb file"
         ) from None
+
+
+def _require_within(allowance: Allowance, archive: Path, label: str) -> None:
+    """Refuse an archive by its headers alone, before anything is written."""
+    size, sizes = 0, dict[str, int]()
+    for count, member in enumerate(_members(archive), 1):
+        is_copy = member.kind == "hardlink"
+        sizes[_clean(member.name)] = sizes.get(_clean(member.link), 0) if is_copy else member.size
+        size += sizes[_clean(member.name)]
+        if size > allowance.size or count > allowance.members:
+            limit = progress.size(allowance.size) if size > allowance.size else f"{allowance.members} files"
+            raise InputError(
+                f"{label} unpacks to more than the limit of {limit}",
+                mend="if that is right, unpack it yourself and name the model with `path`",
+            )
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -152,9 +198,11 @@ def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
             mode = info.external_attr >> 16
             read = partial(archive.open, info)
             if stat.S_ISLNK(mode):
-                yield _Member(info.filename, "symlink", read, link=archive.read(info).decode())
+                with read() as target:
+                    yield _Member(info.filename, "symlink", read, link=target.read(MAX_LINK_BYTES).decode())
             else:
-                yield _Member(info.filename, "folder" if info.is_dir() else "file", read, bool(mode & 0o100))
+                kind: _Kind = "folder" if info.is_dir() else "file"
+                yield _Member(info.filename, kind, read, bool(mode & 0o100), size=info.file_size)
 
 
 def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
@@ -163,12 +211,13 @@ def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
     with ExitStack() as stack:
         if magic == b"\x28\xb5\x2f\xfd":
             file = stack.enter_context(zstandard.ZstdDecompressor().stream_reader(file))
-            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r|"))
+            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r|", tarinfo=_Header))
         else:
-            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:*"))
+            archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:*", tarinfo=_Header))
         for info in archive:
             read = partial(archive.extractfile, info)
             if info.issym() or info.islnk():
                 yield _Member(info.name, "symlink" if info.issym() else "hardlink", read, link=info.linkname)
             elif info.isdir() or info.isfile():
-                yield _Member(info.name, "folder" if info.isdir() else "file", read, bool(info.mode & 0o100))
+                kind: _Kind = "folder" if info.isdir() else "file"
+                yield _Member(info.name, kind, read, bool(info.mode & 0o100), size=info.size)

@@ -15,7 +15,7 @@ from opkiln.drivers.upstream.edits import edit_source
 from opkiln.drivers.upstream.plan import Plan
 from opkiln.errors import InputError, MachineError
 from opkiln.store import git
-from opkiln.store.files import write_whole
+from opkiln.store.destinations import Destination
 from opkiln.store.sources import Download
 from opkiln.workshop import Workshop
 
@@ -69,6 +69,7 @@ def pinned_downloads(plan: Plan) -> list[Download]:
 
 def write_pins(plan: Plan, shop: Workshop, *, update: bool) -> list[str]:
     """Pin the source and Bazel's downloads, and return the files written."""
+    path = shop.catalogue.root / _name(plan)
     try:
         old = _read(plan)
     except InputError:
@@ -87,8 +88,9 @@ def write_pins(plan: Plan, shop: Workshop, *, update: bool) -> list[str]:
         pins = pins.model_copy(update={"builds": {**pins.builds, plan.build.id: analysis}})
     if pins == old:
         return []
-    path = shop.catalogue.root / _name(plan)
-    write_whole(path, json_text(pins.model_dump(mode="json", by_alias=True, exclude_none=True)).encode())
+    Destination(path).write(
+        json_text(pins.model_dump(mode="json", by_alias=True, exclude_none=True)).encode()
+    )
     return [shop.catalogue.label(path)]
 
 

@@ -1,15 +1,13 @@
 """`opkiln export --format openvino`: convert a model, and publish it only once it is proven."""
 
-import json
 import shutil
 from dataclasses import asdict
 from pathlib import Path
 
 from opkiln.digests import folder_digests, json_text
-from opkiln.errors import InputError
 from opkiln.export.openvino.export import export_openvino
 from opkiln.export.request import ModelRequest
-from opkiln.store.files import replacing, write_whole
+from opkiln.store.destinations import Destination, DestinationFolder, has_digest, recorded
 from opkiln.workshop import Workshop
 
 MANIFEST = "manifest.json"
@@ -19,13 +17,14 @@ _FILES = ("preprocess.py", "preprocess.json", "mo_input.txt", "model.bin", MANIF
 
 def export_command(shop: Workshop, request: ModelRequest, to: Path) -> str:
     """Export to the folder `to`, with a manifest, and return the text for stdout."""
-    _check_destination(to)
+    inputs = [*request.files(), *shop.catalogue.own_files()]
+    _checked_files(to, inputs)
     with shop.store.workdir() as work:
         export, files = export_openvino(shop, request, work / "out"), folder_digests(work / "out")
         facts = {key: value for key, value in asdict(export).items() if value}
         manifest = {"format": "openvino", "evidence": "ran", "files": files, **facts}
         (work / "out" / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
-        _publish(work / "out", to)
+        _publish(work / "out", to, inputs)
     lines = [f"wrote {', '.join(files)} to {to}"]
     if export.columns:
         lines.append(f"columns: {', '.join(export.columns)}")
@@ -34,33 +33,35 @@ def export_command(shop: Workshop, request: ModelRequest, to: Path) -> str:
     return "\n".join([*lines, export.summary()])
 
 
-def _check_destination(to: Path) -> None:
-    if to.exists() and not to.is_dir():
-        raise InputError(
-            "this is a file, and the export is a folder", where=str(to), mend="give --to a folder"
-        )
-    try:
-        if json.loads((to / MANIFEST).read_bytes())["format"] == "openvino":
-            return
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    if clashes := [name for name in _FILES if (to / name).exists()]:
-        raise InputError(
-            f"this folder has a {clashes[0]} that opkiln did not export",
-            where=str(to),
-            mend="move it away, or give --to another folder",
-        )
+def _checked_files(to: Path, inputs: list[Path]) -> dict[str, Destination]:
+    """Each file that an export may write. One that is there must be as the earlier export's manifest says."""
+    earlier = recorded(to / MANIFEST, "files")
+    unfinished = not (to / "model.xml").exists()
+
+    def made(path: Path) -> bool:
+        if "model.xml" not in earlier:
+            return False
+        if path.name == MANIFEST or (unfinished and path.name in earlier):
+            return True
+        return has_digest(earlier.get(path.name))(path)
+
+    files = {name: Destination(to / name, inputs, made) for name in _FILES}
+    for file in files.values():
+        file.check()
+    return files
 
 
-def _publish(made: Path, to: Path) -> None:
-    """Copy the export to `to`. A new folder appears whole; in an existing one, other files stay."""
+def _publish(made: Path, to: Path, inputs: list[Path]) -> None:
+    """Copy the export. A new folder appears whole; in an existing one, other files than the export's stay."""
     if not to.exists():
-        with replacing(to.resolve()) as staged:
-            shutil.copytree(made, staged, dirs_exist_ok=True)
+        with DestinationFolder(to, lambda _: ()).replacing() as staged:
+            for path in made.iterdir():
+                shutil.copyfile(path, staged / path.name)
         return
-    (to / "model.xml").unlink(missing_ok=True)
-    for name in _FILES:
+    files = _checked_files(to, inputs)
+    files["model.xml"].delete()
+    for name, file in files.items():
         if (made / name).exists():
-            write_whole(to / name, (made / name).read_bytes())
+            file.write((made / name).read_bytes())
         else:
-            (to / name).unlink(missing_ok=True)
+            file.delete()

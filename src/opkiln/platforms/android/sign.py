@@ -9,7 +9,7 @@ from pathlib import Path
 from opkiln.containers.jobs import Job, Mount, Outcome
 from opkiln.errors import BuildError, InputError
 from opkiln.platforms.android.app import TOOLS, TOOLS_PATH
-from opkiln.store.files import write_whole
+from opkiln.store.destinations import Destination
 from opkiln.workshop import Workshop
 
 JDK = "bazel-6-clang-18"
@@ -43,7 +43,7 @@ def debug_key(shop: Workshop) -> SigningKey:
     return SigningKey(keystore, "android")
 
 
-def sign(shop: Workshop, apk: Path, key: SigningKey, to: Path) -> str:
+def sign(shop: Workshop, apk: Path, key: SigningKey, to: Destination) -> str:
     """Sign and verify an APK, and return the SHA-256 of its certificate."""
     if not zipfile.is_zipfile(apk):
         raise InputError("this is not an APK", where=str(apk), mend="name a demo.apk that `build` made")
@@ -68,7 +68,7 @@ def sign(shop: Workshop, apk: Path, key: SigningKey, to: Path) -> str:
             raise _failure(signed, key)
         verify = [*_APKSIGNER, "verify", "--print-certs", "/work/out.apk"]
         lines = shop.run(Job(JDK, verify, mounts), title="apksigner verify").lines
-        write_whole(to, (work / "out.apk").read_bytes())
+        to.write((work / "out.apk").read_bytes())
     return next(line.removeprefix(_FINGERPRINT) for line in lines if line.startswith(_FINGERPRINT))
 
 

@@ -16,6 +16,7 @@ from opkiln.platforms.demo_assets import demo_inputs, first_classifier
 from opkiln.steps.exported import export_names
 from opkiln.steps.manifest import Record
 from opkiln.steps.step import Step, Work
+from opkiln.store.destinations import Destination
 
 APK = "demo.apk"
 
@@ -76,7 +77,7 @@ def _sign(abis: Sequence[str], work: Work) -> Record:
     unsigned = work.results["java"].path / UNSIGNED
     if not unsigned.exists():
         return {}
-    sign.sign(work.shop, unsigned, sign.debug_key(work.shop), work.dist / APK)
+    sign.sign(work.shop, unsigned, sign.debug_key(work.shop), Destination(work.dist / APK))
     return {
         "checks": [*check_package(work.dist / APK, abis, [LIBRARY]), f"apksigner verifies {APK}"],
         "notes": [f"{APK} is signed with Bazel's public debug key; `opkiln sign` uses your own"],
