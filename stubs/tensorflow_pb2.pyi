@@ -1344,6 +1344,128 @@ class SavedModel(_message.Message):
 Global___SavedModel: _TypeAlias = SavedModel  # noqa: Y015
 
 @_typing.final
+class NodeExecStats(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_NAME_FIELD_NUMBER: _builtins.int
+    ALL_START_MICROS_FIELD_NUMBER: _builtins.int
+    OP_START_REL_MICROS_FIELD_NUMBER: _builtins.int
+    OP_END_REL_MICROS_FIELD_NUMBER: _builtins.int
+    ALL_END_REL_MICROS_FIELD_NUMBER: _builtins.int
+    TIMELINE_LABEL_FIELD_NUMBER: _builtins.int
+    SCHEDULED_MICROS_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    ALL_START_NANOS_FIELD_NUMBER: _builtins.int
+    OP_START_REL_NANOS_FIELD_NUMBER: _builtins.int
+    OP_END_REL_NANOS_FIELD_NUMBER: _builtins.int
+    ALL_END_REL_NANOS_FIELD_NUMBER: _builtins.int
+    SCHEDULED_NANOS_FIELD_NUMBER: _builtins.int
+    node_name: _builtins.str
+    all_start_micros: _builtins.int
+    op_start_rel_micros: _builtins.int
+    op_end_rel_micros: _builtins.int
+    all_end_rel_micros: _builtins.int
+    timeline_label: _builtins.str
+    scheduled_micros: _builtins.int
+    thread_id: _builtins.int
+    all_start_nanos: _builtins.int
+    op_start_rel_nanos: _builtins.int
+    op_end_rel_nanos: _builtins.int
+    all_end_rel_nanos: _builtins.int
+    scheduled_nanos: _builtins.int
+    def __init__(
+        self,
+        *,
+        node_name: _builtins.str = ...,
+        all_start_micros: _builtins.int = ...,
+        op_start_rel_micros: _builtins.int = ...,
+        op_end_rel_micros: _builtins.int = ...,
+        all_end_rel_micros: _builtins.int = ...,
+        timeline_label: _builtins.str = ...,
+        scheduled_micros: _builtins.int = ...,
+        thread_id: _builtins.int = ...,
+        all_start_nanos: _builtins.int = ...,
+        op_start_rel_nanos: _builtins.int = ...,
+        op_end_rel_nanos: _builtins.int = ...,
+        all_end_rel_nanos: _builtins.int = ...,
+        scheduled_nanos: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_end_rel_micros", b"all_end_rel_micros", "all_end_rel_nanos", b"all_end_rel_nanos", "all_start_micros", b"all_start_micros", "all_start_nanos", b"all_start_nanos", "node_name", b"node_name", "op_end_rel_micros", b"op_end_rel_micros", "op_end_rel_nanos", b"op_end_rel_nanos", "op_start_rel_micros", b"op_start_rel_micros", "op_start_rel_nanos", b"op_start_rel_nanos", "scheduled_micros", b"scheduled_micros", "scheduled_nanos", b"scheduled_nanos", "thread_id", b"thread_id", "timeline_label", b"timeline_label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeExecStats: _TypeAlias = NodeExecStats  # noqa: Y015
+
+@_typing.final
+class DeviceStepStats(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ThreadNamesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    DEVICE_FIELD_NUMBER: _builtins.int
+    NODE_STATS_FIELD_NUMBER: _builtins.int
+    THREAD_NAMES_FIELD_NUMBER: _builtins.int
+    device: _builtins.str
+    @_builtins.property
+    def node_stats(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeExecStats]: ...
+    @_builtins.property
+    def thread_names(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        device: _builtins.str = ...,
+        node_stats: _abc.Iterable[Global___NodeExecStats] | None = ...,
+        thread_names: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "node_stats", b"node_stats", "thread_names", b"thread_names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeviceStepStats: _TypeAlias = DeviceStepStats  # noqa: Y015
+
+@_typing.final
+class StepStats(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEV_STATS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def dev_stats(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeviceStepStats]: ...
+    def __init__(
+        self,
+        *,
+        dev_stats: _abc.Iterable[Global___DeviceStepStats] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dev_stats", b"dev_stats"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StepStats: _TypeAlias = StepStats  # noqa: Y015
+
+@_typing.final
 class RewriterConfig(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1885,3 +2007,57 @@ class ConfigProto(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConfigProto: _TypeAlias = ConfigProto  # noqa: Y015
+
+@_typing.final
+class RunMetadata(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FunctionGraphs(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PARTITION_GRAPHS_FIELD_NUMBER: _builtins.int
+        PRE_OPTIMIZATION_GRAPH_FIELD_NUMBER: _builtins.int
+        POST_OPTIMIZATION_GRAPH_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def partition_graphs(self) -> _containers.RepeatedCompositeFieldContainer[Global___GraphDef]: ...
+        @_builtins.property
+        def pre_optimization_graph(self) -> Global___GraphDef: ...
+        @_builtins.property
+        def post_optimization_graph(self) -> Global___GraphDef: ...
+        def __init__(
+            self,
+            *,
+            partition_graphs: _abc.Iterable[Global___GraphDef] | None = ...,
+            pre_optimization_graph: Global___GraphDef | None = ...,
+            post_optimization_graph: Global___GraphDef | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["post_optimization_graph", b"post_optimization_graph", "pre_optimization_graph", b"pre_optimization_graph"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["partition_graphs", b"partition_graphs", "post_optimization_graph", b"post_optimization_graph", "pre_optimization_graph", b"pre_optimization_graph"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STEP_STATS_FIELD_NUMBER: _builtins.int
+    PARTITION_GRAPHS_FIELD_NUMBER: _builtins.int
+    FUNCTION_GRAPHS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def step_stats(self) -> Global___StepStats: ...
+    @_builtins.property
+    def partition_graphs(self) -> _containers.RepeatedCompositeFieldContainer[Global___GraphDef]: ...
+    @_builtins.property
+    def function_graphs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunMetadata.FunctionGraphs]: ...
+    def __init__(
+        self,
+        *,
+        step_stats: Global___StepStats | None = ...,
+        partition_graphs: _abc.Iterable[Global___GraphDef] | None = ...,
+        function_graphs: _abc.Iterable[Global___RunMetadata.FunctionGraphs] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["step_stats", b"step_stats"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["function_graphs", b"function_graphs", "partition_graphs", b"partition_graphs", "step_stats", b"step_stats"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunMetadata: _TypeAlias = RunMetadata  # noqa: Y015

@@ -1,10 +1,18 @@
+import io
+import os
+import resource
+import tracemalloc
+import zipfile
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import REPO
 
-from opkiln.errors import InputError
+from opkiln.errors import BuildError, InputError
 from opkiln.proof.compare import compare
+from opkiln.proof.prove import prove
 from opkiln.proof.samples import Sample, load_samples, samples_bytes
 
 RUNS = [np.float32([[0.1, 0.9]]), np.float32([[0.7, 0.3]])]
@@ -86,3 +94,94 @@ def test_bad_samples(tmp_path, arrays, says):
     np.savez(path, **arrays) if arrays else path.write_text("1,2,3")
     with pytest.raises(InputError, match=says):
         load_samples(path)
+
+
+class Replay:
+    description = "a replay"
+
+    def __init__(self, answers):
+        self.answers = answers
+
+    def run(self, feeds, fetch):
+        return [{"y:0": answer} for answer in self.answers]
+
+
+def test_the_figures_do_not_depend_on_the_error():
+    samples = [Sample({"x:0": run}, {"y:0": run}) for run in RUNS]
+    exact, rounded = (
+        prove(Replay([run + np.float32(error) for run in RUNS]), samples) for error in (0, 3.6e-6)
+    )
+    assert exact.comparison.error < rounded.comparison.error
+    assert exact.figures() == rounded.figures()
+    with pytest.raises(BuildError, match="in a replay, y:0 is off by"):
+        prove(Replay(RUNS[::-1]), samples)
+
+
+def header(shape, descr="<f4"):
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": descr, "fortran_order": False, "shape": shape})
+    return buffer.getvalue()
+
+
+def zipped(path, *pieces, method=zipfile.ZIP_DEFLATED):
+    with (
+        zipfile.ZipFile(path, "w", method, compresslevel=1) as archive,
+        archive.open("in|x.npy", "w") as file,
+    ):
+        for piece in pieces:
+            file.write(piece)
+
+
+def many_arrays(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        for number in range(10_001):
+            archive.writestr(f"in{number}|x.npy", header((0,)))
+
+
+def sparse(path):
+    path.write_bytes(header((10**9,)))
+    os.truncate(path, 4 * 10**9 + 128)
+
+
+HOSTILE = {
+    "bomb": (lambda path: zipped(path, header((150 * 2**18,)), *[bytes(2**20)] * 150), "100 times its size"),
+    "terabytes": (lambda path: path.write_bytes(header((10**12,))), "header promises"),
+    "zipped terabytes": (lambda path: zipped(path, header((10**6, 10**6))), "header promises"),
+    "empty strings": (lambda path: path.write_bytes(header((10**12,), "<U0")), "header promises"),
+    "bzip2": (lambda path: zipped(path, header((0,)), method=zipfile.ZIP_BZIP2), "not compressed as NumPy"),
+    "many": (many_arrays, "more than 10000 arrays"),
+    "sparse": (sparse, "more than 2 GB"),
+    "zero": (lambda path: path.symlink_to("/dev/zero"), "a device or a pipe"),
+    "pipe": (os.mkfifo, "a device or a pipe"),
+}
+
+
+@pytest.mark.parametrize("kind", HOSTILE)
+def test_vast_samples_are_refused_unread(tmp_path, kind):
+    make, says = HOSTILE[kind]
+    make(tmp_path / "s.npz")
+    tracemalloc.start()
+    with pytest.raises(InputError, match=says):
+        load_samples(tmp_path / "s.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["export", "build"])
+@pytest.mark.parametrize("kind", HOSTILE)
+def test_vast_samples_under_caps_on_memory_and_time(project, kind, command):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (600 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    HOSTILE[kind][0](project.root / "s.npz")
+    project.write("m.pb", (REPO / "tests/data/made/add_v2.pb").read_bytes())
+    recipe = "schema: 1\ntensorflow: 1.1.0\ntargets: [ios-arm64]\nartifacts: [graphs]\n"
+    project.write("recipes/app.yaml", recipe + "models: {m: {path: m.pb, samples: s.npz}}\n")
+    flags = ["--model", "m.pb", "--tensorflow", "1.1.0", "--samples", "s.npz", "--to", "o.pb"]
+    with project.start(command, *(flags if command == "export" else ()), preexec_fn=cap) as child:
+        _, said = child.communicate(timeout=60)
+    assert child.returncode == 2, said
+    assert "s.npz" in said and "Traceback" not in said

@@ -199,13 +199,6 @@ def test_arrays_that_could_be_anything_are_not_guessed_at(shop, tmp_path):
         load_source(shop, ModelRequest(REPO / "models/digits/digits.pb", samples=tmp_path / "s.npz"))
 
 
-def test_a_random_model_is_refused(export):
-    maker = Maker(21)
-    maker.op("Mul", maker.input(np.zeros(3)), maker.op("RandomUniform", [3], dtype=1, name="noise"))
-    with pytest.raises(BuildError, match='different answers to the same input, by way of "noise"'):
-        export(maker)
-
-
 def test_the_model_is_never_overwritten(project):
     model = shutil.copy(MADE / "add_v2.pb", project.root)
     done = project.run("export", "--model", model, "--tensorflow", "1.1.0", "--to", "add_v2.pb", status=2)

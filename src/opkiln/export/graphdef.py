@@ -4,26 +4,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opkiln.errors import BuildError
-from opkiln.export.diagnosis import first_difference
+from opkiln.export.proving import GraphProof, prove_export
 from opkiln.export.reference import reference
 from opkiln.export.request import ModelRequest
 from opkiln.export.source import FrozenModel, load_source
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.findings import Finding, describe
 from opkiln.graphs.ir import attrs, shapes
-from opkiln.graphs.ir.messages import VersionDef, copied
+from opkiln.graphs.ir.messages import NodeDef, VersionDef, copied
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import needed
+from opkiln.graphs.ir.order import Nodes
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes.finish import finished_bytes, finished_nodes, kernels_used
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.read.models import blaming
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.proof.prove import MismatchError, Proof, motionless, prove
-from opkiln.proof.samples import Sample
+from opkiln.proof.branches import ControlFlow
+from opkiln.proof.draws import is_random, with_seeds
+from opkiln.proof.edges import edge_inputs, thresholds
+from opkiln.proof.pair import Pair
 from opkiln.proof.weights import trial_bytes
-from opkiln.proof.wheel import WheelRunner
+from opkiln.proof.wheel import Trial, WheelRunner
 from opkiln.store.destinations import Destination
 from opkiln.workshop import Workshop
 
@@ -35,7 +37,7 @@ class Export:
     kernels: dict[str, list[dict[str, str]]]
     """Each op, with the dtypes that its nodes give its type attributes."""
     rewrites: Rewrites
-    proof: Proof
+    proof: GraphProof
     producer: str
     runtime: str
 
@@ -45,9 +47,12 @@ class Export:
         lines += [f"  output  {spec}" for spec in self.signature.outputs]
         for what, nodes in sorted(self.rewrites.nodes.items()):
             lines.append(f"  change  {what} ({nodes[0] if len(nodes) == 1 else f'{len(nodes)} nodes'})")
-        return "\n".join(
-            [*lines, f"  proof   {len(self.proof.samples)} runs; {self.proof.comparison.summary()}"]
-        )
+        proof = self.proof
+        runs = f"{len(proof.samples)} runs and {proof.edge_runs} edge inputs"
+        lines.append(f"  proof   {runs}; {proof.comparison.summary()}")
+        if proof.random:
+            lines.append(f"  random  {proof.random_note}")
+        return "\n".join([*lines, *(f"  unproven: {what}" for what in proof.unproven)])
 
 
 def export_file(shop: Workshop, request: ModelRequest, runtime: Runtime, to: Path) -> Export:
@@ -64,23 +69,35 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
     source = load_source(shop, request)
     with blaming(request.path):
         # What is hopeless is refused before any container is fetched or started.
-        rehearsal = _analysed(source.net, {}, copy=True)
+        rehearsal = _analysed(source.net, {})
         _refuse(runtime, lower_or_refuse(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
         rehearsal.clear()
         if not source.signature.inputs:
             raise BuildError(
                 "the outputs depend on no input, so nothing can be proven", mend="name the inputs"
             )
-        answers = reference(shop, source)
-        net = source.net = _analysed(source.net, answers.shapes)
-        originals = dict(net.nodes)
+        random = _give_seeds(source)
+        answers = reference(shop, source, random)
+        net, plain = _analysed(source.net, answers.shapes), _without_weights(source.net)
+        source.net.clear()
+        edges = edge_inputs(source.signature, answers.samples[0].inputs, thresholds(net))
+        before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
         _refuse(runtime, lower_or_refuse(net, runtime, source.signature, source.rewrites))
-        rewritten = {name for name, node in net.nodes.items() if originals.get(name, node) is not node}
         runnable = trial_bytes(shop, finished_nodes(net), VersionDef(producer=net.graph_version))
         graph = finished_bytes(net, shop.store.scratch)
+        proven = with_seeds(runnable, net.tables) if random else runnable
+        pair = Pair(
+            answers.producer,
+            Trial(source.original, source.signature.output_names, setup=source.setup, fresh=bool(random)),
+            source.plain,
+            plain,
+            ControlFlow(plain),
+            WheelRunner(shop, runtime.pinned.worker, runtime.release, proven),
+            net,
+            frozenset(name for name, node in net.nodes.items() if before.get(name, node) is not node),
+        )
         with shop.reporter.step(f"prove it in {runtime.release}"):
-            wheel = WheelRunner(shop, runtime.pinned.worker, runtime.release, runnable)
-            proof = _proven(source, wheel, answers.samples, rewritten)
+            proof = prove_export(pair, runnable, answers.samples, edges, random)
     outputs = tuple(
         replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name)))
         for spec in source.signature.outputs
@@ -97,28 +114,25 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
     )
 
 
-def _proven(source: FrozenModel, wheel: WheelRunner, samples: list[Sample], rewritten: set[str]) -> Proof:
-    """Prove the exported graph. `rewritten` names the nodes that rules replaced."""
-    try:
-        proof = prove(wheel, samples)
-    except MismatchError as error:
-        parting = first_difference(source, wheel, samples[0].inputs, rewritten)
-        raise BuildError(
-            error.message + (f'; the first node to differ is "{parting}"' if parting else ""),
-            mend="replace that node in the model or pin a newer TensorFlow; if the output hardly moves "
-            "between inputs, give samples that move it",
-        ) from None
-    # A constant output passes only beside moving ones that vouch for every rewrite under it.
-    nodes, outputs = source.net.nodes, proof.comparison.outputs
-    unvouched = rewritten - needed(nodes, [output.name for output in outputs if not output.constant]).keys()
-    for output in outputs:
-        if output.constant and unvouched & needed(nodes, [output.name]).keys():
-            raise motionless(output.name, wheel)
-    return proof
+def _give_seeds(source: FrozenModel) -> list[str]:
+    """Put seeds on the random nodes of the graphs that the producer runs, and return those nodes."""
+    tables = source.net.tables
+    random = [name for name, node in source.net.nodes.items() if is_random(node, tables)]
+    if random:
+        source.original, source.plain = with_seeds(source.original, tables), with_seeds(source.plain, tables)
+    return random
 
 
-def _analysed(net: Net, known: dict[str, list[Shape]], *, copy: bool = False) -> Net:
-    nodes = {name: copied(node) if copy and node.op != "Const" else node for name, node in net.nodes.items()}
+def _without_weights(net: Net) -> Nodes:
+    return {
+        name: NodeDef(name=name, op=node.op, input=node.input) if node.op == "Const" else node
+        for name, node in net.nodes.items()
+    }
+
+
+def _analysed(net: Net, known: dict[str, list[Shape]]) -> Net:
+    """A copy to lower, with the `known` shapes added. It shares the constants."""
+    nodes = {name: copied(node) if node.op != "Const" else node for name, node in net.nodes.items()}
     for name, node in nodes.items():
         if found := known.get(name):
             recorded = attrs.recorded_shapes(node) + [None] * len(found)

@@ -2,17 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.export.source import FrozenModel
+from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.proof import seeds
 from opkiln.proof.compare import compare, has_nan, magnitude, spread
+from opkiln.proof.draws import is_random
+from opkiln.proof.pair import Producer
 from opkiln.proof.samples import Feeds, Sample
-from opkiln.proof.wheel import Trial, TrialResult, run_trials
+from opkiln.proof.wheel import Trial, TrialResult
+from opkiln.proof.worker import first_lines
 from opkiln.workshop import Workshop
 
 #: Inputs that move every output by this share of its size need no better ones.
@@ -26,6 +30,7 @@ class Reference:
     samples: list[Sample]
     shapes: dict[str, list[Shape]]
     """What the producer's shape inference knows of the nodes of the source's graph."""
+    producer: Producer
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,11 @@ class _Attempt:
         return not self.flaw and self.liveliness >= (len(self.samples[0].outputs), _LIVELY)
 
 
-def reference(shop: Workshop, source: FrozenModel) -> Reference:
-    """Run the user's samples, or seeded ones, through the model as it was given."""
+def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -> Reference:
+    """Run the user's samples, or seeded ones, through the model as it was given.
+
+    `random` names its random nodes, if they were given seeds. Its answers are then those of one session.
+    """
     given = [sample.inputs for sample in source.samples]
     others = seeds.seeded(source.net, source.signature, given[0] if given else None)
     first = (
@@ -58,18 +66,20 @@ def reference(shop: Workshop, source: FrozenModel) -> Reference:
     if not first:
         raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
     with shop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
-        onednn = False
-        result, shapes = _run(shop, source, [first], onednn, Trial(source.plain))
+        folder = source.model.path if any(step.paths for step in source.setup) else None
+        producer = Producer(shop, source.producer.worker, folder)
+        result, shapes = _run(producer, source, [first], Trial(source.plain))
         if any(word in (result.error or "") for word in _NEEDS_ONEDNN):  # Some layouts run on a CPU only so.
-            onednn = True
-            (result,) = _run(shop, source, [first], onednn)
-        best = _attempt(source, first, result, len(given) or len(first))
+            producer = replace(producer, onednn=True)
+            (result,) = _run(producer, source, [first])
+        producer = replace(producer, pace=max(run.seconds for run in result.runs))
+        best = _attempt(source, first, result, len(given) or len(first), random)
         if given:
-            _require_agreement(source, best)
+            _require_agreement(shop, source, best, random)
         if not best.is_lively and (rest := list(itertools.islice(others, 15))):
-            results = _run(shop, source, rest, onednn)
+            results = _run(producer, source, rest)
             attempts = [
-                _attempt(source, feeds, r, len(feeds)) for feeds, r in zip(rest, results, strict=True)
+                _attempt(source, feeds, r, len(feeds), random) for feeds, r in zip(rest, results, strict=True)
             ]
             # With the user's samples, only runs of the same shapes could be added, and they are.
             kept = best.samples if given else []
@@ -77,27 +87,31 @@ def reference(shop: Workshop, source: FrozenModel) -> Reference:
             usable = usable if best.flaw else [best, *usable]
             lively = (attempt for attempt in usable if attempt.is_lively)
             best = next(lively, None) or max(usable, key=lambda attempt: attempt.liveliness, default=best)
+        if random and not best.flaw:  # Each run's draws depend on the runs before it.
+            chosen = [sample.inputs for sample in best.samples]
+            best = _attempt(source, chosen, _run(producer, source, [chosen])[0], len(chosen), random)
         if best.flaw:
             cause = f"on seeded inputs in TensorFlow {source.producer.version}, the model as given"
             raise _flawed(
                 cause, best.flaw, f"{_GIVE_SAMPLES}, or name the release that made it as its producer"
             )
-    return Reference(best.samples, shapes.shapes)
+    return Reference(best.samples, shapes.shapes, producer)
 
 
 def _run(
-    shop: Workshop, source: FrozenModel, sets: Sequence[list[Feeds]], onednn: bool, *more: Trial
+    producer: Producer, source: FrozenModel, sets: Sequence[list[Feeds]], *more: Trial
 ) -> list[TrialResult]:
     """Run each set of feeds, and its first run again at the end, to show whether the model is random."""
     trials = [
         Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup)
         for feeds in sets
     ]
-    folder = source.model.path if any(step.paths for step in source.setup) else None
-    return run_trials(shop, source.producer.worker, [*trials, *more], model=folder, onednn=onednn)
+    return producer.run([*trials, *more])
 
 
-def _attempt(source: FrozenModel, feeds: list[Feeds], result: TrialResult, required: int) -> _Attempt:
+def _attempt(
+    source: FrozenModel, feeds: list[Feeds], result: TrialResult, required: int, random: Sequence[str]
+) -> _Attempt:
     """Judge a set's runs. The first `required` must work, and those after them are kept if they do."""
     samples = []
     for at, (inputs, run) in enumerate(zip(feeds, result.runs, strict=False)):
@@ -107,17 +121,14 @@ def _attempt(source: FrozenModel, feeds: list[Feeds], result: TrialResult, requi
         if not run.error and not with_nan:
             samples.append(Sample(inputs, run.outputs))
     first, again = result.runs[0].outputs, result.runs[-1].outputs
-    if not all(np.array_equal(first[name], again.get(name, ())) for name in first):
-        random = [
-            name for name, node in source.net.nodes.items() if "Random" in node.op or "Multinomial" in node.op
-        ]
-        return _Attempt(
-            [], "gives different answers to the same input" + (f', by way of "{random[0]}"' if random else "")
-        )
+    if not random and not all(np.array_equal(first[name], again.get(name, ())) for name in first):
+        drawing = [name for name, node in source.net.nodes.items() if is_random(node, source.net.tables)]
+        cause = f', by way of "{drawing[0]}"' if drawing else ""
+        return _Attempt([], f"gives different answers to the same input{cause}")
     return _Attempt(samples)
 
 
-def _require_agreement(source: FrozenModel, attempt: _Attempt) -> None:
+def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, random: Sequence[str]) -> None:
     cause = f"on the samples in TensorFlow {source.producer.version}, the model as given"
     if attempt.flaw:
         mend = "check the samples, export the model in inference mode, or name its producer"
@@ -126,15 +137,17 @@ def _require_agreement(source: FrozenModel, attempt: _Attempt) -> None:
     got = [sample.outputs for sample in attempt.samples]
     stated = [sample.outputs for sample in source.samples]
     expected = [{**outputs, **(stated[at] if at < len(stated) else {})} for at, outputs in enumerate(got)]
-    if wrong := compare(expected, got).mismatches:
-        raise BuildError(
-            f"{cause} does not give the samples' outputs: {wrong[0]}",
-            mend="record the samples again with this model, or leave their out| arrays out",
-        )
+    for output in compare(expected, got).outputs:
+        if not output.mismatch:
+            continue
+        if needed(source.net.nodes, [output.name]).keys().isdisjoint(random):
+            raise BuildError(
+                f"{cause} does not give the samples' outputs: {output.name} {output.mismatch}",
+                mend="record the samples again with this model, or leave their out| arrays out",
+            )
+        shop.reporter.warn(f"out|{output.name} in the samples depends on random draws, so it is not compared")
 
 
 def _flawed(cause: str, flaw: str, mend: str) -> BuildError:
-    first, *log = flaw.splitlines()
-    return BuildError(
-        f"{cause} {first}, so nothing can be proven", log=[line[:300] for line in log[:5]], mend=mend
-    )
+    first, _, log = flaw.partition("\n")
+    return BuildError(f"{cause} {first}, so nothing can be proven", log=first_lines(log, 5), mend=mend)

@@ -31,7 +31,7 @@ class FrozenModel:
     producer: Release
     signature: Signature
     net: Net
-    """Frozen, with no functions and no training branches. Lowering changes it in place."""
+    """Frozen, with no functions and no training branches."""
     rewrites: Rewrites
     samples: list[Sample]
     original: bytes

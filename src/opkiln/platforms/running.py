@@ -38,6 +38,7 @@ class LibraryRunner:
     def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
         with self.shop.store.workdir() as folder:
             arguments = [*self.stage(folder, feeds, fetch), "--save", "outputs.npy"]
+            shutil.copyfile(self.exported.proof_graph, folder / self.exported.graph.name)
             self.lines = run_demo(self.shop, self.launcher, folder, arguments, self.env).lines
             arrays = list(read_arrays(folder / "outputs.npy"))
         if len(arrays) != len(feeds) * len(fetch):
@@ -46,8 +47,9 @@ class LibraryRunner:
 
     def stage(self, folder: Path, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[str]:
         """Lay out what the demo needs for these runs, and return its arguments."""
-        for path in (self.library.dist / LIBRARY, self.library.path / DEMO, self.exported.graph):
+        for path in (self.library.dist / LIBRARY, self.library.path / DEMO):
             shutil.copy(path, folder)
+        shutil.copyfile(self.exported.graph, folder / self.exported.graph.name)
         arguments = ["--graph", self.exported.graph.name]
         for number, tensor in enumerate(feeds[0]):
             write_arrays(folder / f"input{number}.npy", [run[tensor] for run in feeds])

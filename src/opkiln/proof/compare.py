@@ -29,6 +29,8 @@ class OutputComparison:
     spread: float
     constant: bool
     mismatch: str | None
+    allowed: float = 0.0
+    """The largest error that passes."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,16 @@ def magnitude(runs: Sequence[Array]) -> float:
     return max((float(size[np.isfinite(size)].max(initial=0.0)) for size in sizes), default=0.0)
 
 
+def gap(right: Array, got: Array) -> float:
+    """The largest difference where `right` is finite. It is infinite for a NaN there, or another shape."""
+    if got.shape != right.shape:
+        return np.inf
+    if right.dtype.kind in "fc":
+        finite = np.isfinite(right)
+        right, got = right[finite], got[finite]
+    return np.inf if has_nan(got) else _distance(right, got)
+
+
 def has_nan(array: Array) -> bool:
     return array.dtype.kind in "fc" and bool(np.isnan(array).any())
 
@@ -125,7 +137,7 @@ def _compare_output(name: str, pairs: list[tuple[Array, Array | None]], toleranc
         mismatch = (
             f"is off by {error:.3g}, where {allowed:.3g} is allowed (it spreads {moved:.3g} across inputs)"
         )
-    return OutputComparison(name, error, moved, constant, mismatch)
+    return OutputComparison(name, error, moved, constant, mismatch, allowed)
 
 
 def _unlike(right: Array, got: Array) -> str | None:
@@ -145,8 +157,9 @@ def _distance(right: Array, got: Array) -> float:
     if not differ.any():
         return 0.0
     wide = np.complex128 if right.dtype.kind == "c" else np.float64
-    gap = float(np.abs(right[differ].astype(wide) - got[differ].astype(wide)).max())
-    return gap if right.dtype.kind in "fc" else max(gap, 1.0)  # Large integers round to the same float.
+    with np.errstate(over="ignore"):
+        most = float(np.abs(right[differ].astype(wide) - got[differ].astype(wide)).max())
+    return most if right.dtype.kind in "fc" else max(most, 1.0)  # Large integers round to the same float.
 
 
 def _as_real(array: Array) -> Array:

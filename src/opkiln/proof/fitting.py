@@ -73,7 +73,10 @@ def _pieces(inputs: dict[str, Array], signature: Signature) -> int:
 
 
 def _piece(array: Array, piece: int, pieces: int) -> Array:
-    return np.split(array, pieces)[piece] if array.ndim and pieces > 1 else array
+    if not array.ndim or pieces == 1:
+        return array
+    rows = len(array) // pieces
+    return array[piece * rows : (piece + 1) * rows]
 
 
 def _as_dtype(array: Array, spec: TensorSpec) -> Array:

@@ -29,10 +29,16 @@ class Proof:
     comparison: Comparison
     samples: list[Sample]
     """The inputs, with the runner's outputs."""
+    tolerance: float
 
-    def figures(self) -> dict[str, float]:
-        """The manifest's entry under `parity`."""
-        return {"max_abs_error": float(f"{self.comparison.error:.1g}"), "runs": len(self.samples)}
+    def figures(self) -> dict[str, object]:
+        """The manifest's entry under `parity`: the bound that was held, as the error varies by CPU."""
+        has_floats = any(array.dtype.kind in "fc" for array in self.samples[0].outputs.values())
+        return {
+            "max_abs_error": self.tolerance if has_floats else 0.0,
+            "in_units_of": "each output's spread",
+            "runs": len(self.samples),
+        }
 
 
 def prove(
@@ -47,7 +53,8 @@ def prove(
         raise MismatchError(f"in {runner.description}, {wrong[0]}", log=wrong[1:], mend=mend)
     if not comparison.passed:
         raise motionless(comparison.outputs[0].name, runner)
-    return Proof(comparison, [Sample(s.inputs, got) for s, got in zip(samples, answers, strict=True)])
+    answered = [Sample(sample.inputs, got) for sample, got in zip(samples, answers, strict=True)]
+    return Proof(comparison, answered, tolerance)
 
 
 def motionless(output: str, runner: Runner) -> BuildError:

@@ -6,12 +6,14 @@ and a lone array, as in an .npy file, feeds a lone input.
 """
 
 import io
+import math
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from opkiln.graphs.ir.tensors import Array, full_name
 Feeds = Mapping[str, Array]
 
 MOST_BYTES = 2_000_000_000
+_MOST_ARRAYS = 10_000
+#: Real samples do not shrink this much. Up to _HARMLESS_BYTES, they may.
+_MOST_COMPRESSION, _HARMLESS_BYTES = 100, 100_000_000
 _KEY = re.compile(r"\s*(in|out)([0-9]{0,6})\s*\|\s*(\S+)\s*", re.IGNORECASE)
 _HOW = 'save arrays by name: numpy.savez(path, **{"in|image:0": images, "out|logits:0": logits})'
 
@@ -96,22 +101,27 @@ def _marked(key: str, known: Signature, *, is_alone: bool) -> str:
 
 def _arrays(path: Path) -> dict[str, Array]:
     if not path.is_file():
-        raise InputError("there is no such file", where=str(path), mend="give an .npz or .npy file")
+        cause = (
+            "this is a folder, a device or a pipe, not a file" if path.exists() else "there is no such file"
+        )
+        raise InputError(cause, where=str(path), mend="give an .npz or .npy file")
+    refuse_vast(path, path.stat().st_size)
     try:
         with path.open("rb") as plain:
             if plain.peek().startswith(np.lib.format.MAGIC_PREFIX):
-                return {path.name: np.lib.format.read_array(plain, allow_pickle=False)}
+                return {path.name: _array(plain, path.stat().st_size)}
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise InputError(
-                    "its arrays take more than 2 GB", where=str(path), mend="a few samples are enough"
-                )
+            members = archive.infolist()
+            refuse_vast(path, sum(member.file_size for member in members), len(members))
             arrays = {}
-            for name in archive.namelist():
-                with archive.open(name) as file:
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(file, allow_pickle=False)
+            for member in members:
+                # Only these two are unpacked a piece at a time.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ValueError("it is not compressed as NumPy does it")
+                with archive.open(member) as file:
+                    arrays[member.filename.removesuffix(".npy")] = _array(file, member.file_size)
             return arrays
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
         if "allow_pickle" in str(error):
             mend = "save text with dtype bytes or str, not object"
             raise InputError(
@@ -120,3 +130,30 @@ def _arrays(path: Path) -> dict[str, Array]:
         raise InputError(
             f"this is not a whole .npz or .npy file ({error})", where=str(path), mend=_HOW
         ) from None
+
+
+def refuse_vast(path: Path, size: int, count: int = 1) -> None:
+    """Refuse a file whose `count` arrays take `size` bytes, if that is more than samples can be."""
+    if size > MOST_BYTES:
+        cause = "its arrays take more than 2 GB"
+    elif size > max(_HARMLESS_BYTES, _MOST_COMPRESSION * path.stat().st_size):
+        cause = f"it unpacks to {size // 10**6} MB, more than {_MOST_COMPRESSION} times its size"
+    elif count > _MOST_ARRAYS:
+        cause = f"it holds more than {_MOST_ARRAYS} arrays"
+    else:
+        return
+    raise InputError(cause, where=str(path), mend="a few samples are enough")
+
+
+def _array(file: IO[bytes], size: int) -> Array:
+    """Read an .npy file of `size` bytes. NumPy would first allocate whatever its header promises."""
+    formats = np.lib.format
+    is_first_version = formats.read_magic(file) == (1, 0)
+    shape, _, dtype = (formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0)(
+        file
+    )
+    promised = math.prod(shape) * max(dtype.itemsize, 1)
+    if not dtype.hasobject and (promised > size or max(shape, default=0) > MOST_BYTES):
+        raise ValueError(f"its header promises an array of shape {list(shape)} in {size} bytes")
+    file.seek(0)
+    return formats.read_array(file, allow_pickle=False)

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from opkiln.containers.jobs import Mount
 from opkiln.errors import BuildError
-from opkiln.graphs.ir.messages import ConfigProto, serialize
+from opkiln.graphs.ir.messages import ConfigProto, RunMetadata, serialize
 from opkiln.graphs.ir.tensors import Array, Shape
 from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.compare import Outputs
@@ -23,6 +23,16 @@ RUN_SECONDS = 300
 
 
 @dataclass(frozen=True)
+class Ration:
+    """What one run on a made-up input may take, since that input may ask for a vast tensor or loop."""
+
+    seconds: float
+    """Of processor time."""
+    memory: int
+    """Bytes, beyond those of the loaded graph."""
+
+
+@dataclass(frozen=True)
 class Trial:
     """A graph to run once for each of `feeds`. With no feeds, TensorFlow only infers its shapes."""
 
@@ -31,6 +41,11 @@ class Trial:
     feeds: Sequence[Feeds] = ()
     setup: Sequence[LoadStep] = ()
     seconds: int = RUN_SECONDS
+    ration: Ration | None = None
+    """With one, a crash costs only the run that caused it."""
+    fresh: bool = False
+    """Whether each run has a session of its own, in which random ops start again from their seeds."""
+    traced: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,9 @@ class Run:
     outputs: dict[str, Array]
     error: str | None = None
     """TensorFlow's own message, when it refused to load or run the graph."""
+    executed: frozenset[str] = frozenset()
+    """The nodes that a traced run computed."""
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -62,14 +80,24 @@ class WheelRunner:
     def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
         (result,) = run_trials(self.shop, self.container, [Trial(self.graph, fetch, feeds)])
         if result.error:
-            named = re.search(r"(?:Node: |NodeDef: |\{\{node )([^\s}]+)", result.error)
-            place = f' at "{named[1].split("/opkiln/")[0]}"' if named else ""
-            raise BuildError(
-                f"{self.description} refuses the exported graph{place}",
-                log=first_lines(result.error, 3),
-                mend="replace that op in the model, declare the inputs' shapes, or pin a newer TensorFlow",
-            )
+            raise refusal(self.description, result.error)
         return [run.outputs for run in result.runs]
+
+
+def failing_node(error: str) -> str | None:
+    """The node that TensorFlow's message names. One that a rule made stands for the node it replaced."""
+    named = re.search(r"(?:Node: |NodeDef: |\{\{node )([^\s}]+)", error)
+    return named[1].split("/opkiln/")[0] if named else None
+
+
+def refusal(release: str, error: str, circumstance: str = "") -> BuildError:
+    """The error for an exported graph that does not run."""
+    place = f' at "{node}"' if (node := failing_node(error)) else ""
+    return BuildError(
+        f"{release} refuses the exported graph{place}{circumstance}",
+        log=first_lines(error, 3),
+        mend="replace that op in the model, declare the inputs' shapes, or pin a newer TensorFlow",
+    )
 
 
 def run_trials(
@@ -86,18 +114,19 @@ def run_trials(
     """
     with shop.store.workdir() as folder:
         jobs = [_write(folder / str(index), trial) for index, trial in enumerate(trials)]
-        # With one thread and Eigen's own matrix product, the numbers do not depend on this machine.
+        # With one thread and Eigen's own matrix product, the numbers do not depend on this machine's cores.
         env = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0"}
         mounts = [Mount(weights_folder(shop), MOUNTED_AT)]
         if model:
             mounts.append(Mount(model.resolve(), "/model"))
-        job = {"config": _config().hex(), "trials": jobs}
+        config = serialize(ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1))
+        job = {"config": config.hex(), "no_grappler": _no_grappler().hex(), "trials": jobs}
         run_worker(shop, container, "session", folder, job, mounts=mounts, env=env)
         return [_read(folder / str(index), trial) for index, trial in enumerate(trials)]
 
 
-def _config() -> bytes:
-    config = ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+def _no_grappler() -> bytes:
+    config = ConfigProto()
     grappler = config.graph_options.rewrite_options
     grappler.disable_meta_optimizer = True
     # Before 1.11 there is no main switch.
@@ -122,20 +151,25 @@ def _write(folder: Path, trial: Trial) -> dict[str, object]:
         for step in trial.setup
     ]
     runs = {"feed": names, "fetch": list(trial.fetch), "runs": len(trial.feeds)}
-    return {**runs, "setup": setup, "seconds": trial.seconds}
+    limits = {"seconds": trial.seconds, "ration": asdict(trial.ration) if trial.ration else None}
+    return {**runs, **limits, "setup": setup, "fresh": trial.fresh, "traced": trial.traced}
 
 
 def _read(folder: Path, trial: Trial) -> TrialResult:
     if failure := read_failure(folder):
         return TrialResult([Run({}, failure.message)] * len(trial.feeds), {})
-    runs = []
-    for run in range(len(trial.feeds)):
-        if failure := read_failure(folder / str(run)):
-            runs.append(Run({}, failure.message))
-        else:
-            runs.append(Run(dict(zip(trial.fetch, read_arrays(folder / f"{run}/out.npy"), strict=True))))
+    runs = [_read_run(folder / str(run), trial) for run in range(len(trial.feeds))]
     found = {} if trial.feeds else json.loads((folder / "shapes.json").read_text())
     return TrialResult(runs, {name: list(map(_shape, outputs)) for name, outputs in found.items()})
+
+
+def _read_run(folder: Path, trial: Trial) -> Run:
+    if failure := read_failure(folder):
+        return Run({}, failure.message)
+    seconds, trace, *arrays = read_arrays(folder / "out.npy")
+    devices = RunMetadata.FromString(trace.tobytes()).step_stats.dev_stats
+    executed = frozenset(node.node_name for device in devices for node in device.node_stats)
+    return Run(dict(zip(trial.fetch, arrays, strict=True)), None, executed, float(seconds))
 
 
 def _shape(dims: list[int] | None) -> Shape:

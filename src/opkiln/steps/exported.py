@@ -27,6 +27,11 @@ class Exported:
         return self.result.dist / f"{self.model}.pb"
 
     @property
+    def proof_graph(self) -> Path:
+        """The graph that gives the samples' outputs, run after run. Random ops have seeds in it."""
+        return self.result.path / "seeded.pb" if "random" in self.facts else self.graph
+
+    @property
     def facts(self) -> ModelFacts:
         return self.result.record["models"][self.model]
 

@@ -7,6 +7,7 @@ from opkiln.catalogue.project import Build
 from opkiln.export.graphdef import export_graphdef
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.support.runtime import Runtime
+from opkiln.proof.draws import with_seeds
 from opkiln.proof.samples import samples_bytes
 from opkiln.steps.exported import KERNELS, export_name
 from opkiln.steps.inputs import Data
@@ -76,10 +77,13 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
             op: sorted({t for types in used for t in types.values()}) for op, used in export.kernels.items()
         },
     }
-    return {
-        "models": {name: facts},
-        "checks": [
-            f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"
-        ],
-        "notes": runtime.caveats,
-    }
+    checks = [f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"]
+    if export.proof.random:
+        (work.out / "seeded.pb").write_bytes(with_seeds(export.graph, runtime.tables))
+        facts["random"] = export.proof.random
+        checks.append(f"{name}.pb is {export.proof.random_note}")
+        work.shop.reporter.say(checks[-1])
+    if export.proof.unproven:
+        facts["unproven"] = export.proof.unproven
+    warnings = [f"{name}.pb is unproven here: {what}" for what in export.proof.unproven]
+    return {"models": {name: facts}, "checks": checks, "warnings": warnings, "notes": runtime.caveats}

@@ -30,6 +30,10 @@ class ModelFacts(TypedDict, total=False):
     """Each with its dtypes."""
     parity: dict[str, Mapping[str, object]]
     """By what ran the model, the figures of that proof."""
+    random: list[str]
+    """The nodes that draw random numbers, if there are any."""
+    unproven: list[str]
+    """What the proof could not show, if anything."""
 
 
 class OutputFile(TypedDict):

@@ -18,6 +18,7 @@ from opkiln.graphs.ir.tables import FOLDER
 from opkiln.graphs.ir.tensors import dtype_number
 from opkiln.graphs.read.models import ModelFile, model_files, read_model
 from opkiln.graphs.read.vocabularies import vocabulary_paths
+from opkiln.proof.samples import holds_arrays, refuse_vast
 from opkiln.resources import PACKAGE
 from opkiln.steps.inputs import Data, ModelSource, UserFiles, recipe_file
 from opkiln.steps.step import Work
@@ -133,7 +134,10 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
         producers = [choose_producer(build.catalogue, model, declared.producer)]
     else:
         producers = download_producers(build.catalogue, declared.member or urlsplit(declared.url or "").path)
-    return RecipeModel(build, files, recipe_file(build, name, "samples"), producers), model
+    samples = recipe_file(build, name, "samples")
+    if samples and holds_arrays(samples.path):  # Before it is hashed and copied.
+        refuse_vast(samples.path, samples.path.stat().st_size)
+    return RecipeModel(build, files, samples, producers), model
 
 
 def _parts(path: Path, model: ModelFile) -> tuple[Path, ...]:

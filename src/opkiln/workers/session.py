@@ -1,22 +1,26 @@
 """Give graphs' raw bytes to TensorFlow's C++ session, as an app does, and run them.
 
-The job lists trials. Trial N reads N/graph.pb, and its run R reads N/R/in.npy and writes N/R/out.npy.
-A trial with no runs writes N/shapes.json. A refusal is reported in the folder of its trial or run.
+The job lists trials. Trial N reads N/graph.pb. Its run R reads N/R/in.npy, and writes to N/R/out.npy its
+processor time, its trace and its outputs. A trial with no runs writes N/shapes.json. A refusal is reported in
+the folder of its trial or run. An input file is removed once it is dealt with.
 
 Python's `import_graph_def` is avoided, because it refuses graphs that C++ runs and repairs graphs that C++
 refuses. Loading only the native library is also much faster.
 """
 
+import contextlib
 import ctypes
 import glob
 import importlib.util
 import json
 import os
+import resource
 import signal
 import struct
 import sys
+import time
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -26,10 +30,16 @@ STRING = 7
 DTYPES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 8: "c8", 9: "i8", 10: "?"}
 DTYPES.update({17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"})
 TSTRING_BYTES = 24
+#: RunOptions with trace_level SOFTWARE_TRACE.
+TRACE = b"\x08\x01"
 
 
 class TFOutput(ctypes.Structure):
     _fields_ = (("operation", c_void_p), ("index", c_int))
+
+
+class TFBuffer(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
 
 def package_folder() -> str:
@@ -54,6 +64,7 @@ class CApi:
         self.library = library
         self.status = self.pointer("TF_NewStatus")
         self.offset_strings = hasattr(library, "TF_StringEncode")  # The encoding before 2.4.
+        self.version = tuple(map(int, self.call("TF_Version", c_char_p).split(b".")[:2]))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         function = getattr(self.library, name)
@@ -82,16 +93,22 @@ class CApi:
         self.checked("TF_DeleteDeprecatedSession", None, session)
 
     def run(
-        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str]
-    ) -> List[Any]:
+        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str], traced: bool
+    ) -> Tuple[List[Any], bytes]:
+        """The fetched arrays, and the serialised RunMetadata."""
+
         def names(items: Any) -> Any:
             return (c_char_p * len(items))(*[item.encode() for item in items])
 
         inputs = (c_void_p * len(feeds))(*[self.tensor(array) for array in feeds.values()])
         outputs = (c_void_p * len(fetch))()
         fed, fetched = (names(feeds), inputs, len(feeds)), (names(fetch), outputs, len(fetch))
-        self.checked("TF_Run", None, session, None, *(*fed, *fetched, names(targets), len(targets), None))
-        return [self.array(c_void_p(output)) for output in outputs]
+        options = self.pointer("TF_NewBufferFromString", TRACE, c_size_t(len(TRACE))) if traced else None
+        metadata = TFBuffer()
+        into = byref(metadata) if traced else None
+        self.checked("TF_Run", None, session, options, *(*fed, *fetched, names(targets), len(targets), into))
+        trace = ctypes.string_at(metadata.data, metadata.length) if metadata.length else b""
+        return [self.array(c_void_p(output)) for output in outputs], trace
 
     def tensor(self, array: Any) -> c_void_p:
         strings = [bytes(value) for value in array.flat] if array.dtype.kind == "S" else None
@@ -174,6 +191,8 @@ class CApi:
 class Swig:
     """The same C functions, through the wrappers that the oldest releases have."""
 
+    version = (1, 1)
+
     def __init__(self) -> None:
         sys.path.append(os.path.join(package_folder(), "python"))
         bare = importlib.util.find_spec("pywrap_tensorflow_internal")  # Spares importing all of TensorFlow.
@@ -199,18 +218,18 @@ class Swig:
         self.checked(self.api.TF_DeleteDeprecatedSession(session, self.status))
 
     def run(
-        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str]
-    ) -> List[Any]:
+        self, session: Any, feeds: Dict[str, Any], fetch: Sequence[str], targets: Sequence[str], traced: bool
+    ) -> Tuple[List[Any], bytes]:
         fed = {
             name.encode(): array.astype(object) if array.dtype.kind == "S" else array
             for name, array in feeds.items()
         }
         names, nodes = ([name.encode() for name in items] for items in (fetch, targets))
-        arrays = [
-            np.asarray(a)
-            for a in self.checked(self.api.TF_Run(session, None, fed, names, nodes, self.status, None))
-        ]
-        return [array.astype("S") if array.dtype == object else array for array in arrays]
+        options = self.api.TF_NewBufferFromString(TRACE) if traced else None
+        metadata = self.api.TF_NewBuffer() if traced else None
+        fetched = self.checked(self.api.TF_Run(session, options, fed, names, nodes, self.status, metadata))
+        arrays = [array.astype("S") if array.dtype == object else array for array in map(np.asarray, fetched)]
+        return arrays, self.api.TF_GetBuffer(metadata) if traced else b""
 
     def shapes(self, graph_bytes: bytes) -> Dict[str, List[Optional[List[int]]]]:
         del graph_bytes
@@ -239,31 +258,81 @@ def from_offset_table(content: bytes, count: int) -> List[bytes]:
     return strings
 
 
-def run_trial(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> None:
-    with open(folder + "/graph.pb", "rb") as file:
-        graph = file.read()
-    signal.alarm(trial["seconds"])
-    if not trial["runs"]:
-        with open(folder + "/shapes.json", "w") as text:
-            json.dump(api.shapes(graph), text)
-        return
+def open_session(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> Any:
     session = api.open(config)
-    api.load(session, graph)
+    with open(folder + "/graph.pb", "rb") as file:
+        api.load(session, file.read())
     for step in trial["setup"]:
         paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
-        api.run(session, paths, [], step["targets"])
-    for index in range(trial["runs"]):
+        api.run(session, paths, [], step["targets"], False)
+    return session
+
+
+@contextlib.contextmanager
+def rationed(ration: Optional[Dict[str, Any]]) -> Iterator[None]:
+    """Bound the processor time and the further memory that a run may take."""
+    if not ration:
+        yield
+        return
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    with open("/proc/self/statm") as file:
+        most = int(file.read().split()[0]) * resource.getpagesize() + ration["memory"]
+    if before[0] == resource.RLIM_INFINITY or most < before[0]:
+        resource.setrlimit(resource.RLIMIT_AS, (most, before[1]))
+    signal.setitimer(signal.ITIMER_PROF, ration["seconds"])
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+def run_once(api: Any, session: Any, run: str, trial: Dict[str, Any]) -> None:
+    with open(run + "/in.npy", "rb") as source, open(run + "/out.npy", "wb") as sink:
+        feeds = {name: np.load(source) for name in trial["feed"]}
+        start = time.process_time()
+        with rationed(trial["ration"]):
+            arrays, trace = api.run(session, feeds, trial["fetch"], [], trial["traced"])
+        for array in [np.array(time.process_time() - start), np.frombuffer(trace, np.uint8), *arrays]:
+            np.save(sink, array)
+
+
+def waiting_runs(folder: str, trial: Dict[str, Any]) -> List[str]:
+    runs = ["{}/{}".format(folder, index) for index in range(trial["runs"])]
+    return [run for run in runs if os.path.exists(run + "/in.npy")]
+
+
+def run_trial(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> None:
+    signal.alarm(trial["seconds"])
+    if not trial["runs"]:
+        with open(folder + "/graph.pb", "rb") as file, open(folder + "/shapes.json", "w") as text:
+            json.dump(api.shapes(file.read()), text)
+    runs = waiting_runs(folder, trial)
+    session = None
+    for run in runs:
+        session = session or open_session(api, config, folder, trial)
         signal.alarm(trial["seconds"])
-        run = "{}/{}".format(folder, index)
-        with reporting(run), open(run + "/in.npy", "rb") as source, open(run + "/out.npy", "wb") as sink:
-            feeds = {name: np.load(source) for name in trial["feed"]}
-            for array in api.run(session, feeds, trial["fetch"], []):
-                np.save(sink, array)
-    api.close(session)
+        with reporting(run):
+            run_once(api, session, run, trial)
+        os.remove(run + "/in.npy")
+        if trial["fresh"] or run == runs[-1]:
+            api.close(session)
+            session = None
+
+
+def report_crash(folder: str, trial: Dict[str, Any], message: str) -> None:
+    """Blame the run under way if the trial is rationed, so that its others go on. Else blame the trial."""
+    begun = [run for run in waiting_runs(folder, trial) if os.path.exists(run + "/out.npy")]
+    if begun and trial["ration"]:
+        report(begun[0], message)
+        os.remove(begun[0] + "/in.npy")
+    else:
+        report(folder, message)
+        os.remove(folder + "/graph.pb")
 
 
 def crash_report(status: int, log: str) -> str:
-    if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM:
+    if os.WIFSIGNALED(status) and os.WTERMSIG(status) in (signal.SIGALRM, signal.SIGPROF):
         return "the run did not end within the time limit"
     with open(log, errors="replace") as file:
         lines = [line for line in file.read().splitlines() if line.strip()]
@@ -276,6 +345,8 @@ def main(job: Any) -> None:
     pending = [(str(index), trial) for index, trial in enumerate(job["trials"])]
     library = native_library()
     api = CApi(library) if library else Swig()
+    # Older releases read Grappler's switches as booleans, to which OFF is true. They are off by default.
+    config = bytes.fromhex(job["config"] + (job["no_grappler"] if api.version >= (1, 5) else ""))
     # A failed CHECK aborts the process, so trials run in a child, and a crash costs only the one at fault.
     while pending:
         child = os.fork()
@@ -283,13 +354,14 @@ def main(job: Any) -> None:
             os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
             for folder, trial in pending:
                 with reporting(folder):
-                    run_trial(api, bytes.fromhex(job["config"]), folder, trial)
+                    run_trial(api, config, folder, trial)
                 os.remove(folder + "/graph.pb")
             os._exit(0)
         _, status = os.waitpid(child, 0)
         pending = [(folder, trial) for folder, trial in pending if os.path.exists(folder + "/graph.pb")]
         if pending:
-            report(pending.pop(0)[0], crash_report(status, "stderr"))
+            report_crash(*pending[0], message=crash_report(status, "stderr"))
+            pending = [(folder, trial) for folder, trial in pending if os.path.exists(folder + "/graph.pb")]
     os._exit(0)  # Unloading TensorFlow is slow, and nothing needs it.
 
 

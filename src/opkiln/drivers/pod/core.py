@@ -59,6 +59,7 @@ class CoreRunner:
         outputs = [tensor["name"] for tensor in self.exported.facts["outputs"]]
         with self.shop.store.workdir() as work:
             write_model(self.exported, work / "model")
+            shutil.copyfile(self.exported.proof_graph, work / "model/model.pb")
             folders = [str(number) for number in range(len(feeds))]
             for inputs, folder in zip(feeds, folders, strict=True):
                 _write_inputs(self.exported, inputs, work / folder)

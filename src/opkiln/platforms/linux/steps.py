@@ -81,9 +81,12 @@ def _demo(launcher: Launcher | None, work: Work) -> Record:
         for path in folder.iterdir():
             if path.name not in (LIBRARY, DEMO, exported.graph.name):
                 shutil.copy(path, work.dist)
-    first = next(iter(lines), "")[:200]
-    work.shop.reporter.say(f"the demo prints: {first}")
-    return {"checks": [f"the demo, run {launcher.description}, prints: {first}"], "warnings": warnings}
+    # What it prints stays out of the manifest: the last digits vary with the cores and the CPU.
+    work.shop.reporter.say(f"the demo prints: {next(iter(lines), '')[:200]}")
+    return {
+        "checks": [f"the demo, run {launcher.description}, answers its published sample"],
+        "warnings": warnings,
+    }
 
 
 PLATFORM = Platform(
