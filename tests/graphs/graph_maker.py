@@ -6,9 +6,15 @@ import numpy as np
 from support import REPO
 
 from opkiln.catalogue.project import Catalogue
+from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.messages import GraphDef, copied, serialize
+from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import by_name, needed
+from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tensors import dtype_of, numpy_dtype
+from opkiln.graphs.passes.finish import finished_bytes
+from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.support.runtime import Runtime
 
 MADE = REPO / "tests/data/made"
@@ -20,6 +26,18 @@ def runtime(version, target=None):
     return Runtime.named(CATALOGUE, version, target)
 
 
+def lowered(maker, fetch, version, target=None, producer="2.22.0"):
+    """The bytes of the maker's graph as lowered for a runtime, what was refused, and the warnings."""
+    on, rewrites = runtime(version, target), Rewrites()
+    signature = Signature(*(tuple(map(TensorSpec, names)) for names in (maker.feeds, fetch)))
+    nodes = needed(by_name(copied(maker.graph)), [*signature.input_names, *signature.output_names])
+    net = Net(nodes, on.tables, maker.graph.versions.producer)
+    refusals = lower_or_refuse(net, on, signature, rewrites, producer=on.tables[producer])
+    left = [problem for node in net.nodes.values() for problem in on.problems(net, node) if problem.certain]
+    assert refusals or not left
+    return finished_bytes(net), refusals, rewrites.warnings
+
+
 class Maker:
     """Tensors are names. Any other operand becomes a constant, and type attributes are filled in."""
 
@@ -27,6 +45,7 @@ class Maker:
         self.graph = GraphDef()
         self.graph.versions.producer = version
         self.feeds = {}
+        self.declared = {}
         self.dtypes = {}
         self.hide = hide
 
@@ -34,7 +53,7 @@ class Maker:
         array = np.asarray(array, np.float32 if np.asarray(array).dtype == np.float64 else None)
         shape = self.hide(array.shape) if shape == "hidden" else shape
         tensor = self.op("Placeholder", name=name, dtype=dtype_of(array), shape=shape)
-        self.feeds[tensor] = array
+        self.feeds[tensor], self.declared[tensor] = array, shape
         return tensor
 
     def const(self, value, dtype=None, name=None):
@@ -76,7 +95,8 @@ class Maker:
         back = [f"{frame}/next_{at}:0" for at in range(len(entered))]
         merged = [self.op("Merge", pair) for pair in zip(entered, back, strict=True)]
         self.held = lambda tensor: self.op("Enter", tensor, frame_name=frame, is_constant=True)
-        go_on = self.op("LoopCond", self.op("Less", merged[0], self.held(self.const(times))))
+        times = times if isinstance(times, str) else self.const(times)
+        go_on = self.op("LoopCond", self.op("Less", merged[0], self.held(times)))
         switches = [self.ops("Switch", tensor, go_on) for tensor in merged]
         counter, *inside = (self.op("Identity", sides[1]) for sides in switches)
         results = [self.op("AddV2", counter, self.held(self.const(1))), *body(counter, *inside)]

@@ -1,23 +1,38 @@
 """Random graphs for the rules' property test. Each function draws one and returns its outputs."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
-from opkiln.graphs.ir.tensors import BOOL, FLOAT, HALF, INT32, INT64
+from opkiln.graphs.ir.tensors import BOOL, DOUBLE, FLOAT, HALF, INT32, INT64, UINT8
 
 CASES = {}
-SPECIAL = np.array(
-    [0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1, -1, 1e-9, -1e-9, 3e9, -3e9, np.inf, -np.inf], np.float32
-)
+SPECIAL = np.array([0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1, -1, 1e-9, -1e-9, 3e9, -3e9], np.float32)
 EXTREME = np.array([0, 1, -1, 2**24, 2**24 + 1, 2**31 - 1, 2**31 - 2, -(2**31), 7], np.int32)
 
 
-def case(*variants, phones=True, onednn=False):
-    """`phones` is false for ops that a phone's 1.1 has nothing to stand in for."""
+@dataclass(frozen=True)
+class Case:
+    draw: Callable
+    phones: bool = True
+    """False for ops that a phone's 1.1 has nothing to stand in for."""
+    onednn: bool = False
+    sums: bool = False
+    """It adds up floats, so huge ones would cancel in another order, and its error is absolute."""
+    rounding: float = 0
+    """An absolute error that the producer's own kernel makes."""
+    since: tuple = ()
+    """The first release in which it can be made to run."""
+    kernel: bool = False
+    """It is about a kernel that differs between releases, so the quick test runs it in three."""
 
+
+def case(*variants, **traits):
     def register(draw):
         for variant in variants or [None]:
             name = f"{draw.__name__}-{variant}" if variants else draw.__name__
-            CASES[name] = (lambda g, r, v=variant: draw(g, r, v) if variants else draw(g, r), phones, onednn)
+            CASES[name] = Case(lambda g, r, v=variant: draw(g, r, v) if variants else draw(g, r), **traits)
         return draw
 
     return register
@@ -45,26 +60,31 @@ def flip(r):
     return bool(r.randint(2))
 
 
-@case(
-    "Abs", "Floor", "Ceil", "Round", "Rint", "IsNan", "IsInf", "Selu", "Erf", "Erfc", "Expm1", "Sinh", "Cosh"
-)
+@case("Abs", "Floor", "Ceil", "Round", "Rint", "IsNan", "IsInf", "Erf", "Erfc", "Sinh", "Cosh", "Log1p")
+@case("Asinh", "Acosh", "Atanh", "Inv", "Snapshot", "OnesLike", "DeepCopy", "GuaranteeConst")
+@case("Exp", "Expm1", "Sqrt", "Rsqrt", "Sigmoid", "Sign", "Log", kernel=True)
+@case("Sin", "Cos", kernel=True, phones=False, rounding=1e-6)
+@case("Selu", "Tanh", rounding=3e-7)
 def unary(g, r, op):
-    return g.op(op, g.input(floats(r, [6, 7], special=True)))
+    return g.op(op, g.input(floats(r, [16, 24]) * 10 ** r.uniform(-3, 1.5, [16, 24])))
 
 
-@case(
-    "Log1p", "Asinh", "Acosh", "Atanh", "Inv", "Snapshot", "OnesLike", "DeepCopy", "GuaranteeConst", "L2Loss"
-)
-def unary_in_range(g, r, op):
-    x = np.tanh(floats(r, [5, 6]) * pick(r, 1e-6, 1)) * 0.99
-    return g.op(op, g.input(1 + np.abs(x) * 9 if op == "Acosh" else x * 50 if op == "Asinh" else x))
+@case("Asinh", "Acosh", "Atanh", "Round", "Log1p", phones=False)
+def unary_double(g, r, op):
+    return g.op(op, g.op("Cast", g.input(floats(r, [16, 24])), DstT=DOUBLE))
+
+
+@case("Max", "ArgMax", "ArgMin", "TopKV2", "Maximum", kernel=True)
+def ties(g, r, op):
+    x = g.input(np.round(floats(r, [3, 40])))
+    return g.ops(op, x, g.input(floats(r, [40])) if op == "Maximum" else 5 if op == "TopKV2" else 1)
 
 
 @case("AddV2", "LessEqual", "NotEqual", "DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py")
 def binary(g, r, op):
     shape = sizes(r, 1, 4)
     x, y = floats(r, shape, special=True), floats(r, smaller(r, shape), special=True)
-    return g.op(op, g.input(x), g.input(np.abs(y) if "log" in op else y))
+    return g.op(op, g.input(x), g.input(y))
 
 
 @case(phones=False)
@@ -77,9 +97,43 @@ def int32_pair(g, r, op):
     return g.op(op, g.input(r.choice(EXTREME, [9, 1])), g.input(r.choice(EXTREME, [9])))
 
 
-@case("Neg", "Square", "Abs")
+@case("Div", "TruncateDiv", "FloorDiv", "FloorMod", "Mod", "SquaredDifference", kernel=True)
+def int32_divided(g, r, op):
+    x, y = (np.int32(r.randint(-(2**31), 2**31, 400) >> r.randint(0, 32, 400)) for _ in "xy")
+    x, y = (
+        g.input(np.where(r.rand(400) < 0.5, x, x // (y | 1) * y + r.randint(-1, 2, 400, np.int32))),
+        g.input(y),
+    )
+    # Dividing by 0, or the least int32 by -1, has no answer.
+    return g.op(op, x, g.op("SelectV2", g.op("Equal", g.op("Mul", y, g.op("Add", y, 1)), 0), 3, y))
+
+
+@case("Neg", "Square", "Abs", "Sign", "Round", kernel=True)
 def int32_single(g, r, op):
-    return g.op(op, g.input(r.randint(-40000, 40000, [9]).astype(np.int32)))
+    return g.op(op, g.input(r.randint(-40000, 40000, [40]).astype(np.int32)))
+
+
+@case("int32", "uint8", "float16", kernel=True, phones=False)
+def mean(g, r, dtype):
+    return g.op("Mean", g.input(r.randint(0, 4, [2, 5000 if dtype == "float16" else 3]).astype(dtype)), 1)
+
+
+@case(kernel=True, sums=True)
+def float_range(g, r):
+    return g.op("Range", g.op("Cast", g.op("Size", g.input(floats(r, [3]))), DstT=FLOAT), 900.0, 0.1)
+
+
+@case(kernel=True)
+def flatten(g, r):
+    x = g.input(floats(r, [2, 3, 4]))
+    return g.op("Reshape", x, g.op("Pack", [g.ops("Unpack", g.op("Shape", x), num=3)[0], -1]))
+
+
+@case("Max", "Min", "Sum", "Abs", "FloorDiv", "Less")
+def short_integers(g, r, op):
+    x = g.input(r.randint(-128, 128, [3, 4]).astype(pick(r, np.int8, np.int16)))
+    other = () if op == "Abs" else (1,) if op in ("Max", "Min", "Sum") else (g.const(-7, g.dtypes[x]),)
+    return g.op(op, x, *other)
 
 
 @case("FloorDiv", "FloorMod", "Mod", "TruncateMod")
@@ -88,14 +142,20 @@ def sizes_divided(g, r, op):
     return g.op(op, g.op("Mul", size, [1, -1, 5, -5, 0]), pick(r, 3, -3, 7))
 
 
-@case("FloorDiv", "FloorMod")
-def floats_divided(g, r, op):
-    return g.op(op, g.input(floats(r, [4, 5]) * 5), pick(r, 0.75, -1.5))
+@case("FloorDiv", "FloorMod", "Mod", kernel=True)
+def floats_by_a_constant(g, r, op):
+    divisor = pick(r, 0.7, -1.5, 1.0, [360.0, 1e-20, -3e30, 2 * np.pi])
+    return g.op(op, g.input(floats(r, [50, 4]) * 10 ** r.uniform(-3, 37, [50, 4])), divisor)
 
 
-@case(
-    "LogicalOr", "All", "Where", "LeakyRelu", "ClipByValue", "AddN", "IdentityN", "EnsureShape", "Bucketize"
-)
+@case(kernel=True)
+def floats_by_an_input(g, r):
+    x, y = (g.input(floats(r, shape) * 10 ** r.uniform(-20, 37, shape)) for shape in ([20, 1], [20]))
+    return g.op("FloorMod", x, y)
+
+
+@case("LogicalOr", "All", "Where", "LeakyRelu", "ClipByValue", "IdentityN", "EnsureShape", "Bucketize")
+@case("AddN", "L2Loss", sums=True)
 def assorted(g, r, op):
     x, y = (g.input(floats(r, [3, 4], special=True)) for _ in "xy")
     masks = [g.op("Greater", tensor, 0.0) for tensor in (x, y)]
@@ -104,7 +164,8 @@ def assorted(g, r, op):
         "All": lambda: g.op(op, masks[0], pick(r, 0, -1), keep_dims=flip(r)),
         "Where": lambda: g.op(op, x),
         "LeakyRelu": lambda: g.op(op, x, alpha=pick(r, 0.1, 0.3, 2.0)),
-        "ClipByValue": lambda: g.op(op, x, -0.5, 1.0),
+        "ClipByValue": lambda: g.op(op, x, -0.5, pick(r, 1.0, -1.0)),
+        "L2Loss": lambda: g.op(op, x),
         "AddN": lambda: g.op(op, [g.op("Tanh", x), g.op("Tanh", y), g.op("Sigmoid", x)]),
         "IdentityN": lambda: g.ops(op, [x, masks[1], y]),
         "EnsureShape": lambda: g.op(op, x, shape=(None, 4)),
@@ -126,7 +187,7 @@ def select(g, r):
     return g.op("SelectV2", condition, *(g.input(floats(r, smaller(r, shape), special=True)) for _ in "ab"))
 
 
-@case("plain", "batched")
+@case("plain", "batched", kernel=True)
 def gather(g, r, kind):
     shape = sizes(r, 2, 4)
     axis = r.randint(kind == "batched", len(shape))
@@ -163,12 +224,13 @@ def pad(g, r):
     return g.op("PadV2", g.input(floats(r, shape, True)), paddings, pick(r, 0.0, 2.5, -np.inf))
 
 
-@case("Roll", "Cumsum", "EuclideanNorm", "Split", "SplitV", "Transpose", "ArgMax", "TopKV2", "Empty")
+@case("Cumsum", "EuclideanNorm", sums=True)
+@case("Roll", "Split", "SplitV", "Transpose", "ArgMax", "TopKV2", "Empty")
 def along_an_axis(g, r, op):
     shape = [2 * size for size in sizes(r, 2, 3)]
     x, axis = g.input(floats(r, shape)), r.randint(-len(shape), len(shape))
     return {
-        "Roll": lambda: g.op(op, x, [r.randint(-9, 9), 1], [axis, 0]),
+        "Roll": lambda: g.op(op, x, g.input(np.int32([r.randint(-9, 9), 1]), shape=(2,)), [axis, 0]),
         "Cumsum": lambda: g.op(op, x, axis, exclusive=flip(r), reverse=flip(r)),
         "EuclideanNorm": lambda: g.op(op, x, axis, keep_dims=flip(r)),
         "Split": lambda: g.ops(op, -1, x, num_split=2),
@@ -180,7 +242,7 @@ def along_an_axis(g, r, op):
     }[op]()
 
 
-@case("Reshape", "Fill", "Tile", "Sum", "ExpandDims")
+@case("Reshape", "Fill", "Tile", "Sum", "ExpandDims", sums=True)
 def int64_indices(g, r, op):
     x = g.input(floats(r, sizes(r, 2)))
     dims = g.op("Shape", x, out_type=INT64)
@@ -196,13 +258,54 @@ def narrow_dtypes(g, r, dtype):
     )
 
 
-@case()
-def int64_positions(g, r):
-    positions = g.op("Where", g.op("Greater", g.input(floats(r, [4, 5])), 0.0))
-    return g.op("AddV2", g.op("Transpose", positions, [1, 0]), np.int64(3))
+@case("moved", "shifted", "flat", "last", "counted")
+def int64_positions(g, r, kind):
+    x = g.input(floats(r, [4, 5]))
+    mask = g.op("Greater", x, 0.0)
+    positions, dims = g.op("Where", mask), g.ops("Unpack", g.op("Shape", x, out_type=INT64), num=2)
+    if kind == "flat":
+        starts = g.op("Mul", g.op("Range", np.int64(0), dims[0], np.int64(1)), dims[1])
+        flat = g.op("Reshape", x, g.op("Pack", [g.op("Mul", *dims)]))
+        return g.op("GatherV2", flat, g.op("AddV2", starts, g.op("ArgMax", x, 1)), 0)
+    return {
+        "moved": lambda: g.op("Transpose", positions, [1, 0]),
+        "shifted": lambda: g.op("AddV2", g.op("Mul", positions, np.int64(4)), np.int64(3)),
+        "last": lambda: g.op("FloorMod", g.op("Sub", g.op("Mul", *dims), np.int64(1)), np.int64(7)),
+        "counted": lambda: g.op("Sum", g.op("Cast", mask, DstT=INT64), 1),
+    }[kind]()
+
+
+@case("masked", "hashed", "one-hot", "sliced")
+def int64_ids(g, r, kind):
+    ids = g.input(r.randint(0, 3, [2, 3]).astype(np.int64))
+    if kind == "hashed":
+        return g.op(
+            "Cast", g.op("AddV2", g.op("Mul", ids, np.int64(1000003)), np.int64(2**40 + 1)), DstT=INT32
+        )
+    if kind == "sliced":
+        end = g.input(np.int64([2]), shape=(1,))
+        return g.op("StridedSlice", g.input(floats(r, [5])), np.int64([1]), end, np.int64([1]))
+    return g.op("NotEqual", ids, np.int64(1)) if kind == "masked" else g.op("OneHot", ids, 3, 1.0, 0.0)
 
 
 @case()
+def int64_counter(g, r):
+    start = g.op("ArgMax", g.input(floats(r, [5]), shape=(5,)), 0)
+    return g.loop(4, [start], lambda _, total: [g.op("AddV2", total, g.held(g.const(np.int64(2))))])
+
+
+@case("small", "large")
+def squared_pixels(g, r, kind):
+    pixels = g.input(r.randint(200, 256, [2, 9, 9] if kind == "small" else [1, 224, 224]).astype(np.uint8))
+    return g.op("Cast", g.op("Sum", g.op("Square", g.op("Cast", pixels, DstT=INT64)), [1, 2]), DstT=FLOAT)
+
+
+@case(kernel=True)
+def clipped_to_bytes(g, r):
+    return g.op("Cast", g.op("ClipByValue", g.input(floats(r, [40]) * 200), 0.0, 255.0), DstT=UINT8)
+
+
+@case(sums=True)
 def constant_without_kernel(g, r):
     return g.op("Mul", g.input(floats(r, [3])), g.op("Cos", floats(r, [3])))
 
@@ -214,20 +317,20 @@ def band(g, r):
     return g.op("MatrixBandPart", g.input(pick(r, x, x > 0)), *bounds)
 
 
-@case("MatrixDiagV3", "MatrixDiagPartV3", "MatrixSetDiagV3", phones=False)
+@case("MatrixDiagV3", "MatrixDiagPartV3", "MatrixSetDiagV3", phones=False, sums=True)
 def diagonal(g, r, op):
     x = g.input(floats(r, [r.randint(1, 3), 3, 3]))
     rest = {"MatrixDiagV3": [0, -1, -1, 0.0], "MatrixDiagPartV3": [0, 0.0]}
     return g.op(op, x, *(rest.get(op) or [g.op("Sum", x, 1), 0]))
 
 
-@case("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate", phones=False)
+@case("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate", phones=False, sums=True)
 def scatter(g, r, op):
     rows = r.permutation(5)[:3, None].astype(np.int32)
     return g.op(op, g.input(floats(r, [5, 2])), rows, g.input(floats(r, [3, 2])))
 
 
-@case("BatchMatMulV2", "BatchMatMulV3", "shared", "hinted")
+@case("BatchMatMulV2", "BatchMatMulV3", "shared", "hinted", sums=True)
 def product(g, r, kind):
     batch, (m, k, n), adj_x, adj_y = sizes(r, 0, 2), sizes(r, 3), flip(r) and kind != "shared", flip(r)
     if kind == "hinted":
@@ -238,7 +341,7 @@ def product(g, r, kind):
     return g.op(kind if types else "BatchMatMulV2", x, y, adj_x=adj_x, adj_y=adj_y, **types)
 
 
-@case("one", "two", "ellipsis")
+@case("one", "two", "ellipsis", sums=True)
 def einsum(g, r, kind):
     size = dict(zip("abcde", sizes(r, 5), strict=True))
     terms = ["".join(r.permutation(list(size))[: r.randint(1, 5)]) for _ in range(1 if kind == "one" else 2)]
@@ -248,12 +351,12 @@ def einsum(g, r, kind):
     return g.op("Einsum", operands, equation=",".join(dots + term for term in terms) + f"->{dots}{result}")
 
 
-@case("Softmax", "LogSoftmax")
+@case("Softmax", "LogSoftmax", sums=True)
 def softmax(g, r, op):
     return g.op(op, g.input(floats(r, pick(r, sizes(r, 1), sizes(r, 3, 4)))))
 
 
-@case("FusedBatchNormV2", "FusedBatchNormV3", "half")
+@case("FusedBatchNormV2", "FusedBatchNormV3", "half", sums=True)
 def batch_norm(g, r, op):
     layout = pick(r, "NHWC", "NCHW", *(["NDHWC"] if op.endswith("3") else []))
     shape, training = [size + 1 for size in sizes(r, len(layout))], flip(r)
@@ -262,10 +365,13 @@ def batch_norm(g, r, op):
     return g.op(op, x, *vectors, data_format=layout, is_training=training, epsilon=0.01)
 
 
-@case("Args", "Vars", "VarsPerChannel")
+@case("Args", "Vars", "VarsPerChannel", "VarsFed", rounding=1e-6)
 def fake_quantise(g, r, kind):
     x, levels = g.input(floats(r, [5, 3])), {"num_bits": r.randint(3, 8), "narrow_range": flip(r)}
     low, high = (sign * (0.5 + r.random_sample([3] * ("Channel" in kind))) for sign in (-1, 1))
+    if kind == "VarsFed":
+        low = g.op("Mul", high := g.op("Cast", g.input(np.array(flip(r))), DstT=FLOAT), -1.0)
+        return g.op("FakeQuantWithMinMaxVars", x, low, high)
     if kind == "Args":
         return g.op("FakeQuantWithMinMaxArgs", x, min=float(low), max=float(high), **levels)
     return g.op(f"FakeQuantWithMinMax{kind}", x, low, high, **levels)
@@ -279,7 +385,7 @@ def window(r, rank=2, rates=1, strides=1):
     }
 
 
-@case("dilated", "dilated-strided", "explicit", "grouped", "depthwise-groups", "grouped-dilated")
+@case("dilated", "dilated-strided", "explicit", "grouped", "depthwise-groups", "grouped-dilated", sums=True)
 def convolution(g, r, kind):
     groups = r.randint(2, 4) if "group" in kind else 1
     depth = 1 if "depthwise" in kind else 2
@@ -291,7 +397,16 @@ def convolution(g, r, kind):
     return g.op("Conv2D", g.input(x, shape=(*g.hide(x.shape)[:3], x.shape[3])), kernel, **attributes)
 
 
-@case("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "MaxPool", "AvgPool", "BiasAdd", onednn=True)
+@case(
+    "Conv2D",
+    "DepthwiseConv2dNative",
+    "Conv2DBackpropInput",
+    "MaxPool",
+    "AvgPool",
+    "BiasAdd",
+    onednn=True,
+    sums=True,
+)
 def channels_first(g, r, op):
     x, layout = g.input(floats(r, [2, 3, 5, 6])), {"data_format": "NCHW"}
     if op == "BiasAdd":
@@ -304,14 +419,14 @@ def channels_first(g, r, op):
     return g.op(op, x, floats(r, [3, 2, 3, 2]), **layout)
 
 
-@case(phones=False, onednn=True)
+@case(phones=False, onednn=True, sums=True)
 def dilated_volume(g, r):
     return g.op(
         "Conv3D", g.input(floats(r, [1, 5, 6, 7, 2])), floats(r, [2, 2, 2, 2, 3]), **window(r, 3, rates=2)
     )
 
 
-@case("MaxPool", "MaxPoolV2", "Conv2DBackpropInput")
+@case("MaxPool", "MaxPoolV2", "Conv2DBackpropInput", sums=True)
 def other_windows(g, r, op):
     x, strides = g.input(floats(r, [2, 4, 5, 2]) - 3), [1, 1, 1, 1]
     if op == "MaxPoolV2":
@@ -322,23 +437,44 @@ def other_windows(g, r, op):
     return g.op(op, [2, 4, 5, 3], floats(r, [2, 3, 3, 2]), x, **explicit)
 
 
-@case("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor", "corners")
+@case("ResizeBilinear", "ResizeBicubic", sums=True)
+@case("ResizeNearestNeighbor", "corners")
 def resize(g, r, op):
     x, size = g.input(floats(r, [2, *r.randint(1, 12, 2), 2])), r.randint(1, 20, 2).astype(np.int32)
-    size = pick(r, lambda: size, lambda: g.input(size, shape=(2,)))()
+    size = pick(r, lambda: size, lambda: g.op("Shape", g.input(np.zeros(size))))()
     if op == "corners":
         return g.op("ResizeNearestNeighbor", x, size, align_corners=True)
     return g.op(op, x, size, half_pixel_centers=True)
 
 
-@case("V2", "V3", "V4", "V5", "none-left")
+@case()
+def just_under_half_a_pixel(g, r):
+    """In float32, 41 * (1 / 82) is the last number below a half."""
+    return g.op("ResizeNearestNeighbor", g.input(floats(r, [1, 2, 2, 1])), [83, 83], align_corners=True)
+
+
+@case("", "V2", "V3", "V4", "V5", "none-left", kernel=True)
 def suppression(g, r, kind):
-    corners = r.rand(20, 2)
-    boxes, scores = g.input(np.hstack([corners, corners + r.rand(20, 2)])), g.input(r.rand(20))
+    """Boxes on a grid and three scores, so that overlaps meet the threshold and scores tie."""
+    corners, sides = r.randint(0, 4, [40, 2]), r.choice([0, 1, 1, 1, 2, 2, 2], [40, 2])
+    boxes = g.op("Cast", g.input(np.uint8(np.hstack([corners, corners + sides]))), DstT=FLOAT)
+    scores, most, overlap = (
+        g.input(r.randint(1, 4, 40) / 4),
+        pick(r, 3, 30),
+        pick(r, 0.5, 0.5, 0.25, 0.0, 1.0),
+    )
+    if not kind:
+        return g.op("NonMaxSuppression", boxes, scores, most, iou_threshold=overlap)
     op = "NonMaxSuppression" + ("V3" if kind == "none-left" else kind)
-    rest = {"V2": [], "V5": [0.4, 0.0], "none-left": [2.0]}.get(kind, [0.4])
+    rest = {"V2": [], "V5": [0.25, 0.0], "none-left": [2.0]}.get(kind, [pick(r, 0.25, -np.inf)])
     padding = {"pad_to_max_output_size": flip(r)} if kind in ("V4", "V5") else {}
-    return g.ops(op, boxes, scores, pick(r, 3, 15), 0.3, *rest, **padding)
+    return g.ops(op, boxes, scores, most, overlap, *rest, **padding)
+
+
+@case(kernel=True, since=(1, 14))
+def suppression_by_overlaps(g, r):
+    overlaps, scores = g.input(r.randint(0, 13, [20, 20]) // 5 / 4), g.input(r.randint(1, 4, 20) / 4)
+    return g.op("NonMaxSuppressionWithOverlaps", overlaps, scores, 9, pick(r, 0.25, 0.5), 0.25)
 
 
 @case("known", "open", "unknown", "growing", "pushed", "bool")
@@ -363,7 +499,33 @@ def lists(g, r, kind):
     return [g.op("TensorListStack", made, -1, **dtype), g.op("TensorListLength", made)]
 
 
-@case()
+@case("mapped", "ragged", "unset", "ranks", "read-back", "overwritten", "bytes")
+def uneven_lists(g, r, kind):
+    x = g.input(r.randint(0, 256, [3, 2]).astype(np.uint8 if kind == "bytes" else np.float32))
+    dtype, count = {"element_dtype": g.dtypes[x]}, g.ops("Unpack", g.op("Shape", x), num=2)[0]
+    rows = g.op("TensorListFromTensor", x, -1)
+    if kind in ("mapped", "read-back"):
+
+        def body(at, items):
+            item = g.op("TensorListGetItem", g.held(rows), at, g.held(g.const(-1)), **dtype)
+            items = g.op("TensorListSetItem", items, at, item)
+            if kind == "read-back":
+                first = g.op("TensorListGetItem", items, g.held(g.const(0)), g.held(g.const(-1)), **dtype)
+                items = g.op("TensorListSetItem", items, at, g.op("Maximum", item, first))
+            return [items]
+
+        (made,) = g.loop(count, [g.op("TensorListReserve", -1, count, **dtype)], body)
+        return g.op("TensorListStack", made, [2] if kind == "mapped" else -1, **dtype)
+    flat = g.op("Reshape", x, [-1])
+    some = g.op("Gather", flat, g.op("Reshape", g.op("Where", g.op("Cast", flat, DstT=BOOL)), [-1]))
+    short = g.op("Gather", flat, [0])
+    made = rows if kind == "overwritten" else g.op("TensorListReserve", -1, 3, **dtype)
+    for at, item in enumerate({"unset": [x], "ranks": [x, some]}.get(kind, [short, some, flat])):
+        made = g.op("TensorListSetItem", made, at, item)
+    return [g.op("TensorListGetItem", made, at, -1, **dtype) for at in range(2)]
+
+
+@case(rounding=3e-7)
 def inside_a_branch(g, r):
     """The rewrite's constants must not run, or reach the Merge, when the branch is not taken."""
     predicate = g.input(np.array(flip(r)))
@@ -372,7 +534,7 @@ def inside_a_branch(g, r):
     return g.op("Merge", [chosen, g.op("OnesLike", x[1])])
 
 
-@case()
+@case(rounding=3e-7)
 def many_branches(g, r):
     index = g.input(np.int32(r.randint(-1, 4)))
     sides = g.ops("_SwitchN", g.input(floats(r, [3])), index, num_outs=3, name="fork")

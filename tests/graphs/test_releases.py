@@ -4,9 +4,11 @@ import pytest
 from graph_maker import CATALOGUE, MADE, runtime
 from support import REPO
 
-from opkiln.export.releases import container_text
+from opkiln.export.releases import _failed_probes, container_text
 from opkiln.graphs.ir.messages import DESCRIPTORS
 from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.passes.rules import MENDS
+from opkiln.graphs.passes.rules.cautions import CAUTIONS
 from opkiln.graphs.support.kernels import MOBILE, MobileKernels
 from opkiln.graphs.support.limits import LIMITS
 from opkiln.graphs.support.probes import probes
@@ -23,10 +25,17 @@ def test_releases_are_in_numeric_order_and_are_what_the_command_writes():
         assert CATALOGUE.container(release.worker).file.read_text() == container_text(name)
 
 
-def test_every_limit_has_a_probe():
-    assert {limit.probe for limit in LIMITS} - {None} == {probe.name for probe in probes()} - {
-        "unknown-attrs"
-    }
+def test_every_difference_has_a_probe_that_some_release_fails():
+    used = {difference.probe for difference in (*LIMITS, *MENDS, *CAUTIONS)}
+    assert used - {None} == {probe.name for probe in probes()} - {"unknown-attrs"}
+    failed = set().union(*(TABLES[name].lacks for name in TABLES.paths))
+    assert {difference.probe for difference in (*MENDS, *CAUTIONS)} <= failed
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", TABLES.paths)
+def test_each_table_lists_the_probes_that_its_wheel_fails(shop, name):
+    assert set(_failed_probes(shop, CATALOGUE.release(name).worker)) == TABLES[name].lacks
 
 
 def test_the_mobile_lists_name_only_kernels_of_their_release():

@@ -1,33 +1,31 @@
-"""Every rule, on random graphs: the rewritten graph in the real 1.1.0 against the original in the newest.
+"""Every rule, on random graphs and hostile inputs: the rewrite in a real old release against the newest.
 
 The phones' rewrites also run in the desktop wheel, whose kernels include theirs. All the graphs go to one
 process for each release, so they are drawn from seeded generators and not by Hypothesis.
 """
 
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from graph_maker import Maker, runtime
+from graph_maker import Maker, lowered
+from hostile import hostile_feeds
 from rule_cases import CASES
 
-from opkiln.graphs.check import lower_or_refuse
-from opkiln.graphs.ir.messages import GraphDef, serialize
-from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import by_name, needed
-from opkiln.graphs.ir.signature import Signature, TensorSpec
-from opkiln.graphs.passes.finish import finished_bytes
+from opkiln.graphs.ir.messages import serialize
+from opkiln.graphs.ir.tables import version_key
 from opkiln.graphs.passes.lower import Lowering
-from opkiln.graphs.passes.prepare import Rewrites
-from opkiln.graphs.passes.rules import RULES
+from opkiln.graphs.passes.rules import MENDS, RULES
+from opkiln.graphs.passes.rules.registry import NOT_FINITE
 from opkiln.proof.wheel import Trial, run_trials
 
 PHONES = ("android-armeabi-v7a", "ios-arm64")
 #: How much of its inputs' shapes a graph is told.
 HIDINGS = (
-    lambda shape: shape,
     lambda shape: (None,) * len(shape),
+    lambda shape: shape,
     lambda shape: shape and (None, *shape[1:]),
 )
 
@@ -35,71 +33,79 @@ HIDINGS = (
 @dataclass
 class Drawn:
     case: str
-    original: Trial
-    lowered: dict = field(default_factory=dict)
-    """For each target, the trial, or why there is none."""
-    runs: dict = field(default_factory=dict)
-
-
-def lower(drawn, version, target):
-    graph, on = GraphDef.FromString(drawn.original.graph), runtime(version, target)
-    signature = Signature(
-        *(tuple(map(TensorSpec, names)) for names in (drawn.original.feeds[0], drawn.original.fetch))
-    )
-    net = Net(needed(by_name(graph), [*signature.input_names, *signature.output_names]), on.tables, 2474)
-    if refusals := lower_or_refuse(net, on, signature, Rewrites()):
-        return refusals[0].message
-    left = [
-        problem.message
-        for node in net.nodes.values()
-        for problem in on.problems(net, node)
-        if problem.certain
-    ]
-    return (
-        left[0]
-        if left
-        else Trial(finished_bytes(net), drawn.original.fetch, drawn.original.feeds, seconds=20)
-    )
+    maker: Maker
+    fetch: list
+    feeds: dict
+    """By the kind of hostile input. Those that the producer refuses are dropped."""
+    right: list = field(default_factory=list)
+    faults: list = field(default_factory=list)
 
 
 def draw(case, index):
-    maker = Maker(hide=HIDINGS[index % len(HIDINGS)])
-    results = CASES[case][0](maker, np.random.RandomState(zlib.crc32(f"{case} {index}".encode())))
+    maker, r = Maker(hide=HIDINGS[index % 3]), np.random.RandomState(zlib.crc32(f"{case} {index}".encode()))
+    results = CASES[case].draw(maker, r)
     fetch = [maker.op("Identity", tensor) for tensor in ([results] if isinstance(results, str) else results)]
-    return Drawn(case, Trial(serialize(maker.graph), fetch, [maker.feeds]))
+    # oneDNN makes up an answer for shapes that do not fit the filter.
+    declared = {name: x.shape for name, x in maker.feeds.items()} if CASES[case].onednn else maker.declared
+    return Drawn(case, maker, fetch, hostile_feeds(maker.feeds, declared, r, sums=CASES[case].sums))
 
 
-def run_all(shop, version, targets, draws):
+def answered(shop, draws):
+    """Each case drawn so many times, with the newest release's answers."""
     every = [draw(case, index) for case in CASES for index in range(draws)]
     for onednn in (False, True):
-        group = [drawn for drawn in every if CASES[drawn.case][2] == onednn]
-        results = run_trials(shop, "tf-2.22.0", [drawn.original for drawn in group], onednn=onednn)
-        for drawn, result in zip(group, results, strict=True):
-            drawn.runs["original"] = result.runs[0]
-    for drawn in every:
-        drawn.lowered = {t: lower(drawn, version, t) for t in targets if t is None or CASES[drawn.case][1]}
-    pending = [
-        (d, target, trial) for d in every for target, trial in d.lowered.items() if isinstance(trial, Trial)
-    ]
-    results = run_trials(shop, f"tf-{version}", [trial for _, _, trial in pending])
-    for (drawn, target, _), result in zip(pending, results, strict=True):
-        drawn.runs[target] = result.runs[0]
+        group = [drawn for drawn in every if CASES[drawn.case].onednn == onednn]
+        trials = [Trial(serialize(d.maker.graph), d.fetch, list(d.feeds.values())) for d in group]
+        for drawn, result in zip(group, run_trials(shop, "tf-2.22.0", trials, onednn=onednn), strict=True):
+            assert result.runs[0].error is None, drawn.case
+            runs = [(kind, run) for kind, run in zip(drawn.feeds, result.runs, strict=True) if not run.error]
+            drawn.feeds = {kind: drawn.feeds[kind] for kind, _ in runs}
+            drawn.right = [run.outputs for _, run in runs]
     return every
 
 
-def assert_same(drawn):
-    right = drawn.runs["original"]
-    assert right.error is None
-    for target, trial in drawn.lowered.items():
-        assert isinstance(trial, Trial), f"{target}: {trial}"
-        assert drawn.runs[target].error is None, target
-        for name, expected in right.outputs.items():
-            got, note = drawn.runs[target].outputs[name], f"{drawn.case} on {target}"
-            if expected.dtype.kind == "f":
-                tolerance = 4e-3 if expected.dtype == np.float16 else 1e-5
-                np.testing.assert_allclose(got, expected, tolerance, tolerance, err_msg=note, strict=True)
+def try_in(shop, every, version, targets):
+    """Lower and run each graph, and note where it differs."""
+    pending = {}
+    for at, drawn in enumerate(every):
+        if version_key(version) < CASES[drawn.case].since:
+            continue
+        for target in targets if CASES[drawn.case].phones else [None]:
+            graph, refusals, warnings = lowered(drawn.maker, drawn.fetch, version, target)
+            if refusals:
+                drawn.faults.append(f"{version} on {target}: {refusals[0].message}")
             else:
-                np.testing.assert_array_equal(got, expected, err_msg=note, strict=True)
+                pending.setdefault((at, graph, any(NOT_FINITE in text for text in warnings)), target)
+    trials = [
+        Trial(graph, every[at].fetch, list(every[at].feeds.values()), seconds=20) for at, graph, _ in pending
+    ]
+    results = run_trials(shop, f"tf-{version}", trials)
+    for ((at, _, is_warned), target), result in zip(pending.items(), results, strict=True):
+        drawn = every[at]
+        for (kind, feeds), right, run in zip(drawn.feeds.items(), drawn.right, result.runs, strict=True):
+            # The newest Gather does not check its indices when the result is empty.
+            if (kind == "not finite" and is_warned) or "is not in [0, 0)" in (run.error or ""):
+                continue
+            if fault := run.error or difference(CASES[drawn.case], feeds, right, run.outputs):
+                drawn.faults.append(f"{version} on {target}, {kind}: {fault[:200]}")
+
+
+def difference(case, feeds, right, got):
+    for name, expected in right.items():
+        actual = got[name]
+        if (actual.shape, actual.dtype.kind) != (expected.shape, expected.dtype.kind):
+            return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
+        same = actual == expected
+        if expected.dtype.kind == "f":
+            relative = 4e-3 if expected.dtype == np.float16 else 1e-5
+            # Kernels flush what is below the smallest normal float to zero.
+            absolute = relative if case.sums else case.rounding or 3e-38
+            with np.errstate(over="ignore"):
+                same = np.isclose(actual, expected, relative, absolute, equal_nan=True)
+        if not same.all():
+            given = [x[~same][:3] for x in feeds.values() if x.shape == same.shape]
+            return f"{actual[~same][:3]}, not {expected[~same][:3]}, at {given}"
+    return None
 
 
 @pytest.fixture(scope="module")
@@ -107,33 +113,44 @@ def outcome(shop):
     used, rewrite = set(), Lowering._rewrite
 
     def recording(*arguments):
-        rule, results = rewrite(*arguments)
-        used.add(rule)
-        return rule, results
+        found = rewrite(*arguments)
+        used.add(found and found[0])
+        return found
 
+    every = answered(shop, draws=3)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Lowering, "_rewrite", recording)
-        return run_all(shop, "1.1.0", (None, *PHONES), draws=3), used
+        try_in(shop, every, "1.1.0", (None, *PHONES))
+        try_in(shop, [drawn for drawn in every if CASES[drawn.case].kernel], "1.15", [None])
+    return every, used
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_rewrite_gives_the_same_numbers(outcome, case):
-    for drawn in outcome[0]:
-        if drawn.case == case:
-            assert_same(drawn)
+    assert [fault for drawn in outcome[0] if drawn.case == case for fault in drawn.faults] == []
 
 
 def test_every_rule_is_tried(outcome):
-    assert [rule.apply.__name__ for rule in RULES if rule not in outcome[1]] == []
+    rules = [*RULES, *(mend.rule for mend in MENDS)]
+    assert [(rule.apply.__name__, rule.ops) for rule in rules if rule not in outcome[1]] == []
+
+
+def test_the_producer_answers_each_kind_of_hostile_input(outcome):
+    kinds = Counter(kind for drawn in outcome[0] for kind in drawn.feeds)
+    assert len(kinds) == 9
+    assert min(kinds.values()) > 50
+
+
+@pytest.fixture(scope="module")
+def many(shop):
+    return answered(shop, draws=9)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("version", ["1.1.0", "1.8.0", "1.14.0", "2.14.1"])
-def test_many_more_graphs_in_each_era(shop, version):
-    failures = {}
-    for drawn in run_all(shop, version, (None, *PHONES) if version == "1.1.0" else (None,), draws=12):
-        try:
-            assert_same(drawn)
-        except AssertionError as error:
-            failures.setdefault(drawn.case, " ".join(str(error).split())[:300])
-    assert not failures, "\n".join(f"{case}: {why}" for case, why in failures.items())
+@pytest.mark.parametrize("version", ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.14.0", "1.15", "2.14.1"])
+def test_many_more_graphs_in_each_release(shop, many, version):
+    for drawn in many:
+        drawn.faults.clear()
+    try_in(shop, many, version, (None, *PHONES) if version in ("1.1.0", "1.8.0") else [None])
+    faults = {drawn.case: drawn.faults[0] for drawn in many if drawn.faults}
+    assert not faults, "\n".join(f"{case}: {why}" for case, why in faults.items())

@@ -1,6 +1,7 @@
 """Export a model as a graph that is proven to run on a pinned TensorFlow."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from opkiln.errors import BuildError
@@ -47,6 +48,7 @@ class Export:
         lines += [f"  output  {spec}" for spec in self.signature.outputs]
         for what, nodes in sorted(self.rewrites.nodes.items()):
             lines.append(f"  change  {what} ({nodes[0] if len(nodes) == 1 else f'{len(nodes)} nodes'})")
+        lines += [f"  warning {warning}" for warning in self.rewrites.warnings]
         proof = self.proof
         runs = f"{len(proof.samples)} runs and {proof.edge_runs} edge inputs"
         lines.append(f"  proof   {runs}; {proof.comparison.summary()}")
@@ -70,7 +72,8 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
     with blaming(request.path):
         # What is hopeless is refused before any container is fetched or started.
         rehearsal = _analysed(source.net, {})
-        _refuse(runtime, lower_or_refuse(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
+        lower = partial(lower_or_refuse, producer=runtime.tables[source.producer.tables])
+        _refuse(runtime, lower(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
         rehearsal.clear()
         if not source.signature.inputs:
             raise BuildError(
@@ -82,7 +85,7 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         source.net.clear()
         edges = edge_inputs(source.signature, answers.samples[0].inputs, thresholds(net))
         before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
-        _refuse(runtime, lower_or_refuse(net, runtime, source.signature, source.rewrites))
+        _refuse(runtime, lower(net, runtime, source.signature, source.rewrites))
         runnable = trial_bytes(shop, finished_nodes(net), VersionDef(producer=net.graph_version))
         graph = finished_bytes(net, shop.store.scratch)
         proven = with_seeds(runnable, net.tables) if random else runnable

@@ -4,8 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import numpy as np
-
 from opkiln.containers.locks import lock_path
 from opkiln.containers.resolve import lock_container
 from opkiln.errors import BuildError, InputError
@@ -97,16 +95,12 @@ def container_text(name: str) -> str:
 def _failed_probes(shop: Workshop, worker: str) -> list[str]:
     every = list(probes.probes())
     trials = [Trial(serialize(probe.graph), [probes.OUTPUT], [probe.feeds]) for probe in every]
-    failed = []
     results = run_trials(shop, worker, trials)
-    for probe, result in zip(every, results, strict=True):
-        got = result.runs[0].outputs.get(probes.OUTPUT)
-        if (
-            got is None
-            or got.shape != probe.expected.shape
-            or not np.allclose(got, probe.expected, atol=1e-3)
-        ):
-            failed.append(probe.name)
+    failed = [
+        probe.name
+        for probe, result in zip(every, results, strict=True)
+        if not probe.is_passed_by(result.runs[0].outputs.get(probes.OUTPUT))
+    ]
     if len(failed) == len(every):
         raise BuildError(
             f"no graph runs in {worker}", log=[str(results[-1].error)], mend="choose another version"

@@ -7,7 +7,6 @@ from pathlib import Path
 from opkiln.catalogue.release import Release
 from opkiln.errors import BuildError, InputError
 from opkiln.export import freeze
-from opkiln.export.producers import choose_producer
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef
 from opkiln.graphs.ir.net import Net
@@ -18,6 +17,7 @@ from opkiln.graphs.passes import state
 from opkiln.graphs.passes.cut import Request, cut, open_net, renamings, resolve, with_serving_tensors
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
+from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.fitting import fitted_runs, sampled_tensors
 from opkiln.proof.samples import Sample, load_samples

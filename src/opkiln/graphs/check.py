@@ -9,6 +9,7 @@ from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature, TensorSpec
+from opkiln.graphs.ir.tables import Table
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.cut import (
@@ -25,6 +26,7 @@ from opkiln.graphs.passes.lower import Lowering
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers, is_stateful
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
+from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
 
@@ -35,6 +37,7 @@ class Report:
     signature: Signature
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def runs(self) -> bool:
@@ -52,13 +55,15 @@ class Report:
             "inputs": [spec.as_data() for spec in self.signature.inputs],
             "outputs": [spec.as_data() for spec in self.signature.outputs],
             "notes": self.notes,
+            "warnings": self.warnings,
         }
 
     def text(self, path: Path) -> str:
         lines = [f"{path} {'shows no reason not to run' if self.runs else 'will not run'} in {self.runtime}"]
         lines += [f"  input   {spec}" for spec in self.signature.inputs]
         lines += [f"  output  {spec}" for spec in self.signature.outputs]
-        lines += [*describe(self.findings), *(f"note: {note}" for note in self.notes)]
+        lines += [*describe(self.findings), *(f"warning: {warning}" for warning in self.warnings)]
+        lines += [f"note: {note}" for note in self.notes]
         return "\n".join(lines)
 
 
@@ -82,6 +87,8 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     signature = resolve(net, request)
     if not signature.outputs:
         notes.append("no output could be inferred, so every node was judged as if it were needed")
+    rewrites = Rewrites()
+    producer = runtime.tables[choose_producer(runtime.catalogue, model).tables]
     found: list[Finding] = []
     made_for: dict[str, str] = {}
     if is_frozen:
@@ -98,20 +105,29 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
     if not is_frozen:
         found = [unfrozen, *_node_findings(net, runtime, net.nodes, net.nodes)]
-    found = _with_verdicts(found, net, fed, runtime, made_for)
+    refusals = lower_or_refuse(net, runtime, fed, rewrites, producer=producer, trusting=True)
+    found = [*_version_findings(model.graph, runtime), *_with_verdicts(found, refusals, made_for)]
     if excess:
         found.append(Finding("", "", "size", excess, False, MAKE_SMALLER.capitalize()))
-    return Report(runtime.name, signature, [*_version_findings(model.graph, runtime), *found], notes)
+    return Report(runtime.name, signature, found, notes, _warnings(rewrites))
 
 
 def lower_or_refuse(
-    net: Net, runtime: Runtime, signature: Signature, rewrites: Rewrites, *, trusting: bool = False
+    net: Net,
+    runtime: Runtime,
+    signature: Signature,
+    rewrites: Rewrites,
+    *,
+    producer: Table | None = None,
+    trusting: bool = False,
 ) -> list[Finding]:
     """Lower a prepared graph. Returns what stops it; with `trusting`, not what more shapes might mend."""
     refusals = _missing_parts(net, net.nodes, signature, fixable=False)
-    failures = Lowering(net, runtime, signature.output_names, rewrites).run()
+    lowering = Lowering(net, runtime, producer or runtime.tables.newest, signature.output_names, rewrites)
+    failures = lowering.run()
     if signature.outputs:
         net.nodes = needed(net.nodes, [*signature.input_names, *signature.output_names])
+    rewrites.warnings += lowering.warnings()
     open_cases = net.nodes.keys() - {finding.node for finding in refusals}
     failures = [f for f in failures if f.node in open_cases and not (trusting and f.for_want_of_shapes)]
     faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
@@ -181,11 +197,14 @@ def _missing_parts(net: Net, names: Collection[str], signature: Signature, *, fi
     return [Finding(node.name, node.op, problem.kind, problem.message, fixable) for node, problem in problems]
 
 
-def _with_verdicts(
-    found: list[Finding], plain: Net, signature: Signature, runtime: Runtime, made_for: dict[str, str]
-) -> list[Finding]:
+def _warnings(rewrites: Rewrites) -> list[str]:
+    """Where the results may differ after an export, and where they would without one."""
+    unmended = {cause for name, cause in rewrites.mended.items() if "/opkiln/" not in name}
+    return [*rewrites.warnings, *(f"{cause}; export mends it" for cause in sorted(unmended))]
+
+
+def _with_verdicts(found: list[Finding], refusals: list[Finding], made_for: dict[str, str]) -> list[Finding]:
     """Mark the findings whose nodes cannot be rewritten, and add what only trying has brought to light."""
-    refusals = lower_or_refuse(plain, runtime, signature, Rewrites(), trusting=True)
     by_node = {made_for.get(refusal.node, refusal.node): refusal for refusal in reversed(refusals)}
     judged = [
         finding.refused(by_node[finding.node]) if finding.node in by_node else finding for finding in found

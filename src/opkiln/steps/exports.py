@@ -86,4 +86,5 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
     if export.proof.unproven:
         facts["unproven"] = export.proof.unproven
     warnings = [f"{name}.pb is unproven here: {what}" for what in export.proof.unproven]
+    warnings += [f"{name}.pb: {warning}" for warning in export.rewrites.warnings]
     return {"models": {name: facts}, "checks": checks, "warnings": warnings, "notes": runtime.caveats}

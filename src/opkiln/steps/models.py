@@ -11,12 +11,12 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.release import Release
 from opkiln.digests import walk
 from opkiln.errors import InputError, OpkilnError, suggest
-from opkiln.export.producers import choose_producer, download_producers
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.signature import TensorSpec
 from opkiln.graphs.ir.tables import FOLDER
 from opkiln.graphs.ir.tensors import dtype_number
 from opkiln.graphs.read.models import ModelFile, model_files, read_model
+from opkiln.graphs.read.producers import choose_producer, download_producers
 from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.proof.samples import holds_arrays, refuse_vast
 from opkiln.resources import PACKAGE

@@ -125,7 +125,10 @@ def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> lis
         case "TensorListReserve":
             return [(*_dims_of(net, inputs[1]), *_dims(net, inputs[0]))]
         case "TensorListSetItem":
-            return [(None, *given[2])]
+            # The other elements may have other shapes.
+            is_first = net.op_of(inputs[0]) == "TensorListReserve"
+            pairs = zip(given[2] if is_first else given[0][1:], given[2], strict=True)
+            return [(None, *(held if held == size else None for held, size in pairs))]
         case "TensorListGetItem":
             return [merge(given[0] and given[0][1:], _optional_dims(net, inputs[2:]))]
         case "TensorListStack":

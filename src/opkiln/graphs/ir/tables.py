@@ -56,6 +56,10 @@ class Op:
         dtype = base_dtype(attr.type if attr else argument.type)
         return [dtype] * (min(count.i, _LONGEST_LIST) if count else 1)
 
+    def input_roles(self, node: NodeDef) -> list[str]:
+        """For each input tensor, the attribute that gives its dtype, or "" if that is fixed."""
+        return [argument.type_attr for argument in self.inputs for _ in self.argument_types(node, argument)]
+
     def input_types(self, node: NodeDef) -> list[int]:
         return [dtype for argument in self.inputs for dtype in self.argument_types(node, argument)]
 

@@ -16,7 +16,10 @@ from opkiln.graphs.ir.edits import become_constant
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import FORKS, Names, control_inputs, data_inputs, set_inputs
+from opkiln.graphs.ir.ranges import Bounds, Ranges
+from opkiln.graphs.ir.tables import Op
 from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
+from opkiln.graphs.passes.uses import ListLayout, Uses
 from opkiln.graphs.support.runtime import Runtime
 
 #: A Tensor, or a number or array that becomes a constant of the dtype that its place calls for.
@@ -39,7 +42,13 @@ class Adopter(Protocol):
     net: Net
     runtime: Runtime
     names: Names
-    fitting: dict[tuple[str, int, bool], bool]
+    ranges: Ranges
+    estimates: Ranges
+    """The ranges for inputs of a usual size."""
+    uses: Uses
+    lists: dict[str, ListLayout]
+    cautions: list[tuple[str, str]]
+    """Each is a node's name, and what to warn of if that node is kept."""
 
     def adopt(self, node: NodeDef, scope: str) -> list[str]: ...
 
@@ -68,6 +77,10 @@ class Tensor:
     @property
     def value(self) -> Array | None:
         return self.site.net.value(self.name)
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.site.lowering.ranges.of(self.name)
 
     def constant(self, what: str) -> Array:
         if (value := self.value) is None:
@@ -133,6 +146,9 @@ class Tensor:
     def __truediv__(self, other: Operand) -> "Tensor":
         return self.site.op("RealDiv", self, other)
 
+    def __floordiv__(self, other: Operand) -> "Tensor":
+        return self.site.op("FloorDiv", self, other)
+
     def __rtruediv__(self, other: Operand) -> "Tensor":
         return self.site.op("RealDiv", other, self)
 
@@ -169,10 +185,27 @@ class Site:
 
     def __init__(self, lowering: Adopter, node: NodeDef, scope: str) -> None:
         self.lowering, self.node, self.scope = lowering, node, scope
-        self.net, self.runtime = lowering.net, lowering.runtime
+        self.net, self.runtime, self.uses = lowering.net, lowering.runtime, lowering.uses
         self.inputs = [Tensor(self, name) for name in data_inputs(node)]
         self.controls = control_inputs(node)
         self._anchor: list[str] | None = None
+
+    @property
+    def definition(self) -> Op:
+        return self._definition(self.node.op)
+
+    @property
+    def original(self) -> NodeDef:
+        """The model's own node: this one, or the one for which a rule made it."""
+        return self.uses.originals[self.scope.removesuffix("/opkiln")]
+
+    @property
+    def is_original(self) -> bool:
+        return self.original is self.node
+
+    def warn(self, text: str) -> None:
+        """Have the export warn of this, at the model's own node."""
+        self.lowering.cautions.append((self.original.name, text))
 
     def attr(self, name: str, default: Any = None) -> Any:
         return self.net.attr(self.node, name, default)
@@ -182,8 +215,7 @@ class Site:
 
     def ops(self, op: str, *inputs: Operand, **attributes: Any) -> list[Tensor]:
         """Make a node and return its outputs. A list argument, as in Pack, takes a list."""
-        definition = self.net.tables.op(op)
-        assert definition, op
+        definition = self._definition(op)
         pairs = [
             (argument, list(given) if argument.number_attr else [given])
             for argument, given in zip(definition.inputs, inputs, strict=True)
@@ -204,8 +236,7 @@ class Site:
     def like(self, *inputs: Tensor, op: str | None = None, **changes: Any) -> list[Tensor]:
         """The same node with other inputs or attributes, or as a sibling op. None resets an attribute."""
         node = NodeDef(op=op or self.node.op)
-        definition = self.net.tables.op(node.op)
-        assert definition, op
+        definition = self._definition(node.op)
         for name in self.node.attr:
             if name not in changes and (name in definition.attrs or not (op or name.startswith("_"))):
                 node.attr[name].CopyFrom(self.node.attr[name])
@@ -263,9 +294,13 @@ class Site:
                 self._anchor.append(f"^{node_of(held)}")
         return self._anchor
 
+    def _definition(self, op: str) -> Op:
+        definition = self.net.tables.op(op)
+        assert definition, op
+        return definition
+
     def _finish(self, node: NodeDef, inputs: list[str], attributes: dict[str, Any]) -> list[Tensor]:
-        definition = self.net.tables.op(node.op)
-        assert definition
+        definition = self._definition(node.op)
         node.name = self.lowering.names.new(f"{self.scope}/{node.op}")
         set_inputs(node, [*inputs, *self.controls])
         for name, value in attributes.items():

@@ -17,6 +17,10 @@ class Rewrites:
     """What was done, in words, and to which nodes."""
 
     nodes: dict[str, list[str]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    """Where the result may yet differ from the producer's."""
+    mended: dict[str, str] = field(default_factory=dict)
+    """For each node that would have run as it was, how its kernel differs from the producer's."""
 
     def note(self, what: str, nodes: Iterable[str]) -> None:
         for name in nodes:

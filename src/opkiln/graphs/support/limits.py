@@ -79,6 +79,11 @@ def _is_grouped(net: Net, node: NodeDef, inputs: list[str]) -> bool:
     return (channel_groups(net, node, inputs) or 1) > 1
 
 
+def _has_only_batch_axes(net: Net, node: NodeDef, inputs: list[str]) -> bool | None:
+    batch, rank = net.attr(node, "batch_dims"), net.rank(inputs[1])
+    return batch > 0 and (None if rank is None else batch == rank)
+
+
 def _is_steep(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if net.attr(node, "alpha") > 1 else False
 
@@ -105,6 +110,7 @@ LIMITS = (
     Limit(
         "batch-gather", ("GatherV2",), "ignores batch_dims", lambda net, n, _: bool(net.attr(n, "batch_dims"))
     ),
+    Limit("batch-gather-whole", ("GatherV2",), "needs an index axis beyond batch_dims", _has_only_batch_axes),
     Limit("nearest-corners", ("ResizeNearestNeighbor",), "rounds down with align_corners", _rounds_corners),
     Limit("grouped-conv", ("Conv2D",), "has no grouped convolution", _is_grouped),
     *(Limit(f"dilation:{op}", (op,), "does not dilate on a CPU", is_dilated) for op in CONVOLUTIONS),

@@ -2,9 +2,10 @@
 
 A kernel may be registered and still refuse a rank, a layout or a negative axis, or compute something
 else. `add-release` runs each probe in the real runtime and lists the failures in the release's table;
-`limits.py` finds the nodes that they concern.
+`limits.py` and the rules' `mends.py` and `cautions.py` find the nodes that they concern.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef
-from opkiln.graphs.ir.tensors import FLOAT, INT8, INT32, INT64, UINT16, Array, dtype_of
+from opkiln.graphs.ir.tensors import FLOAT, HALF, INT8, INT32, INT64, UINT8, UINT16, Array, dtype_of
 
 OUTPUT = "probe:0"
 
@@ -25,6 +26,11 @@ class Probe:
     feeds: dict[str, Array]
     expected: Array
 
+    def is_passed_by(self, got: Array | None) -> bool:
+        if got is None or got.shape != self.expected.shape:
+            return False
+        return bool(np.allclose(got, self.expected, rtol=1e-4, atol=0, equal_nan=True))
+
 
 def _probe(name: str, op: str, inputs: list[Any], expected: Any, **attributes: Any) -> Probe:
     graph = GraphDef()
@@ -35,9 +41,10 @@ def _probe(name: str, op: str, inputs: list[Any], expected: Any, **attributes: A
         attrs.put(graph.node.add(name=f"x{index}", op="Placeholder"), "dtype", "type", dtype_of(array))
         feeds[f"x{index}:0"] = array
     node = graph.node.add(name="probe", op=op, input=list(feeds))
+    kinds = {str: "string", bool: "bool", int: "int", float: "float", list: "list(int)"}
     for key, value in {"T": FLOAT, **attributes}.items():
-        kind = {str: "string", bool: "bool", int: "int", list: "list(int)"}[type(value)]
-        attrs.put(node, key, "type" if key.startswith("T") else kind, value)
+        if value is not None:
+            attrs.put(node, key, "type" if "T" in key else kinds[type(value)], value)
     return Probe(name, graph, feeds, np.asarray(expected))
 
 
@@ -65,17 +72,71 @@ def probes() -> Iterator[Probe]:
     yield _probe("negative-axis:Split", "Split", [-1, cube], cube[..., :1], num_split=2)
     yield _probe("negative-axis:SplitV", "SplitV", [cube, [1, 1], -1], cube[..., :1], num_split=2, Tlen=INT32)
     yield _probe("negative-axis:ReverseV2", "ReverseV2", [table, [-1]], table[:, ::-1])
-    gather = _probe(
-        "batch-gather", "GatherV2", [table, [[2], [0]], 1], [[2], [3]],
-        Tparams=FLOAT, Tindices=INT32, Taxis=INT32, batch_dims=1,
-    )  # fmt: skip
-    del gather.graph.node[-1].attr["T"]
-    yield gather
+    batched = {"T": None, "Tparams": FLOAT, "Tindices": INT32, "Taxis": INT32, "batch_dims": 1}
+    yield _probe("batch-gather", "GatherV2", [table, [[2], [0]], 1], [[2], [3]], **batched)
+    yield _probe("batch-gather-whole", "GatherV2", [table, [2, 0], 1], [2, 3], **batched)
     corners = np.array([0, 1, 1, 2], np.float32).reshape(1, 1, 4, 1)
     yield _probe(
         "nearest-corners", "ResizeNearestNeighbor", [_count(1, 1, 3, 1), [1, 4]], corners, align_corners=True
     )
     yield from _windows()
+    yield from _edges()
+    yield from _not_finite()
+
+
+def _floats(*values: Any) -> Array:
+    return np.array(values, np.float32)
+
+
+def _each(name: str, op: str, given: list[float], expected: float, **attributes: Any) -> Probe:
+    """A probe of an element-wise op, with enough elements to reach its vectorised code."""
+    inputs = [np.full(64, value, np.float32) for value in given]
+    return _probe(name, op, inputs, np.full(64, expected), **attributes)
+
+
+def _edges() -> Iterator[Probe]:
+    """Finite values on which kernels have differed: ties, thresholds, and the ends of each dtype."""
+    apart, halves = _floats(*([at, 0, at + 1, 1] for at in range(40))), _floats([0, 0, 1, 2], [0, 0, 1, 1])
+    op, half = "NonMaxSuppression", {"T": None, "iou_threshold": 0.5}
+    yield _probe("suppression-ties", op, [apart, _ones(40), 40], _count(40), **half)
+    yield _probe("suppression-threshold", op, [halves, _floats(2, 1), 2], [0, 1], **half)
+    yield _probe("unsorted-top", "TopKV2", [_count(9), 5], [4, 5, 7, 6, 8], sorted=False)
+    yield _each("cast-saturates", "Cast", [300], 255, T=None, SrcT=FLOAT, DstT=UINT8)
+    yield _probe("floor-div", "FloorDiv", [[2**31 - 1], [-3]], [(2**31 - 1) // -3], T=INT32)
+    yield _each("floor-mod", "FloorMod", [1, -1e9], 1 - 1e9)
+    yield _probe("round-integers", "Round", [[1]], [1], T=INT32)
+    yield _probe("integer-mean", "Mean", [[2**31 - 1] * 2, 0], 2**31 - 1, T=INT32)
+    yield _probe("half-sum", "Sum", [np.ones((2, 5000), np.float16), 1], [5000, 5000], T=HALF)
+    start, limit, step = (np.array(value, np.float32) for value in (1e4, 1e4 + 300, 0.01))
+    yield _probe(
+        "float-range", "Range", [start, limit, step], start + _count(30000) * step, T=None, Tidx=FLOAT
+    )
+    yield _each("large-angle:Sin", "Sin", [3e9], math.sin(3e9))
+    yield _each("large-angle:Cos", "Cos", [3e9], math.cos(3e9))
+    yield _each("large-exp", "Exp", [88.5], math.exp(88.5))
+    yield _each("large-expm1", "Expm1", [88.5], math.exp(88.5))
+    yield _each("extreme-roots", "Sqrt", [3e38], math.sqrt(3e38))
+    yield _each("small-sigmoid", "Sigmoid", [-30], math.exp(-30))
+    zero = np.zeros((), np.float32)
+    yield _probe("no-levels", "FakeQuantWithMinMaxVars", [_ones(2), zero, zero], [0, 0], T=None)
+    yield _probe("empty-reshape", "Reshape", [_ones(0, 2, 3), [0, -1]], _ones(0, 6))
+
+
+def _not_finite() -> Iterator[Probe]:
+    nan, inf = math.nan, math.inf
+    for op, given, expected in (
+        ("Digamma", [-1], nan),
+        ("Log", [inf], inf),
+        ("Maximum", [0, nan], nan),
+        ("Sign", [nan], nan),
+        ("Sqrt", [inf], inf),
+        ("Tanh", [nan], nan),
+    ):
+        yield _each(f"not-finite:{op}", op, list(given), expected)
+    row = _floats([nan, *range(39)])
+    yield _probe("not-finite:Max", "Max", [row[:, ::-1], 1], [nan])
+    yield _probe("not-finite:Softmax", "Softmax", [row], row * nan)
+    yield _probe("not-finite:TopKV2", "TopKV2", [_floats([nan] * 40, row[0]), 1], [[nan], [38]])
 
 
 def _windows() -> Iterator[Probe]:

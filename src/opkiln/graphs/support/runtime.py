@@ -30,7 +30,7 @@ class Runtime:
     """The TensorFlow that a graph must run in: a release's wheel, or its library for one target."""
 
     def __init__(self, catalogue: Catalogue, pinned: Release, target: Target | None = None) -> None:
-        self.pinned, self.tables = pinned, Tables(catalogue)
+        self.catalogue, self.pinned, self.tables = catalogue, pinned, Tables(catalogue)
         self.table = table = self.tables[pinned.tables]
         self._built = built = kernel_set(catalogue, pinned, target, table) if target else None
         self.caveats = [built.caveat] if built and built.caveat else []

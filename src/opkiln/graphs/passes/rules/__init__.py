@@ -11,14 +11,17 @@ from opkiln.graphs.passes.rules import (
     integers,
     linalg,
     lists,
+    mends,
     nn,
+    suppression,
     tables,
 )
-from opkiln.graphs.passes.rules.registry import Rule
+from opkiln.graphs.passes.rules.registry import Mend, Rule
 
 #: The order in which rules are tried: set by set, and within a set from the top of its file.
-_SETS = (arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, tables)
+_SETS = (arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, suppression, tables)
 RULES = list(dict.fromkeys(rule for each in _SETS for rule in vars(each).values() if isinstance(rule, Rule)))
+MENDS = [mend for each in (suppression, mends) for mend in vars(each).values() if isinstance(mend, Mend)]
 
 
 @cache

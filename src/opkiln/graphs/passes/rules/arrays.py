@@ -2,13 +2,51 @@
 
 import numpy as np
 
-from opkiln.graphs.ir.tensors import BOOL, FLOAT, FLOATS, INT32, INT64, INTEGERS
+from opkiln.graphs.ir.ranges import limits_of
+from opkiln.graphs.ir.tensors import BOOL, FLOAT, FLOATS, INT32, INT64, INTEGERS, Shape
 from opkiln.graphs.passes.builder import Site, Tensor
 from opkiln.graphs.passes.rules.registry import Results, rule
 
 
 def count_up(site: Site, limit: Tensor) -> Tensor:
     return site.op("Range", 0, limit, 1)
+
+
+def may_grow(shape: Shape, *others: Shape) -> bool:
+    """Whether broadcasting against `others` could change a tensor of `shape`."""
+    for other in others:
+        if other == ():
+            continue
+        if shape is None or other is None or len(other) > len(shape):
+            return True
+        if any(own in (1, None) and size != 1 for own, size in zip(shape[::-1], other[::-1], strict=False)):
+            return True
+    return False
+
+
+def same_shapes(site: Site, *tensors: Tensor) -> list[Tensor]:
+    """The tensors, broadcast against one another."""
+    grows = [may_grow(t.shape, *(other.shape for other in tensors if other.name != t.name)) for t in tensors]
+    if not any(grows):
+        return list(tensors)
+    if all(grows):
+        dims = tensors[0].dims
+        for tensor in tensors[1:]:
+            dims = dims if tensor.shape == () else site.op("BroadcastArgs", dims, tensor.dims)
+    else:
+        dims = tensors[grows.index(False)].dims
+    return [site.op("BroadcastTo", t, dims) if grow else t for t, grow in zip(tensors, grows, strict=True)]
+
+
+def saturated(tensor: Tensor) -> Tensor:
+    """An integer tensor as int32, with the values that do not fit at its limits and not wrapped round."""
+    site, (least, most) = tensor.site, limits_of(INT32)
+    if tensor.bounds.within(limits_of(INT32)):
+        return tensor.cast(INT32)
+    if (value := tensor.value) is not None:
+        return site.constant(value.astype(float).clip(least, most), INT32)
+    rough = tensor.cast(FLOAT)
+    return site.where(rough > most - 128, most, site.where(rough < least + 128, least, tensor.cast(INT32)))
 
 
 def _axis(tensor: Tensor, axis: Tensor) -> int:
@@ -48,7 +86,7 @@ def gather_nd(site: Site) -> Results:
 
 @rule("BroadcastTo", does="replaced by Fill, or Mul by ones")
 def broadcast(site: Site) -> Results:
-    """Multiplying by one keeps inf, NaN and the sign of zero."""
+    """Multiply by ones, which keeps inf, NaN and the sign of zero."""
     x, dims = site.inputs[0], site.inputs[1].cast(INT32)
     if x.shape == ():
         return site.op("Fill", dims, x)
@@ -86,8 +124,13 @@ def pad(site: Site) -> Results:
 def roll(site: Site) -> Results:
     x, shifts, axes = site.inputs
     for at, axis in enumerate(axes.constant("axis").ravel().tolist()):
-        size = x.dims[axis]
-        x = site.op("GatherV2", x, (count_up(site, size) - shifts.cast(INT32).reshape(-1)[at]) % size, axis)
+        size, shift = x.dims[axis], shifts.reshape(-1)[at]
+        period = site.op("Maximum", size, 1)
+        if shift.bounds.within(limits_of(INT32)):
+            shift = shift.cast(INT32)
+        start = size - (shift % period.cast(shift.dtype)).cast(INT32)
+        order = site.op("ConcatV2", [site.op("Range", start, size, 1), count_up(site, start)], 0)
+        x = site.op("GatherV2", x, order, axis)
     return x
 
 
@@ -96,17 +139,17 @@ def reduce_all(site: Site) -> Results:
     return ~site.like(~site.inputs[0], site.inputs[1], op="Any")[0]
 
 
-@rule("L2Loss", "EuclideanNorm", does="replaced by Sum")
+@rule("L2Loss", "EuclideanNorm", does="replaced by Sum", finite_only=True)
 def norm(site: Site) -> Results:
     x = site.inputs[0]
     if site.node.op == "L2Loss":
-        return site.op("Sum", (x * x).reshape(-1), 0) * 0.5
+        return site.op("Sum", (x * x * 0.5).reshape(-1), 0)
     return site.op("Sqrt", site.like(x * x, site.inputs[1], op="Sum")[0]) if x.dtype in FLOATS else None
 
 
 @rule("Cumsum", does="replaced by a masked Sum")
 def cumulative_sum(site: Site) -> Results:
-    """Quadratic in the length of the axis, so only where there is no kernel at all."""
+    """Sum under a triangular mask. That is quadratic in the axis, so only where there is no kernel."""
     x, given = site.inputs
     if site.runtime.kernels("Cumsum"):
         return None
@@ -123,8 +166,8 @@ def band(site: Site) -> Results:
     x, *bounds = site.inputs
     if site.runtime.kernels("MatrixBandPart"):
         return None
-    lower, upper = (bound.cast(FLOAT) for bound in bounds)
-    below = count_up(site, x.dims[-2]).cast(FLOAT)[:, None] - count_up(site, x.dims[-1]).cast(FLOAT)
+    lower, upper = map(saturated, bounds)
+    below = count_up(site, x.dims[-2])[:, None] - count_up(site, x.dims[-1])
     return site.op("SelectV2", ((lower < 0) | (lower >= below)) & ((upper < 0) | (upper >= -below)), x, 0)
 
 
@@ -133,7 +176,6 @@ def band_bounds(site: Site) -> Results:
     x, lower, upper = site.inputs
     if lower.dtype != INT32:
         return None
-
     return site.like(x, lower.cast(INT64), upper.cast(INT64), Tindex=None)
 
 
@@ -151,7 +193,7 @@ def diagonal(site: Site) -> Results:
 
 @rule("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate", does="replaced by ScatterNd")
 def scatter(site: Site) -> Results:
-    """ScatterNd adds up repeated indices, so an update needs indices that are known to differ."""
+    """Scatter into zeros and combine. Repeated indices add up, so an update needs ones known to differ."""
     x, indices, updates = site.inputs
     dims = x.dims.cast(indices.dtype)
     scattered = site.op("ScatterNd", indices, updates, dims)

@@ -1,10 +1,10 @@
 """Rules for any op, and for attributes that are not at their defaults."""
 
-import numpy as np
-
-from opkiln.graphs.ir.tensors import INT32, INTEGERS, Shape
-from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
+from opkiln.graphs.ir.tensors import INT32, INTEGERS
+from opkiln.graphs.passes.builder import RefusalError, Site
+from opkiln.graphs.passes.rules.arrays import saturated
 from opkiln.graphs.passes.rules.registry import Results, rule
+from opkiln.graphs.passes.uses import CHECKED_INDICES
 from opkiln.graphs.support.limits import AXIS_INPUT
 
 #: Attributes that give the dtype of a shape, an axis or an index.
@@ -23,10 +23,9 @@ def fold(site: Site) -> Results:
 
 @rule(does="indices cast to int32")
 def narrow_indices(site: Site) -> Results:
-    """Only for inputs that index a tensor, so that a valid value is less than its size."""
-    op = site.net.tables.op(site.node.op)
-    assert op
-    roles = [argument.type_attr for argument in op.inputs for _ in op.argument_types(site.node, argument)]
+    """Cast the inputs that index a tensor. Where a huge one is no error, as a slice's end, it saturates."""
+    op = site.definition
+    roles = op.input_roles(site.node)
     results = {argument.type_attr for argument in op.outputs}
     wide = {
         role for role in roles if role in _INDEX_ATTRS and role not in results and site.attr(role) != INT32
@@ -34,17 +33,17 @@ def narrow_indices(site: Site) -> Results:
     wide -= {role for role in ("Tindices", "TI") if site.runtime.accepts(op.name, role, site.attr(role, 0))}
     if not wide:
         return None
+    checked = CHECKED_INDICES.get(op.name, ())
     inputs = [
-        _int32(site, tensor) if role in wide else tensor
-        for role, tensor in zip(roles, site.inputs, strict=True)
+        tensor if role not in wide else tensor.cast(INT32) if at in checked else saturated(tensor)
+        for at, (role, tensor) in enumerate(zip(roles, site.inputs, strict=True))
     ]
     return site.like(*inputs, op=None, **dict.fromkeys(wide, INT32))
 
 
 @rule(does="result cast from its default dtype")
 def cast_results(site: Site) -> Results:
-    op = site.net.tables.op(site.node.op)
-    assert op
+    op = site.definition
     chosen = [argument.type_attr for argument in op.outputs if argument.type_attr in _RESULT_ATTRS]
     chosen = [
         name for name in chosen if name in site.node.attr and not site.runtime.is_default(site.node, name)
@@ -80,25 +79,3 @@ def positive_axes(site: Site) -> Results:
     rank = len(axes) if site.node.op == "Transpose" else site.op("Rank", inputs[site.node.op == "Split"])
     inputs[at] = inputs[at] + site.constant(axes < 0, INT32) * rank
     return site.like(*inputs)
-
-
-def may_grow(shape: Shape, *others: Shape) -> bool:
-    """Whether broadcasting against `others` could make a tensor of `shape` larger."""
-    for other in others:
-        if other == ():
-            continue
-        if shape is None or other is None or len(other) > len(shape):
-            return True
-        if any(own in (1, None) and size != 1 for own, size in zip(shape[::-1], other[::-1], strict=False)):
-            return True
-    return False
-
-
-def _int32(site: Site, tensor: Tensor) -> Tensor:
-    """A slice may end at the largest int64, which must not wrap round."""
-    value, limits = tensor.value, np.iinfo(np.int32)
-    return (
-        tensor.cast(INT32)
-        if value is None
-        else site.constant(value.astype(np.int64).clip(limits.min, limits.max), INT32)
-    )

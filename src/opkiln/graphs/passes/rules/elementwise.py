@@ -6,13 +6,16 @@ import operator
 
 from opkiln.graphs.ir.tensors import BOOL, FLOAT, FLOATS, INT32
 from opkiln.graphs.passes.builder import Site, Tensor
-from opkiln.graphs.passes.rules.integers import same_shapes
+from opkiln.graphs.passes.rules.arrays import same_shapes
 from opkiln.graphs.passes.rules.registry import Results, rule
 
 TWINS = {"AddV2": "Add", "BiasAddV1": "BiasAdd", "CheckNumericsV2": "CheckNumerics", "Inv": "Reciprocal"}
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-#: Abramowitz and Stegun's formula 7.1.26, whose error is under 1.5e-7.
-_ERFC_SLOPE, _ERFC_TERMS = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+#: erfc(x) * exp(x * x) in powers of 1 / (1 + x / 2): a least-squares fit to 2e-7 of its value, up to 10.1.
+_ERFC_TERMS = [-0.0624810232, 0.299886768, -0.51615665, 0.308092079, -0.0452185639, 0.209698601]
+_ERFC_TERMS += [0.241537354, 0.282564226, 0.282077018]
+#: From here on, x * x + 1 is x * x even in float64.
+_HUGE = 2.0**28
 
 
 @rule(*TWINS, does="renamed to its older twin")
@@ -38,7 +41,7 @@ def select(site: Site) -> Results:
 
 @rule("_SwitchN", does="replaced by one Switch for each branch")
 def switch_many(site: Site) -> Results:
-    """An index out of range takes the last branch."""
+    """Give each branch its own Switch. An index out of range takes the last."""
     data, index = site.inputs
     last = site.attr("num_outs") - 1
     taken = [*(site.op("Equal", index, branch) for branch in range(last)), (index < 0) | (index >= last)]
@@ -74,7 +77,7 @@ def where(site: Site) -> Results:
     return None if x.dtype == BOOL else site.op("Where", x.cast(BOOL))
 
 
-@rule("ClipByValue", does="replaced by Minimum and Maximum")
+@rule("ClipByValue", does="replaced by Minimum and Maximum", finite_only=True)
 def clip(site: Site) -> Results:
     x, low, high = site.inputs
     return site.op("Maximum", site.op("Minimum", x, high), low)
@@ -83,12 +86,12 @@ def clip(site: Site) -> Results:
 @rule("Abs", does="replaced by Select")
 def absolute(site: Site) -> Results:
     (x,) = site.inputs
-    return site.where(x < 0, -x, x)
+    return site.where(x > 0, x, 0 - x)
 
 
 @rule("Floor", does="replaced by a Cast to int32 and back")
 def floor(site: Site) -> Results:
-    """From 2**23 on, every float32 is a whole number."""
+    """Truncate, and step down from above. From 2**23 on, every float32 is a whole number."""
     (x,) = site.inputs
     if x.dtype != FLOAT:
         return None
@@ -126,7 +129,7 @@ def selu(site: Site) -> Results:
     return site.where(x < 0, site.op("Elu", x) * _SELU_ALPHA, x) * _SELU_SCALE
 
 
-@rule("DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py", does="replaced by Select")
+@rule("DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py", does="replaced by Select", finite_only=True)
 def zero_where_zero(site: Site) -> Results:
     x, y = site.inputs
     op = site.node.op
@@ -135,7 +138,7 @@ def zero_where_zero(site: Site) -> Results:
     return site.op("SelectV2", site.op("Equal", x if op.startswith("X") else y, 0), 0, result)
 
 
-@rule("Log1p", does="replaced by Log, with its rounding corrected")
+@rule("Log1p", does="replaced by Log, with its rounding corrected", finite_only=True)
 def log1p(site: Site) -> Results:
     (x,) = site.inputs
     near = x + 1
@@ -154,44 +157,50 @@ def expm1(site: Site) -> Results:
 
 @rule("Sinh", "Cosh", does="replaced by exponentials")
 def hyperbolic(site: Site) -> Results:
+    """Form exp(x) / 2 from exp(x / 2), so that it overflows no sooner than the result."""
     (x,) = site.inputs
+    rising, falling = (root * 0.5 * root for root in (site.op("Exp", x * half) for half in (0.5, -0.5)))
     if site.node.op == "Cosh":
-        return (site.op("Exp", x) + site.op("Exp", -x)) * 0.5
-    return (site.op("Expm1", x) - site.op("Expm1", -x)) * 0.5
+        return rising + falling
+    near_zero = (site.op("Expm1", x) - site.op("Expm1", -x)) * 0.5
+    return site.where(site.op("Abs", x) < 1, near_zero, rising - falling)
 
 
-@rule("Asinh", "Acosh", "Atanh", does="replaced by logarithms")
+@rule("Asinh", "Acosh", "Atanh", does="replaced by logarithms", finite_only=True)
 def inverse_hyperbolic(site: Site) -> Results:
     (x,) = site.inputs
     if site.node.op == "Atanh":
         return (site.op("Log1p", x) - site.op("Log1p", -x)) * 0.5
     if site.node.op == "Acosh":
-        return site.op("Log", x + site.op("Sqrt", x - 1) * site.op("Sqrt", x + 1))
-    size = site.op("Abs", x)
-    inverse = 1 / size
-    return site.op("Sign", x) * site.op(
-        "Log1p", size + size / (inverse + site.op("Sqrt", inverse * inverse + 1))
-    )
+        size, above_one = x, x - 1 + site.op("Sqrt", x - 1) * site.op("Sqrt", x + 1)
+    else:
+        size = site.op("Abs", x)
+        above_one = size + size * size / (site.op("Sqrt", size * size + 1) + 1)
+    result = site.where(size > _HUGE, site.op("Log", size) + math.log(2), site.op("Log1p", above_one))
+    return site.where(x < 0, -result, result)
 
 
-@rule("Atan2", does="replaced by Atan and the quadrant")
+@rule("Atan2", does="replaced by Atan and the quadrant", finite_only=True)
 def atan2(site: Site) -> Results:
-    """1 / x has the sign of a zero, which decides the quadrant on the axes."""
+    """Turn Atan's angle by the quadrant. On the axes the sign of a zero decides, and 1 / x has that."""
     y, x = same_shapes(site, *site.inputs)
     angle = site.where(site.op("Equal", y, 0), y, site.op("Atan", y / x))
     turned = site.where((y < 0) | (1 / y < 0), angle - math.pi, angle + math.pi)
     return site.where((x < 0) | (1 / x < 0), turned, angle)
 
 
-@rule("Erf", "Erfc", does="replaced by a polynomial, to 1.5e-7")
+@rule("Erf", "Erfc", does="replaced by polynomials")
 def error_function(site: Site) -> Results:
     (x,) = site.inputs
     if x.dtype != FLOAT:
         return None
-    tail = _polynomial(1 / (site.op("Abs", x) * _ERFC_SLOPE + 1), list(_ERFC_TERMS)) * site.op(
-        "Exp", -(x * x)
-    )
-    return site.op("Sign", x) * (1 - tail) if site.node.op == "Erf" else site.where(x < 0, 2 - tail, tail)
+    size, square = site.op("Abs", x), site.op("Square", x)
+    tail = _polynomial(2 / (size + 2), _ERFC_TERMS) * site.op("Exp", -square)
+    if site.node.op == "Erfc":
+        return site.where(x < 0, 2 - tail, tail)
+    series = _polynomial(square, [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(5, 0, -1)])
+    near_zero = (series + 1) * (x * (2 / math.sqrt(math.pi)))
+    return site.where(size < 0.5, near_zero, site.where(x < 0, tail - 1, 1 - tail))
 
 
 @rule("Bucketize", does="replaced by a count of the boundaries passed")
@@ -203,7 +212,7 @@ def bucketize(site: Site) -> Results:
 
 
 def _polynomial(x: Tensor, terms: list[float]) -> Tensor:
-    """Highest power first, down to the first power."""
+    """The polynomial with these terms, from the highest power down to the first."""
     total = x * terms[0]
     for term in terms[1:]:
         total = (total + term) * x

@@ -1,11 +1,11 @@
-"""Resizing and non-maximum suppression."""
+"""Resizing, as Gather and the arithmetic of the producer's own kernels."""
 
 import functools
 import operator
 from collections.abc import Iterator
 
 from opkiln.graphs.ir.tensors import FLOAT, INT32
-from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
+from opkiln.graphs.passes.builder import Site, Tensor
 from opkiln.graphs.passes.rules.arrays import count_up
 from opkiln.graphs.passes.rules.registry import Results, rule
 
@@ -20,7 +20,10 @@ def _axes(site: Site) -> Iterator[tuple[int, Tensor, Tensor]]:
         old, new = image.dims[axis].cast(FLOAT), size[axis - 1].cast(FLOAT)
         positions = count_up(site, size[axis - 1]).cast(FLOAT)
         if site.attr("align_corners"):
-            yield axis, positions * ((old - 1) / site.op("Maximum", new - 1, 1)) + 0.5, old - 1
+            # Adding a half could round up, so the nearest pixel is found by a comparison.
+            exact = positions * ((old - 1) / site.op("Maximum", new - 1, 1))
+            whole = site.op("Floor", exact)
+            yield axis, whole + (exact - whole >= 0.5).cast(FLOAT), old - 1
         else:
             yield axis, (positions + 0.5) * (old / new), old - 1
 
@@ -58,14 +61,15 @@ def bilinear(site: Site) -> Results:
     image = _image(site).cast(FLOAT)
     for axis, centres, last in _axes(site):
         low = site.op("Floor", centres - 0.5)
-        before, after = (_pixels(site, image, axis, positions, last) for positions in (low, low + 1))
+        high = site.op("Ceil", centres - 0.5)
+        before, after = (_pixels(site, image, axis, positions, last) for positions in (low, high))
         image = before + (after - before) * _along(centres - 0.5 - low, axis)
     return image
 
 
-@rule("ResizeBicubic", does="half-pixel centres replaced by Gather and arithmetic")
+@rule("ResizeBicubic", does="half-pixel centres replaced by Gather and arithmetic", finite_only=True)
 def bicubic(site: Site) -> Results:
-    """Keys's kernel with a = -0.5. Taps outside the image are left out, and the rest weighted up."""
+    """Apply Keys's kernel with a = -0.5. Taps outside the image are left out, and the rest weighted up."""
     if not site.attr("half_pixel_centers"):
         return None
     image = _image(site).cast(FLOAT)
@@ -82,31 +86,3 @@ def bicubic(site: Site) -> Results:
         terms = (tap * _along(weight / total, axis) for tap, weight in zip(taps, weights, strict=True))
         image = functools.reduce(operator.add, terms)
     return image
-
-
-@rule("NonMaxSuppressionV2", does="replaced by NonMaxSuppression")
-def constant_overlap(site: Site) -> Results:
-    boxes, scores, most, overlap = site.inputs
-    threshold = float(overlap.constant("iou_threshold"))
-    return site.op("NonMaxSuppression", boxes.cast(FLOAT), scores.cast(FLOAT), most, iou_threshold=threshold)
-
-
-@rule("NonMaxSuppressionV3", does="low scores removed first, then NonMaxSuppressionV2")
-def score_threshold(site: Site) -> Results:
-    boxes, scores, most, overlap, least = site.inputs
-    kept = site.op("Where", scores > least.cast(scores.dtype)).cast(INT32).reshape(-1)
-    boxes, scores = (site.op("Gather", tensor, kept) for tensor in (boxes, scores))
-    return site.op("Gather", kept, site.op("NonMaxSuppressionV2", boxes, scores, most, overlap))
-
-
-@rule("NonMaxSuppressionV4", "NonMaxSuppressionV5", does="replaced by NonMaxSuppressionV3 and Pad")
-def padded_suppression(site: Site) -> Results:
-    if len(site.inputs) > 5 and site.inputs[5].constant("soft_nms_sigma"):
-        raise RefusalError("soft suppression has no older counterpart; set soft_nms_sigma to 0")
-    chosen = site.op("NonMaxSuppressionV3", *site.inputs[:5])
-    count = site.op("Size", chosen)
-    results = [chosen, site.op("Gather", site.inputs[1], chosen)] if len(site.inputs) > 5 else [chosen]
-    if site.attr("pad_to_max_output_size"):
-        paddings = site.vector(0, site.inputs[2] - count).reshape(1, 2)
-        results = [site.op("Pad", result, paddings) for result in results]
-    return [*results, count]

@@ -3,7 +3,7 @@
 from opkiln.graphs.ir import equations
 from opkiln.graphs.ir.tensors import COMPLEX64, COMPLEX128
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
-from opkiln.graphs.passes.rules.attributes import may_grow
+from opkiln.graphs.passes.rules.arrays import may_grow
 from opkiln.graphs.passes.rules.registry import Results, rule
 
 
@@ -42,7 +42,7 @@ def broadcast_batches(site: Site) -> Results:
 
 @rule("BatchMatMul", does="replaced by Mul and Sum")
 def multiply_and_sum(site: Site) -> Results:
-    """It holds every product at once, so only where there is no kernel at all."""
+    """Form every product at once and sum them. That takes memory, so only where there is no kernel."""
     if site.runtime.kernels("BatchMatMul") or not _is_real(site):
         return None
     count = site.op("Prod", site.inputs[0].dims[:-2], 0)

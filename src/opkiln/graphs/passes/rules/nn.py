@@ -1,10 +1,10 @@
 """Convolution, pooling, normalisation and softmax."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from opkiln.graphs.ir.ranges import limits_of
 from opkiln.graphs.passes.builder import Site, Tensor
 from opkiln.graphs.passes.rules.registry import Results, rule
 from opkiln.graphs.support.limits import (
@@ -24,12 +24,12 @@ def softmax(site: Site) -> Results:
     (x,) = site.inputs
     if x.shape is not None and len(x.shape) == 2:
         return None
-    return site.like(x.reshape(-1, x.dims[-1]))[0].reshape(x.dims)
+    return site.like(x.reshape(site.op("Prod", x.dims[:-1], 0), x.dims[-1]))[0].reshape(x.dims)
 
 
-@rule(*BATCH_NORMS, does="replaced by arithmetic")
+@rule(*BATCH_NORMS, does="replaced by arithmetic", finite_only=True)
 def batch_norm(site: Site) -> Results:
-    """In training mode, which Keras 2's LayerNormalization uses, the statistics are the input's own."""
+    """Normalise by the given statistics, or the input's own in training mode, as Keras 2's layers do."""
     given, scale, offset, mean, variance = site.inputs
     x, layout = given.cast(scale.dtype), site.attr("data_format")
     shape = [-1 if axis == "C" else 1 for axis in layout[layout.index("C") :]]
@@ -46,9 +46,10 @@ def batch_norm(site: Site) -> Results:
 @rule(
     *(f"FakeQuantWithMinMax{kind}" for kind in ("Args", "Vars", "VarsPerChannel")),
     does="replaced by arithmetic",
+    finite_only=True,
 )
 def fake_quantise(site: Site) -> Results:
-    """The range is nudged so that zero is one of the levels."""
+    """Round to the nearest level, in a range that is nudged so that zero is one of them."""
     x, *bounds = site.inputs
     low, high = bounds or [site.constant(site.attr(name), x.dtype) for name in ("min", "max")]
     first, last = int(site.attr("narrow_range")), 2 ** site.attr("num_bits") - 1
@@ -56,7 +57,10 @@ def fake_quantise(site: Site) -> Results:
     zero = site.op("ClipByValue", site.op("Floor", first - low / step + 0.5), first, last)
     least, most = (first - zero) * step, (last - zero) * step
     levels = (site.op("ClipByValue", x, least, most) - least) * ((last - first) / (high - low))
-    return site.op("Add", site.op("Floor", levels + 0.5) * step, least)
+    result: Tensor = site.op("Floor", levels + 0.5) * step + least
+    if site.node.op.endswith("Channel") or low.bounds.high < high.bounds.low:
+        return result
+    return site.op("SelectV2", site.op("Equal", low, 0) & site.op("Equal", high, 0), 0, result)
 
 
 @rule("BiasAdd", does="replaced by Add")
@@ -100,10 +104,8 @@ def explicit_padding(site: Site) -> Results:
     first, *rest = site.inputs
     if site.node.op == _TRANSPOSED:
         return site.op("Slice", site.like(first + pads.sum(axis=1), *rest, **valid)[0], pads[:, 0], first)
-    padded = (
-        site.op("PadV2", first, pads, -math.inf) if site.node.op == "MaxPool" else site.op("Pad", first, pads)
-    )
-    return site.like(padded, *rest, **valid)
+    border = limits_of(first.dtype).low if site.node.op == "MaxPool" else 0
+    return site.like(site.op("PadV2", first, pads, border), *rest, **valid)
 
 
 @rule("Conv2D", "Conv3D", does="split into one convolution for each group")
@@ -144,7 +146,7 @@ def dilate_by_batches(site: Site) -> Results:
     return site.op("BatchToSpaceND", result, rates, site.vector(*crops).reshape(len(rates), 2))
 
 
-@rule(*CONVOLUTIONS, does="dilation moved to zeros in the filter")
+@rule(*CONVOLUTIONS, does="dilation moved to zeros in the filter", finite_only=True)
 def dilate_the_filter(site: Site) -> Results:
     if not is_dilated(site.net, site.node):
         return None
