@@ -60,6 +60,10 @@ def test_a_log(capped):
         file.write(b"Op type not registered 'Erf'")
     assert "Erf" in capped.run("explain", "--file", log).stdout
     assert "not a plain file" in capped.run("explain", "--file", "/dev/zero", status=2).stderr
+
+
+@pytest.mark.full
+def test_an_endless_log_on_standard_input(capped):
     capped.program = ["sh", "-c", '"$@" </dev/zero', "-", *capped.program]
     assert "over the limit of 1 GiB" in capped.run("explain", status=2).stderr
 

@@ -58,7 +58,8 @@ def test_a_bundle_with_opkiln_needs_only_python_to_export_the_classifier(project
     project.write("digits.pb", (REPO / "models/digits/digits.pb").read_bytes())
     recipe = "schema: 1\ntensorflow: 2.14.1\ntargets: [linux-armv7]\nartifacts: [graphs]\n"
     project.write("recipes/app.yaml", recipe + "models: {digits: {path: digits.pb}}\n")
-    project.run("vendor", "--to", tmp_path / "bundle", "--with-opkiln")
+    for _ in range(2):  # The second replaces the wheels of the first.
+        project.run("vendor", "--to", tmp_path / "bundle", "--with-opkiln")
     project.run("build")
     expected = folder_digests(project.root / "dist")
     (project.root / "dist").rename(tmp_path / "first")

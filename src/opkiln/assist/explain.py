@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -31,15 +32,16 @@ def known_messages() -> list[dict[str, str]]:
 
 def read_log(log: BinaryIO) -> str:
     """The end of a log, as text. PowerShell saves `adb logcat > file` as UTF-16."""
-    head, tail, count = log.read(4), b"", 0
+    head, tail, count = log.read(4), deque[bytes](maxlen=2), 0
     if log.seekable() and (size := os.fstat(log.fileno()).st_size) > MAX_TEXT + 4:
         log.seek((size - MAX_TEXT) // 4 * 4)
     while chunk := log.read(MAX_TEXT):
-        tail, count = tail[-MAX_TEXT:] + chunk, count + len(chunk)
+        tail.append(chunk)
+        count += len(chunk)
         if count > MAX_PIPED:
             raise InputError("the log is over the limit of 1 GiB", mend="pipe it through `tail` first")
     # A log that was rotated in place begins with NULs, which say nothing of its encoding.
-    return (head + tail).decode(json.detect_encoding(head.replace(b"\0", b" ")), errors="replace")
+    return b"".join([head, *tail]).decode(json.detect_encoding(head.replace(b"\0", b" ")), errors="replace")
 
 
 def explain(text: str) -> list[Explanation]:
