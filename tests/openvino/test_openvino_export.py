@@ -111,7 +111,7 @@ def test_an_npy_sample_is_not_taken_for_rows_of_text(export, tmp_path):
 
 def test_a_folder_with_someone_elses_model_is_left_alone(export, tmp_path):
     (tmp_path / "model.xml").write_text("mine")
-    with pytest.raises(InputError, match=r"has a model\.xml that opkiln did not export"):
+    with pytest.raises(InputError, match=r"model\.xml: opkiln did not write this"):
         export(HASHED / "saved_model", tmp_path)
     assert (tmp_path / "model.xml").read_text() == "mine"
 

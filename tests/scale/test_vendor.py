@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 
 import pytest
 from support import REPO, Project
@@ -34,7 +35,7 @@ def test_a_damaged_bundle_is_refused_and_vendor_mends_it(tiny, shop, tmp_path):
     tiny.run("vendor", "--to", bundle, env=warm)
     whole = folder_digests(bundle)
     os.truncate(bundle / "blobs" / SHA256, 10)
-    (bundle / "blobs/.killed.part").touch()
+    (bundle / f"blobs/.{uuid.uuid4().hex}.part").touch()  # As a kill leaves one.
     tiny.new_cache(tmp_path / "empty")
     stderr = tiny.run("build", "--offline", env={"OPKILN_BUNDLE": bundle}, status=3).stderr
     assert "(libtiny.tar) is damaged" in stderr
