@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 from graph_maker import Maker, lowered, runtime
+from keras_models import MAKER, keras_models
 from support import REPO
 
+from opkiln.export.request import ModelRequest
+from opkiln.export.source import load_source
 from opkiln.graphs.check import check_file, lower_or_refuse
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import by_name, needed
@@ -21,6 +24,7 @@ from opkiln.proof.wheel import Trial, run_trials
 
 UNSEEN = REPO / "tests/data/unseen"
 IOS = "ios-arm64"
+ROOT_WARNING = "Sqrt (y): results may differ from the producer's where a value is NaN or infinite"
 
 
 def unknown(shape):
@@ -143,19 +147,29 @@ def test_a_warning_is_given_only_where_the_releases_differ(make, says):
     assert lowered(maker, fetch, "2.14.1")[2] == lowered(maker, fetch, "1.15", producer="1.15")[2] == []
 
 
-def test_warnings_reach_check_export_and_the_manifest(project):
+def root_model(path):
     maker = Maker(1575)
     maker.op("Sqrt", maker.op("Square", maker.input(np.zeros((2, 3)))), name="y")
-    report = check_file(maker.save(project.root / "m.pb"), runtime("1.1.0"))
-    warning = "Sqrt (y): results may differ from the producer's where a value is NaN or infinite"
-    assert report.as_data()["warnings"][0] == warning
+    return maker.save(path)
+
+
+def test_check_warns_of_a_graph_that_runs(tmp_path):
+    report = check_file(root_model(tmp_path / "m.pb"), runtime("1.1.0"))
+    assert report.runs
+    assert report.as_data()["warnings"][0] == ROOT_WARNING
     assert "is wrong for the largest and smallest floats; export mends it" in report.text("m.pb")
-    assert warning in project.run("export", "--model", "m.pb", "--tensorflow", "1.1.0", "--to", "o.pb").stdout
+
+
+@pytest.mark.full
+def test_warnings_reach_the_export_and_the_manifest(project):
+    root_model(project.root / "m.pb")
+    done = project.run("export", "--model", "m.pb", "--tensorflow", "1.1.0", "--to", "o.pb")
+    assert ROOT_WARNING in done.stdout
     recipe = {"schema": 1, "tensorflow": "1.1.0", "targets": [IOS], "artifacts": ["graphs"]}
     project.write("recipes/app.yaml", json.dumps(recipe | {"models": {"m": {"path": "m.pb"}}}))
     project.run("build")
     manifest = json.loads((project.root / "dist/app/ios-arm64/manifest.json").read_text())
-    assert f"m.pb: {warning}" in manifest["warnings"]
+    assert f"m.pb: {ROOT_WARNING}" in manifest["warnings"]
 
 
 def test_the_bounds_hold_every_value_of_random_integer_graphs(shop):
@@ -196,3 +210,27 @@ def test_the_bounds_hold_every_value_of_random_integer_graphs(shop):
             tensor
         )
     assert sum(ranges.of(tensor) != limits_of(INT64) for tensor in tensors) > 200
+
+
+@pytest.mark.full
+def test_real_models_of_int64_and_lists_export_for_phones_and_agree(shop):
+    folder = keras_models(shop, "tf-2.22.0", maker=MAKER.with_name("make_integers.py"))
+    r = np.random.RandomState(0)
+    feeds = [{"x:0": np.float32(r.randint(-2, 3, (rows, 3)))} for rows in (0, 1, 4, 7)]
+    given, lowerings = {}, {}
+    for path in sorted(folder.glob("*.pb")):
+        for target in (IOS, "android-armeabi-v7a"):
+            source = load_source(shop, ModelRequest(path))
+            on, fetch = runtime("1.1.0", target), source.signature.output_names
+            assert lower_or_refuse(source.net, on, source.signature, source.rewrites) == [], path.name
+            lowerings[path.stem, target] = Trial(finished_bytes(source.net), fetch, feeds, seconds=20)
+        given[path.stem] = Trial(path.read_bytes(), fetch, feeds)
+    right = dict(zip(given, run_trials(shop, "tf-2.22.0", list(given.values())), strict=True))
+    assert len(right) == 13
+    for key, result in zip(lowerings, run_trials(shop, "tf-1.1.0", list(lowerings.values())), strict=True):
+        pairs = [pair for pair in zip(right[key[0]].runs, result.runs, strict=True) if not pair[0].error]
+        assert len(pairs) >= 3, key
+        for expected, run in pairs:
+            assert run.error is None, key
+            for name, value in expected.outputs.items():
+                np.testing.assert_array_equal(run.outputs[name], value, err_msg=str(key), strict=True)

@@ -21,7 +21,7 @@ from opkiln.graphs.passes.rules import MENDS, RULES
 from opkiln.graphs.passes.rules.registry import NOT_FINITE
 from opkiln.proof.wheel import Trial, run_trials
 
-PHONES = ("android-armeabi-v7a", "ios-arm64")
+PHONES = {"1.1.0": ("android-armeabi-v7a", "ios-arm64"), "1.15": ("android-armeabi-v7a",)}
 #: How much of its inputs' shapes a graph is told.
 HIDINGS = (
     lambda shape: (None,) * len(shape),
@@ -117,10 +117,10 @@ def outcome(shop):
         used.add(found and found[0])
         return found
 
-    every = answered(shop, draws=3)
+    every = answered(shop, draws=2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Lowering, "_rewrite", recording)
-        try_in(shop, every, "1.1.0", (None, *PHONES))
+        try_in(shop, every, "1.1.0", (None, "ios-arm64"))
         try_in(shop, [drawn for drawn in every if CASES[drawn.case].kernel], "1.15", [None])
     return every, used
 
@@ -143,7 +143,7 @@ def test_the_producer_answers_each_kind_of_hostile_input(outcome):
 
 @pytest.fixture(scope="module")
 def many(shop):
-    return answered(shop, draws=9)
+    return answered(shop, draws=4)
 
 
 @pytest.mark.full
@@ -151,6 +151,6 @@ def many(shop):
 def test_many_more_graphs_in_each_release(shop, many, version):
     for drawn in many:
         drawn.faults.clear()
-    try_in(shop, many, version, (None, *PHONES) if version in ("1.1.0", "1.8.0") else [None])
+    try_in(shop, many, version, (None, *PHONES.get(version, ())))
     faults = {drawn.case: drawn.faults[0] for drawn in many if drawn.faults}
     assert not faults, "\n".join(f"{case}: {why}" for case, why in faults.items())

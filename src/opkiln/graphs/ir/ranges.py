@@ -17,7 +17,7 @@ from opkiln.graphs.ir.facts import Facts
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED
 from opkiln.graphs.ir.order import MERGE, data_inputs, op_set
-from opkiln.graphs.ir.tensors import BOOL, INTEGERS, full_name, numpy_dtype, split
+from opkiln.graphs.ir.tensors import BOOL, INTEGERS, VARIANT, full_name, numpy_dtype, split
 
 #: No tensor has more elements than this: TensorFlow's default dtype for sizes could not count them.
 MOST_ELEMENTS = 2**31 - 1
@@ -32,11 +32,15 @@ COPYING = op_set("""
     ResizeNearestNeighbor ReverseSequence ReverseV2 Roll Select SelectV2 Slice SpaceToBatchND SpaceToDepth
     SparseToDense Split SplitV StridedSlice Switch Tile Transpose Unpack ZerosLike
 """)
+#: A list's bounds are those of its elements. These are the positions of the inputs that hold any.
+_LISTS = {"TensorListPushBack": (0, 1), "TensorListSetItem": (0, 2)}
+_LISTS |= {f"TensorList{name}": (0,) for name in ("FromTensor", "Gather", "GetItem", "Stack")}
 _ADDING_ZEROS = op_set("DynamicStitch MatrixBandPart MatrixDiag Pad SpaceToBatchND ZerosLike")
 _CHOOSING = op_set("BroadcastArgs Max MaxPool Min TopKV2 Unique")
 _POSITIONS = {"TopKV2": 1, "Unique": 1, "Where": 0}
 _POSITIONS |= {f"NonMaxSuppression{version}": 0 for version in ("", "V2", "V3", "V4", "V5")}
 _FIXED = dict.fromkeys(("Cos", "Sign", "Sin", "Softsign", "Tanh"), (-1, 1))
+_FIXED |= dict.fromkeys(("EmptyTensorList", "TensorListReserve"), (0, 0))
 _FIXED |= {"OnesLike": (1, 1), "Rank": (0, 254), "Sigmoid": (0, 1), "Softmax": (0, 1)}
 #: Ops whose extremes lie at the corners of their inputs' ranges.
 _MONOTONIC: dict[str, Callable[..., float]] = {
@@ -56,7 +60,7 @@ _MONOTONIC: dict[str, Callable[..., float]] = {
 _DIVIDING = op_set("Div FloorDiv RealDiv TruncateDiv")
 _REMAINDERS = op_set("FloorMod Mod TruncateMod")
 _OTHERS = op_set("Abs AddN Cast Cumsum MatMul Mean Prod Range Square SquaredDifference Sum")
-_FOLLOWED = PASSING | COPYING | _CHOOSING | _DIVIDING | _REMAINDERS | _OTHERS | set(_MONOTONIC)
+_FOLLOWED = PASSING | COPYING | _CHOOSING | _DIVIDING | _REMAINDERS | _OTHERS | {*_LISTS, *_MONOTONIC}
 
 
 class Bounds(NamedTuple):
@@ -124,6 +128,8 @@ class Ranges:
         is_count = _POSITIONS.get(node.op) == port or (node.op in MERGE and port == 1)
         if op is None or node.op not in _FOLLOWED or is_count or self._net.is_constant(tensor):
             return []
+        if node.op in _LISTS:
+            return [full_name(tensor) for at, tensor in enumerate(data_inputs(node)) if at in _LISTS[node.op]]
         role = "SrcT" if node.op == "Cast" else op.outputs[0].type_attr
         pairs = zip(data_inputs(node), op.input_roles(node), strict=False)
         return [full_name(t) for t, its in pairs if its == role]
@@ -209,8 +215,10 @@ class Ranges:
             return _corners(_MONOTONIC[op], *given)
         if op in ("Max", "Min") and not self._is_estimate and not self.terms(*inputs).low:
             return _ANYTHING  # That of nothing is one of the dtype's limits.
+        if op in _ADDING_ZEROS or op in _LISTS:
+            return _hull([*given, Bounds(0, 0)])
         if op in PASSING or op in COPYING or op in _CHOOSING:
-            return _hull([*given, Bounds(0, 0)] if op in _ADDING_ZEROS else given)
+            return _hull(given)
         if op in _REMAINDERS:
             return _remainder(op, first, given[1], dtype in INTEGERS)
         if op in _DIVIDING:
@@ -280,7 +288,8 @@ def _held(bounds: Bounds, dtype: int) -> Bounds:
     if kind is not None and kind.kind == "f" and bounds.low <= bounds.high:
         with np.errstate(over="ignore"):
             return Bounds(*np.array(bounds, np.float64).astype(kind).tolist())
-    return bounds if dtype in INTEGERS and bounds.within(limits_of(dtype)) else limits_of(dtype)
+    is_held = dtype == VARIANT or (dtype in INTEGERS and bounds.within(limits_of(dtype)))
+    return bounds if is_held else limits_of(dtype)
 
 
 def _hull(every: Iterable[Bounds]) -> Bounds:

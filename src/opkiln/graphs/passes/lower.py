@@ -211,8 +211,8 @@ class Lowering:
                     ]
             except RefusalError as error:
                 refusal = refusal if refusal and not isinstance(error, UnknownShapeError) else error
-            except MALFORMED as error:
-                refusal = refusal or RefusalError(f"its inputs or attrs are malformed ({error!r})")
+            except MALFORMED:
+                refusal = refusal or RefusalError("its inputs or attrs are of a form that the rewrite lacks")
             finally:
                 self._active.pop()
             del self.cautions[cautions:]

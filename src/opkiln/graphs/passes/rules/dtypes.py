@@ -79,7 +79,10 @@ def cast_around(site: Site) -> Results:
     # Without a kernel for it, the op's own rules may still take int32 or float32.
     takes += [carrier for carrier in (*wider, *narrower)[:1] if carrier not in (*takes, INT64, DOUBLE)]
     safe = [c for c in takes if c in wider or _is_exact(site, site.lowering.ranges, c, data, results)]
-    is_unproven = not safe and INT32 in takes and site.is_original
+    # A node that a rule made is left to the model's own, which may fit as a whole, but a list cannot.
+    is_unproven = (
+        not safe and INT32 in takes and (site.is_original or site.original.name in site.lowering.lists)
+    )
     if is_unproven and _is_exact(site, site.lowering.estimates, INT32, data, results):
         may_grow = node.op in WRAPPING or node.op in ("Max", "Min")
         _fail_beyond_int32(site, [*data, *(run_in(FLOAT) if may_grow else ())])
