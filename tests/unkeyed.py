@@ -67,6 +67,7 @@ def unkeyed_inputs(build, shop, steps=None, keyed_otherwise=()):
     """Lines of the form "step: what it read"."""
     steps = steps or steps_of(build, shop)
     results, found = execute(build, shop, steps), []
+    shop.engine.probe()  # Which engine runs the jobs is no input.
     for step in steps:
         paths, containers = set(), set()
 

@@ -10,6 +10,7 @@ import pytest
 from gpu_graphs import Graph
 from gpu_shapes import FORK_FAULTS, random_shapes
 from support import Project
+from unkeyed import unkeyed_inputs
 
 from benchmarks.gpu.cases import Axis, Conv, MatMul
 from benchmarks.gpu.programs import Programs
@@ -17,6 +18,7 @@ from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers.slim.gpu import HEADER, read_counts
 from opkiln.platforms.base import LIBRARY
 from opkiln.proof.npy import read_arrays
+from opkiln.workshop import Workshop
 
 pytestmark = pytest.mark.full
 HERE = Path(__file__).parent
@@ -189,3 +191,8 @@ def test_java_controls_the_offload_and_times_it(shop, on_pocl, tmp_path):
         ),
         *("WEIGHT_UPLOADS 1", "ERRORS 0", "after reset: 0"),
     ]
+
+
+def test_no_step_reads_an_unkeyed_input(dist):
+    with Workshop.open(dist.parents[1]) as shop:
+        assert unkeyed_inputs(shop.catalogue.build("app", BOTH), shop) == []

@@ -282,3 +282,11 @@ def test_a_changed_word_reaches_the_published_vocabulary(project):
     assert "changed" in published.read_text()
     with Workshop.open(project.root) as shop:
         assert unkeyed_inputs(shop.catalogue.builds()[0], shop) == []
+
+
+def test_files_that_are_not_here_yet_stop_only_the_build(project):
+    project.write("m.pb", "version https://git-lfs.example/spec/v1\n")
+    recipe(project, "{path: m.pb, producer: 1.14.0, samples: later.npz, labels: later.txt}")
+    project.run("lock")
+    project.run("cache-key", "--recipe", "app", "--target", "linux-armv7")
+    assert 'app.yaml:4: there is no file "later.npz"' in project.run("build", status=2).stderr

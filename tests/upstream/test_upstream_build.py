@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from support import serving
 from tiny_fork import AUTHORS_CACHE, CONTAINER, RS, TinyFork, commit, git, sha256, tarball
+from unkeyed import unkeyed_inputs
 
 from opkiln.drivers.upstream.driver import DRIVER
 from opkiln.workshop import Workshop
@@ -165,3 +166,11 @@ def test_only_lock_resolves_a_branch(project, fork):
         said = project.run(*command, status=2).stderr
         assert "releases/fork.yaml:6: matmul_only is not pinned to a commit" in said
         assert "opkiln lock --recipe app" in said
+
+
+@pytest.mark.full
+def test_no_step_reads_an_unkeyed_input(project, fork):
+    fork.add_to(project, "matmul_and_conv")
+    project.run("lock")
+    with Workshop.open(project.root) as shop:
+        assert unkeyed_inputs(shop.catalogue.builds()[0], shop) == []

@@ -50,7 +50,7 @@ def with_graph(shop: Workshop, model: ModelFile, producer: Release) -> ModelFile
     parts = [
         path_digest(model.path),
         shop.digest(producer.worker),
-        path_digest(PACKAGE / f"workers/{_KERAS_WORKER}.py"),
+        path_digest(PACKAGE / "workers"),
     ]
     return read_model(shop.store.entry("steps", f"keras-{data_digest(parts)[:32]}", make) / "saved")
 

@@ -102,13 +102,13 @@ def _labels(work: Work, model: str, classes: int) -> tuple[list[str], list[str]]
 
 
 def _own_picture(work: Work, model: str) -> bytes | None:
-    picture = recipe_file(work.build, model, "picture")
+    picture = work.file(model, "picture")
     if picture is None:
         return None
-    data = work.read(picture).read_bytes()
+    data = picture.read_bytes()
     if not data.startswith(_PICTURES):
         raise InputError(
-            f"{picture.path.name} is not a PNG or JPEG file",
+            f"{picture.name} is not a PNG or JPEG file",
             where=work.build.recipe.where("models", model, "picture"),
             mend="save it as one; older Android reads no HEIC or AVIF",
         )

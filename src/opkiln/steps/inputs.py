@@ -14,11 +14,12 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
+from typing import Literal
 
 from opkiln.catalogue.base import Document, Section
 from opkiln.catalogue.project import Build, Catalogue
 from opkiln.digests import data_digest, file_digest
-from opkiln.errors import BuildError, InputError
+from opkiln.errors import BuildError
 from opkiln.store.sources import Download
 
 
@@ -139,13 +140,10 @@ def files_under(path: Path, above: tuple[Path, ...] = ()) -> dict[str, Path]:
     }
 
 
-def recipe_file(build: Build, model: str, key: str) -> UserFiles | None:
-    """A model's samples, labels or picture."""
-    path = build.model_file(model, key)
-    if path and not path.is_file():
-        where = build.recipe.where("models", model, key)
-        raise InputError(f"{path.name} is not a plain file", where=where, mend="name a file")
-    return UserFiles(os.path.relpath(path, build.recipe.root), path, (path,)) if path else None
+def recipe_file(build: Build, model: str, key: Literal["samples", "labels", "picture"]) -> UserFiles | None:
+    """One of a model's other files. It need not exist until a step reads it."""
+    name: str | None = getattr(build.recipe.models[model], key)
+    return UserFiles(name, build.recipe.root / name, (build.recipe.root / name,)) if name else None
 
 
 def _members(value: object) -> list[object] | None:

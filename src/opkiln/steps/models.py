@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -67,7 +67,7 @@ class RecipeModel:
                 found = vocabulary_paths(model).items()
                 vocabularies = {key: file for key, file in found if file.is_relative_to(work.scratch)}
                 producer = producer if model.graph or declared.producer else self._keras_producer(model)
-            samples = work.read(self.samples) if self.samples else None
+            samples = work.file(name, "samples")
             specs = self._declared_inputs()
             yield ModelRequest(path, producer, specs, declared.outputs, samples, vocabularies=vocabularies)
         except OpkilnError as error:
@@ -119,15 +119,18 @@ class RecipeModel:
 
 
 def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
-    """Also gives the model as it is now, unless it is a download."""
+    """A recipe's model for its step, and the model's file as it is now, if that can be read."""
     declared, path = build.recipe.models[name], build.model_file(name)
-    model = read_model(path) if path else None
-    if path and model:
+    model = None
+    if path:
+        # With its producer named, even a Git LFS pointer can be planned for.
+        with suppress(InputError) if declared.producer else nullcontext():
+            model = read_model(path)
         source = UserFiles(declared.path or "", path, _parts(path, model))
-        words = {key: UserFiles(key, file, (file,)) for key, file in vocabulary_paths(model).items()}
-        for part in (*source.parts, *(file.path for file in words.values())):
+        words = vocabulary_paths(model) if model else {}
+        for part in (*source.parts, *words.values()):
             build.require_inside(part, "models", name, "path")
-        files = ModelSource(name, source, words)
+        files = ModelSource(name, source, {key: UserFiles(key, file, (file,)) for key, file in words.items()})
     else:
         files = ModelSource(name, Download("archive", declared.url or "", declared.sha256))
     if model or declared.producer:
@@ -140,9 +143,11 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
     return RecipeModel(build, files, samples, producers), model
 
 
-def _parts(path: Path, model: ModelFile) -> tuple[Path, ...]:
+def _parts(path: Path, model: ModelFile | None) -> tuple[Path, ...]:
     """Every file or folder that loading the model may open. A recipe may name any one file of a model."""
     named = model_files(path)
+    if model is None:
+        return tuple(named)
     beside = {
         "SavedModel": ("saved_model.pb", "saved_model.pbtxt", "variables", "assets"),
         "checkpoint": ("assets",),

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from opkiln.catalogue.project import Build
 from opkiln.digests import path_digest
+from opkiln.errors import InputError
 from opkiln.steps.code import code_of
 from opkiln.steps.inputs import Account, UserFiles, recipe_file
 from opkiln.steps.manifest import RECORDS, Record
@@ -62,9 +64,16 @@ class Work:
         self.originals[folder] = files.top
         return self.account.copy(files, folder)
 
+    def file(self, model: str, key: Literal["samples", "labels", "picture"]) -> Path | None:
+        """A copy of one of a model's other files, if the recipe names one."""
+        path, files = self.build.model_file(model, key), recipe_file(self.build, model, key)
+        if path and not path.is_file():
+            where = self.build.recipe.where("models", model, key)
+            raise InputError(f"{path.name} is not a plain file", where=where, mend="name a file")
+        return self.read(files) if files else None
+
     def labels(self, model: str) -> list[str]:
-        files = recipe_file(self.build, model, "labels")
-        return self.build.labels(model, self.read(files)) if files else []
+        return self.build.labels(model, self.file(model, "labels"))
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,14 @@ def _steps(build: Build) -> list[Step]:
     steps = [
         step("tools", partial(_tools, plan, own_ndk), inputs=inputs | {"targets": build.siblings}),
         *graphdef_steps(build),
-        step("library", partial(_library, plan), publish=wants_library),
+        step("library", partial(_library, plan, downloads), publish=wants_library),
     ]
     if plan.has_demo:
-        steps.append(step("demo", partial(_demo, plan), needs=["library"]))
-    return [*steps, step("licences", partial(_licences, plan), publish=plan.has_demo or wants_library)]
+        steps.append(step("demo", partial(_demo, plan, downloads), needs=["library"]))
+    return [
+        *steps,
+        step("licences", partial(licences.publish, downloads), publish=plan.has_demo or wants_library),
+    ]
 
 
 def _preflight(build: Build, shop: Workshop) -> None:
@@ -84,7 +87,10 @@ def _shell(build: Build, shop: Workshop, execute: Execute) -> Iterator[Job]:
     """The edited source, where the lines of commands.txt work as they are."""
     plan = plan_of(build)
     execute(_steps(build)[:1])
-    with _workspace(plan, shop) as (tree, downloads, _), shop.store.workdir() as output:
+    with (
+        _workspace(plan, pins.pinned_downloads(plan), shop) as (tree, downloads, _),
+        shop.store.workdir() as output,
+    ):
         yield shell_job(shop, tools.invocation(plan, shop, tree, downloads, ()), output)
 
 
@@ -96,14 +102,13 @@ def _tools(plan: Plan, own_ndk: Callable[[], str | None], work: Work) -> Record:
     return record
 
 
-def _library(plan: Plan, work: Work) -> Record:
-    source = pins.pinned_downloads(plan)[0]
-    with _workspace(plan, work.shop) as (tree, fetched, edits):
+def _library(plan: Plan, pinned: Sequence[Download], work: Work) -> Record:
+    with _workspace(plan, pinned, work.shop) as (tree, fetched, edits):
         _make(plan, work, tree, fetched, [plan.library, plan.jar])
         outputs.add_companions(work.dist / plan.library.output.name, tree)
     return {
         "evidence": "built",
-        "source": _describe(source),
+        "source": _describe(pinned[0]),
         "commands": [command.line for command in plan.commands],
         "checks": outputs.check_libraries(plan, work.dist),
         "notes": [
@@ -114,24 +119,19 @@ def _library(plan: Plan, work: Work) -> Record:
     }
 
 
-def _demo(plan: Plan, work: Work) -> Record:
+def _demo(plan: Plan, pinned: Sequence[Download], work: Work) -> Record:
     jar = work.results["library"].dist / plan.jar.output.name
-    with _workspace(plan, work.shop) as (tree, fetched, _):
+    with _workspace(plan, pinned, work.shop) as (tree, fetched, _):
         _make(plan, work, tree, fetched, [plan.demo])
     with work.shop.store.workdir() as scratch:
         checks = outputs.check_demo(plan, work.dist / plan.demo.output.name, jar, scratch)
     return {"checks": checks, "notes": ["the demo is the source's own, with the models that it downloads"]}
 
 
-def _licences(plan: Plan, work: Work) -> Record:
-    source, *downloads = pins.pinned_downloads(plan)
-    return licences.publish(source, downloads, work)
-
-
 @contextmanager
-def _workspace(plan: Plan, shop: Workshop) -> Iterator[tuple[Path, Path, Edits]]:
+def _workspace(plan: Plan, pinned: Sequence[Download], shop: Workshop) -> Iterator[tuple[Path, Path, Edits]]:
     """The edited source, and a repository cache with all that Bazel would download."""
-    source, *downloads = pins.pinned_downloads(plan)
+    source, *downloads = pinned
     with shop.store.workdir() as tree, shop.store.workdir() as fetched:
         unpack_source(shop, source, tree)
         edits = edit_source(plan, tree)

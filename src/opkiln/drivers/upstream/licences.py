@@ -18,7 +18,8 @@ from opkiln.workshop import Workshop
 _TEXT = re.compile(r"([^/]+/)?(licen[cs]e|copying|copyright|notice)\b[^/]*", re.IGNORECASE)
 
 
-def publish(source: Download, downloads: Sequence[Download], work: Work) -> Record:
+def publish(pinned: Sequence[Download], work: Work) -> Record:
+    source, *downloads = pinned
     with work.shop.store.workdir() as top:
         unpack(work.shop.fetch(source), top, _top_licence, label=source.name)
         copy_licence(top, work.dist)
