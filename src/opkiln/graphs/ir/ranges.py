@@ -33,7 +33,7 @@ COPYING = op_set("""
     SparseToDense Split SplitV StridedSlice Switch Tile Transpose Unpack ZerosLike
 """)
 #: A list's bounds are those of its elements. These are the positions of the inputs that hold any.
-_LISTS = {"TensorListPushBack": (0, 1), "TensorListSetItem": (0, 2)}
+_LISTS: dict[str, tuple[int, ...]] = {"TensorListPushBack": (0, 1), "TensorListSetItem": (0, 2)}
 _LISTS |= {f"TensorList{name}": (0,) for name in ("FromTensor", "Gather", "GetItem", "Stack")}
 _ADDING_ZEROS = op_set("DynamicStitch MatrixBandPart MatrixDiag Pad SpaceToBatchND ZerosLike")
 _CHOOSING = op_set("BroadcastArgs Max MaxPool Min TopKV2 Unique")
