@@ -7,7 +7,9 @@ import os
 import sys
 
 WATCHED = os.environ.get("OPKILN_TEST_WATCHED")
-CACHE = os.environ.get("OPKILN_CACHE")
+OWN = [os.environ.get(name, "") for name in ("OPKILN_CACHE", "XDG_CACHE_HOME", "TMPDIR")]
+OWN = [folder for folder in OWN if not f"{WATCHED}".startswith(f"{folder.rstrip('/')}/")]
+"""opkiln's own places, which a test may have put among the watched folders."""
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # For each event, the arguments that it changes, and the one that holds a `dir_fd`.
 _EVENTS = {
@@ -37,7 +39,8 @@ def _watch(event, arguments):
     named = [arguments[at] for at in changed if not isinstance(arguments[at], int)]
     for path in (os.path.abspath(os.fsdecode(name)) for name in named):
         is_staged = ".opkiln-new/" in path  # The empty folder that `DestinationFolder.replacing` yields.
-        if not _is_under(path, WATCHED) or _is_under(path, CACHE) or is_staged or "__pycache__" in path:
+        is_own = any(_is_under(path, folder) for folder in OWN)
+        if not _is_under(path, WATCHED) or is_own or is_staged or "__pycache__" in path:
             continue
         frame, callers = sys._getframe(), []
         while frame := frame.f_back:
