@@ -23,7 +23,7 @@ MODELS = ((100, 25), (100, 1), (1000, 25), (1000, 1))
 
 
 def export_memory(shop: Workshop) -> list[list[str]]:
-    """Peak resident memory. "Times" is what it adds to the peak for a tiny model, over the model's size."""
+    """Peak resident memory, and its ratio to the size of the model's file."""
     rows = [["export for 1.1.0", "opkiln", "times", "largest worker", "times"]]
     with shop.store.workdir() as folder:
         idle = peaks(dense_model(folder / "model.pb", 0.01, 1))
@@ -31,8 +31,8 @@ def export_memory(shop: Workshop) -> list[list[str]]:
         for megabytes, layers in MODELS:
             path = dense_model(folder / "model.pb", megabytes, layers)
             row = [f"{megabytes} MB, {layers} matrices" if layers > 1 else f"{megabytes} MB, one matrix"]
-            for peak, least in zip(peaks(path), idle, strict=True):
-                row += [size(peak), f"{(peak - least) / path.stat().st_size:.1f}"]
+            for peak in peaks(path):
+                row += [size(peak), f"{peak / path.stat().st_size:.1f}"]
             rows.append(row)
     return rows
 

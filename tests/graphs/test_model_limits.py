@@ -19,7 +19,7 @@ from opkiln.graphs.check import check_file
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, serialize
 from opkiln.graphs.ir.wire import LARGE, write_graph
-from opkiln.graphs.passes import finish
+from opkiln.graphs.passes import finish, lower
 from opkiln.proof import weights
 
 X = np.zeros(3)
@@ -153,7 +153,7 @@ REFUSED = {
     "FIFO": (fifo, 2, "not a plain file"),
     "FIFO as weights": (fifo_as_weights, 2, "00001: this part of the model is not a plain file"),
 }
-QUICK = ("nested calls", "large once frozen", "zip bomb")
+QUICK = ("nested calls", "large once frozen")
 
 
 @pytest.mark.parametrize(
@@ -181,6 +181,27 @@ def test_it_is_refused(tmp_path, name):
 def test_values_that_explode_are_not_worked_out(project):
     status, said = capped(project, "check", exploding_values(project.root))
     assert (status, "next: opkiln export" in said) == (1, True), said
+
+
+@pytest.mark.full
+def test_a_shared_weight_is_not_folded_anew_without_end(project):
+    """Each Einsum wants the 4 MB weight transposed, and 300 copies would not fit the cap."""
+    maker = Maker()
+    x, weight = maker.input(np.zeros((1, 1000))), maker.const(np.ones((1000, 1000), np.float32))
+    for _ in range(300):
+        x = maker.op("Einsum", [x, weight], equation="ab,cb->ac")
+    status, said = capped(project, "check", maker.save(project.root / "m.pb"))
+    assert (status, "next: opkiln export" in said) == (1, True), said
+
+
+def test_a_rule_cannot_make_nodes_without_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(lower, "_ALWAYS_MADE", 0)
+    monkeypatch.setattr(lower, "_GROWTH", 50)
+    maker = Maker()
+    image, kernel = maker.input(np.zeros((1, 1, 1, 500))), maker.input(np.zeros((1, 1, 2, 250)))
+    maker.op("Conv2D", image, kernel, strides=[1] * 4, padding="SAME")
+    found = check_file(maker.save(tmp_path / "m.pb"), runtime("1.1.0")).findings
+    assert "would grow past 150 nodes" in found[0].message
 
 
 def test_deep_calls_that_do_not_multiply_are_inlined(tmp_path):

@@ -24,6 +24,7 @@ from opkiln.graphs.passes.cut import (
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
 from opkiln.graphs.passes.prepare import Rewrites, prepare
+from opkiln.graphs.passes.uses import holds_list
 from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers, is_stateful
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.read.producers import choose_producer
@@ -129,7 +130,16 @@ def lower_or_refuse(
         net.nodes = needed(net.nodes, [*signature.input_names, *signature.output_names])
     rewrites.warnings += lowering.warnings()
     open_cases = net.nodes.keys() - {finding.node for finding in refusals}
-    failures = [f for f in failures if f.node in open_cases and not (trusting and f.for_want_of_shapes)]
+    failures = [failure for failure in failures if failure.node in open_cases]
+    if trusting and (doubts := [failure for failure in failures if failure.for_want_of_shapes]):
+        first = doubts[0]
+        rewrites.warnings.append(
+            f"{first.op} ({first.node}): export mends it only if TensorFlow infers more; here {first.reason}"
+        )
+        # A list that stays a list stops every node that it passes through.
+        lists_wait = any(holds_list(net, net.nodes[doubt.node]) for doubt in doubts)
+        waiting = {f.node for f in failures if lists_wait and holds_list(net, net.nodes[f.node])}
+        failures = [f for f in failures if not f.for_want_of_shapes and f.node not in waiting]
     faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
     return refusals + from_failures(failures, net) + faults
 

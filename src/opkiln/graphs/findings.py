@@ -70,7 +70,8 @@ def _advice(failure: Failure, net: Net, readers: dict[str, list[str]]) -> str:
     if failure.op.startswith("Decode"):
         point = _cut_point(failure.node, net, readers)
         return f"Decode in the app, and cut the graph after this node: --input {point}"
-    if failure.problem.kind == "dtype" and " has no dtype " in failure.problem.message:
+    is_list = failure.reason and failure.problem.message.endswith(" variant")
+    if failure.problem.kind == "dtype" and " has no dtype " in failure.problem.message and not is_list:
         return "Use another dtype in the model, or pin a newer TensorFlow"
     if failure.reason:
         return f"No rewrite fits, because {failure.reason}"

@@ -70,8 +70,11 @@ def load(path: str) -> Any:
     import numpy as np
     import tensorflow as tf
 
-    # Keras goes by the file's name, and opkiln by its content.
-    if not os.path.isdir(path):
+    if zipfile.is_zipfile(path) and hasattr(tf.keras, "ops"):
+        # Keras 3 reads an archive's weights into memory whole, and a folder's one by one.
+        shutil.unpack_archive(path, "unpacked", "zip")
+        path = "unpacked"
+    elif not os.path.isdir(path):  # Keras goes by the file's name, and opkiln by its content.
         path = shutil.copy(path, "/tmp/model.keras" if zipfile.is_zipfile(path) else "/tmp/model.h5")
     # A Lambda layer is code. The container has no network, and can write only to the job's own folder.
     options = {"compile": False}

@@ -161,7 +161,7 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
         case "Reshape":
             dims, asked = _dims(net, inputs[1]), net.partial(inputs[1])
             takes_the_rest = asked is not None and -1 in asked.tolist() and dims.count(None) == 1
-            if takes_the_rest and first and None not in first:
+            if takes_the_rest and first is not None and None not in first:
                 rest = math.prod(first) // math.prod(size for size in dims if size is not None)
                 return tuple(rest if size is None else size for size in dims)
             return dims

@@ -42,6 +42,7 @@ class Adopter(Protocol):
     net: Net
     runtime: Runtime
     names: Names
+    foldable: int
     ranges: Ranges
     estimates: Ranges
     """The ranges for inputs of a usual size."""
@@ -315,6 +316,9 @@ class Site:
         if value is not None or not inputs or not all(map(self.net.is_constant, inputs)):
             return value
         largest = max(int(np.prod(self.net.shape(name) or ())) for name in inputs)  # type: ignore[arg-type]
+        if largest > max(_FOLDED, self.lowering.foldable):
+            return None
+        self.lowering.foldable -= largest
         try:
             return values.evaluate(self.net, node, inputs, self.net.value, max(_FOLDED, largest))
         except MALFORMED:

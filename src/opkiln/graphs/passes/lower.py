@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from opkiln.graphs.ir import shapes
-from opkiln.graphs.ir.messages import NodeDef, copied
+from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, copied
 from opkiln.graphs.ir.net import MALFORMED, Net
-from opkiln.graphs.ir.order import EXIT, MERGE, Names, data_inputs, set_inputs
+from opkiln.graphs.ir.order import EXIT, MERGE, Names, data_inputs, set_inputs, upstream
 from opkiln.graphs.ir.ranges import Ranges
 from opkiln.graphs.ir.tables import Table
-from opkiln.graphs.ir.tensors import VARIANT, full_name, split
+from opkiln.graphs.ir.tensors import VARIANT, element_count, full_name, split
+from opkiln.graphs.ir.wire import large_tensor
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, UnknownShapeError
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.passes.rules import MENDS, rules_for
@@ -21,6 +23,10 @@ from opkiln.graphs.support.runtime import Problem, Runtime
 
 #: Rules that call on further rules stop at this depth.
 _DEEPEST = 24
+#: Rules may make this many nodes, and `_GROWTH` more for each node of the graph.
+_ALWAYS_MADE, _GROWTH = 20_000, 1000
+#: They may fold this many elements, and `_FOLDS` more for each element of the weights.
+_ALWAYS_FOLDED, _FOLDS = 2**25, 4
 #: int64 sizes are computed in int32, with a check, if they fit it for tensors of up to this many elements.
 _USUAL_SIZE = 2**24
 
@@ -57,6 +63,10 @@ class Lowering:
         self.uses = Uses(net, runtime, outputs)
         self.lists: dict[str, ListLayout] = {}
         self.cautions: list[tuple[str, str]] = []
+        weights = sum(element_count(t) for t in map(large_tensor, net.nodes.values()) if t is not None)
+        self.foldable = _ALWAYS_FOLDED + _FOLDS * min(weights, MOST_BYTES)
+        """The elements that may still be folded. Past that, a weight which many nodes share stays shared."""
+        self._most_nodes = _ALWAYS_MADE + _GROWTH * len(net.nodes)
         self._producer = producer
         self._outputs = set(outputs)
         self._read = {
@@ -96,6 +106,8 @@ class Lowering:
 
     def adopt(self, node: NodeDef, scope: str) -> list[str]:
         """Take in a node that a rule made. Returns the tensors that stand for its outputs."""
+        if len(self.net.nodes) > self._most_nodes:
+            raise RefusalError(f"the graph would grow past {self._most_nodes:,} nodes")
         if node.name not in self.net.nodes:
             self.net.add(node)
         self._fit(node)
@@ -129,8 +141,10 @@ class Lowering:
             problems = [
                 Problem("dtype", f"{self.runtime.name} cannot run all of this graph's TensorList ops")
             ]
+        count = len(self.net.nodes)
         try:
             if replaced := self._replacement(node, scope, problems, self._substitute):
+                self._forget_spare_weights(count, replaced[1])
                 self.rewrites.note(f"{node.op}: {replaced[0].does}", [node.name])
                 for mend in self._mends.get(node.op, ()):
                     if mend.rule is replaced[0]:
@@ -139,6 +153,14 @@ class Lowering:
             is_unknown = isinstance(unmet.refusal, UnknownShapeError)
             return Failure(node.name, node.op, unmet.problem, str(unmet.refusal) or None, is_unknown)
         return None
+
+    def _forget_spare_weights(self, count: int, results: list[Tensor]) -> None:
+        """Of the nodes after the first `count`, drop the large constants that were only steps in a fold."""
+        made = dict(islice(reversed(self.net.nodes.items()), len(self.net.nodes) - count))
+        used = upstream(made, [result.name for result in results], controls=True)
+        for name, node in made.items():
+            if name not in used and large_tensor(node) is not None:
+                self.net.forget(name)
 
     def _replacement(
         self, node: NodeDef, scope: str, problems: list[Problem], place: _Place | None = None
@@ -211,8 +233,9 @@ class Lowering:
                     ]
             except RefusalError as error:
                 refusal = refusal if refusal and not isinstance(error, UnknownShapeError) else error
-            except MALFORMED:
-                refusal = refusal or RefusalError("its inputs or attrs are of a form that the rewrite lacks")
+            except MALFORMED:  # The node may be sound, and only beyond this rule.
+                cause = f'the rule "{rule.does}" does not handle these inputs and attrs'
+                refusal = refusal or RefusalError(cause)
             finally:
                 self._active.pop()
             del self.cautions[cautions:]
