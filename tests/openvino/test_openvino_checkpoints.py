@@ -29,9 +29,10 @@ def test_a_feature_can_be_named_by_hand(model):
 
 def test_given_vocabularies_are_the_only_ones_read(tmp_path):
     model = read_model(DATA.parent / "vocab_ckpt")  # Its vocab.txt lies beside it.
+    (tmp_path / "copy").write_text("a\n")
     servable = open_model(model, [], [], {"vocab_ckpt/vocab.txt": tmp_path / "copy"})
     assert servable.files["vocabulary0.txt"] == tmp_path / "copy"
-    with pytest.raises(InputError, match="which is not here"):
+    with pytest.raises(InputError, match="no such plain file is here"):
         open_model(model, [], [], {})
 
 

@@ -17,8 +17,13 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 Cells = Dict[str, List[List[Any]]]
 
 
+def one_thread() -> Any:
+    """A session's settings, under which its numbers do not depend on the number of cores."""
+    return tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+
+
 def load(job: Any) -> Any:
-    session = tf.Session(graph=tf.get_default_graph())
+    session = tf.Session(graph=tf.get_default_graph(), config=one_thread())
     if "tags" in job:
         tf.saved_model.loader.load(session, job["tags"], job["model"])
         return session
@@ -202,7 +207,7 @@ def answer(job: Any, session: Any) -> None:
         tf.import_graph_def(
             tf.graph_util.extract_sub_graph(tf.GraphDef.FromString(file.read()), fetches), name=""
         )
-        config = tf.ConfigProto()
+        config = one_thread()
         # Grappler would run again for each table.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Session(config=config) as frozen:

@@ -35,7 +35,11 @@ from opkiln.workshop import Workshop
 
 TENSORFLOW = "tf-2.15.1"
 """The last release with Estimators. It loads what every release since 1.14 saved."""
-_ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "0"}
+_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0",
+}
 
 
 def export_columns(shop: Workshop, request: ModelRequest, servable: Servable, folder: Path) -> OpenVinoExport:

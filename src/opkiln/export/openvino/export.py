@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opkiln.errors import InputError, suggest
 from opkiln.export.openvino.column_models import export_columns
+from opkiln.export.openvino.lines import require_plain_file
 from opkiln.export.openvino.loading.servable import has_columns, open_model
 from opkiln.export.openvino.result import OpenVinoExport
 from opkiln.export.openvino.tensor_models import export_tensors
@@ -20,9 +21,8 @@ def export_openvino(shop: Workshop, request: ModelRequest, folder: Path) -> Open
     request = replace(request, precision=request.precision.lower())
     if request.precision not in TOLERANCES:
         raise InputError(f'there is no precision "{request.precision}"', mend=suggest("", TOLERANCES))
-    if request.samples and not request.samples.is_file():
-        mend = "give a CSV, .npz or .npy file"
-        raise InputError("there is no such file", where=str(request.samples), mend=mend)
+    if request.samples:
+        require_plain_file(request.samples, "give a CSV, .npz or .npy file")
     model = read_model(request.path)
     names = [entry if isinstance(entry, str) else entry.name for entry in request.inputs]
     with shop.store.workdir() as work:

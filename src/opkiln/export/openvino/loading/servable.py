@@ -8,13 +8,14 @@ from typing import Any
 
 from opkiln.errors import InputError, suggest
 from opkiln.export.openvino.converter import nodes_read
+from opkiln.export.openvino.lines import check_vocabulary
 from opkiln.export.openvino.loading import training
 from opkiln.export.openvino.loading.naming import COLUMN_SCOPE
 from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, TensorInfo, copied, serialize
 from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.graphs.read.models import ModelFile
-from opkiln.graphs.read.saved import serving_signature
+from opkiln.graphs.read.saved import serving_signature, table_step
 from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.proof.samples import holds_arrays
 
@@ -76,6 +77,10 @@ def _from_saved_model(
     signatures, name = meta.signature_def, serving_signature(meta)
     if name is None:
         raise InputError("the SavedModel has no signature", mend="save it with a serving signature")
+    setup = table_step(meta)
+    for asset in setup.paths.values() if setup else ():
+        if (folder / asset).exists():  # TensorFlow misses only those that it reads.
+            check_vocabulary(folder / asset)
     fed = {key: _tensors(info) for key, info in signatures[name].inputs.items()}
     for given in inputs:
         if node_of(given) not in fed and [full_name(given)] not in fed.values():

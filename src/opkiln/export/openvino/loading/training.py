@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from opkiln.errors import BuildError, InputError
+from opkiln.export.openvino.lines import check_vocabulary
 from opkiln.export.openvino.loading.naming import feature_names
 from opkiln.graphs.ir.edits import become
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
@@ -173,9 +174,10 @@ def vocabulary_files(
             raise BuildError(f'the path of the vocabulary file "{name}" is not a constant', mend=_RESAVE)
         if path not in paths:
             raise InputError(
-                f'the model was trained with the vocabulary file "{path}", which is not here',
+                f'the model was trained with the vocabulary file "{path}", and no such plain file is here',
                 mend=f"put {PureWindowsPath(path).name} in {folder}",
             )
+        check_vocabulary(paths[path])
         copy = f"vocabulary{len(copies)}.txt"
         nodes[name].attr["value"].tensor.string_val[0] = copy.encode()
         copies[copy] = paths[path]

@@ -164,7 +164,27 @@ def change_case(change: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 def divide(x: Any, y: Any) -> Any:
-    return x / y if x.dtype.kind == "f" else np.sign(x) * np.sign(y) * (abs(x) // abs(y))
+    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def floor_divide(x: Any, y: Any) -> Any:
+    """TensorFlow floors the rounded quotient, so that 1 // 0.1 is 10. NumPy says 9."""
+    return np.floor(x / y) if x.dtype.kind == "f" else x // y
+
+
+def bucketize(x: Any, *, boundaries: list[float]) -> Any:
+    """TensorFlow rounds an integer to float32 before it compares."""
+    compared = x if x.dtype.kind == "f" else x.astype(np.float32)
+    return np.searchsorted(np.float32(boundaries), compared, "right").astype(np.int32)
+
+
+def within(x: Any, *, limit: int, name: str) -> Any:
+    """Refuse an integer that OpenVINO, which computes in 32 bits, would get wrong."""
+    if x.size and (x.max() >= limit or x.min() < -limit):
+        place = np.argwhere(np.atleast_1d((x >= limit) | (x < -limit)))[0]
+        value = np.atleast_1d(x)[tuple(place)]
+        raise ValueError(f'rows[{place[0]}]: "{name}" is {value}, and OpenVINO takes it only below {limit}')
+    return x
 
 
 def reduction(function: Any) -> Callable[..., Any]:
@@ -190,7 +210,7 @@ ELEMENTWISE = {
     "Equal": np.equal,
     "Exp": np.exp,
     "Floor": np.floor,
-    "FloorDiv": np.floor_divide,
+    "FloorDiv": floor_divide,
     "FloorMod": np.mod,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
@@ -225,9 +245,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "AsString": lambda x: each(str, x, object),
     "Assert": check,
     "BoundingShape": lambda indices: indices.max(axis=0, initial=0) + 1,
-    "Bucketize": lambda x, *, boundaries: np.searchsorted(np.float32(boundaries), x, "right").astype(
-        np.int32
-    ),
+    "Bucketize": bucketize,
     "Cast": lambda x, *, DstT: x.astype(DstT),
     "ConcatV2": lambda *inputs: np.concatenate(inputs[:-1], axis=inputs[-1].item()),
     "Const": lambda *, values, dtype, shape: np.array(values, dtype).reshape(shape),
@@ -277,5 +295,6 @@ OPS: dict[str, Callable[..., Any]] = {
     "Tile": np.tile,
     "Transpose": np.transpose,
     "Where": np.argwhere,
+    "Within": within,
     "ZerosLike": np.zeros_like,
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opkiln.errors import InputError
+from opkiln.export.openvino.lines import numbered_lines, require_plain_file
 from opkiln.export.openvino.preprocess.cells import (
     Column,
     RowError,
@@ -133,8 +134,8 @@ def _records(path: Path, columns: Sequence[Column]) -> Iterator[tuple[int, list[
 
 
 def _lines(path: Path) -> Iterator[str]:
-    if not path.is_file():
-        raise InputError("there is no such file", where=str(path), mend="give a CSV file with a header row")
+    mend = "give a CSV file with a header row"
+    require_plain_file(path, mend)
     with path.open("rb") as raw:
         start = raw.read(4)
     if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
@@ -143,7 +144,7 @@ def _lines(path: Path) -> Iterator[str]:
     with path.open(
         encoding=encoding, errors="surrogateescape" if "8" in encoding else "replace", newline=""
     ) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in numbered_lines(file, path, mend):
             if _UNDECODED.search(line):
                 raise InputError(
                     "the file is not UTF-8 text", where=f"{path}:{number}", mend="save it as UTF-8"

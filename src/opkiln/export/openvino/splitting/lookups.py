@@ -147,8 +147,10 @@ class _Rewriter:
         table = self._op("Const", dtype=FLOAT)
         self.result.embeddings.append(EmbeddingTable(node_of(table), data, feed, rows))
 
-        dense = self._cast(self._dense(indices, shape, ids, -1, limit=rows), INT32)
-        shifted = self._op("Maximum", self._op("AddV2", dense, self._const(1)), self._const(0))
+        dense = self._dense(indices, shape, ids, -1, limit=rows)
+        # Clipped before it is narrowed, or a very negative id would wrap round to a row of the table.
+        clipped = self._cast(self._op("Maximum", dense, self._const(-1, frozen.dtype(ids))), INT32)
+        shifted = self._op("AddV2", clipped, self._const(1))
         present = self._column(self._cast(self._op("Greater", shifted, self._const(0)), FLOAT))
         if weights:
             weights = self._column(self._cast(self._dense(indices, shape, weights, 0), FLOAT))
