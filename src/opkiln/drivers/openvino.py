@@ -56,8 +56,13 @@ def _convert(name: str, place: str, request: ModelRequest, work: Work) -> Record
     }
     if export.columns:
         facts["columns"] = list(export.columns)
-    checks = [f"{name}: {export.summary()}"]
-    return {"evidence": "ran", "checks": checks, "models": {name: facts}, "versions": {"openvino": version}}
+    return {
+        "evidence": "ran",
+        "checks": [f"{name}: {export.summary()}"],
+        "warnings": [f"{name}: {warning}" for warning in export.warnings],
+        "models": {name: facts},
+        "versions": {"openvino": version},
+    }
 
 
 DRIVER = Driver(_steps, _render, lambda _: "ran")

@@ -11,12 +11,11 @@ from opkiln.export.request import ModelRequest
 from opkiln.export.source import FrozenModel, load_source
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.findings import Finding, describe
-from opkiln.graphs.ir import attrs, shapes
-from opkiln.graphs.ir.messages import NodeDef, VersionDef, copied
+from opkiln.graphs.ir import shapes
+from opkiln.graphs.ir.messages import NodeDef, VersionDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Nodes
 from opkiln.graphs.ir.signature import Signature
-from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes.finish import finished_bytes, finished_nodes, kernels_used
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.read.models import blaming
@@ -71,7 +70,7 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
     source = load_source(shop, request)
     with blaming(request.path):
         # What is hopeless is refused before any container is fetched or started.
-        rehearsal = _analysed(source.net, {})
+        rehearsal = source.analysed({})
         lower = partial(lower_or_refuse, producer=runtime.tables[source.producer.tables])
         _refuse(runtime, lower(rehearsal, runtime, source.signature, Rewrites(), trusting=True))
         rehearsal.clear()
@@ -81,7 +80,7 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
             )
         random = _give_seeds(source)
         answers = reference(shop, source, random)
-        net, plain = _analysed(source.net, answers.shapes), _without_weights(source.net)
+        net, plain = source.analysed(answers.shapes), _without_weights(source.net)
         source.net.clear()
         edges = edge_inputs(source.signature, answers.samples[0].inputs, thresholds(net))
         before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
@@ -131,16 +130,6 @@ def _without_weights(net: Net) -> Nodes:
         name: NodeDef(name=name, op=node.op, input=node.input) if node.op == "Const" else node
         for name, node in net.nodes.items()
     }
-
-
-def _analysed(net: Net, known: dict[str, list[Shape]]) -> Net:
-    """A copy to lower, with the `known` shapes added. It shares the constants."""
-    nodes = {name: copied(node) if node.op != "Const" else node for name, node in net.nodes.items()}
-    for name, node in nodes.items():
-        if found := known.get(name):
-            recorded = attrs.recorded_shapes(node) + [None] * len(found)
-            attrs.put(node, attrs.SHAPES, "list(shape)", list(map(shapes.merge, found, recorded)))
-    return Net(nodes, net.tables, net.graph_version)
 
 
 def _refuse(runtime: Runtime, refusals: list[Finding]) -> None:

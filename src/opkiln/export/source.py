@@ -8,11 +8,12 @@ from opkiln.catalogue.release import Release
 from opkiln.errors import BuildError, InputError
 from opkiln.export import freeze
 from opkiln.export.request import ModelRequest
-from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef
+from opkiln.graphs.ir import attrs, shapes
+from opkiln.graphs.ir.messages import MAKE_SMALLER, copied
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import assemble
 from opkiln.graphs.ir.signature import Signature
 from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.cut import Request, cut, open_net, renamings, resolve, with_serving_tensors
 from opkiln.graphs.passes.prepare import Rewrites, prepare
@@ -40,10 +41,14 @@ class FrozenModel:
     plain: bytes
     """The graph of `net` before any lowering. Like `original`, it is for trials: it may map its weights."""
 
-    @property
-    def graph(self) -> GraphDef:
-        """A copy of `net`, with all its weights."""
-        return assemble(self.net.nodes.values(), GraphDef.FromString(self.plain))
+    def analysed(self, known: dict[str, list[Shape]]) -> Net:
+        """A copy of `net` to rewrite, with the `known` shapes added. It shares the constants."""
+        nodes = {name: copied(node) if node.op != "Const" else node for name, node in self.net.nodes.items()}
+        for name, node in nodes.items():
+            if found := known.get(name):
+                recorded = attrs.recorded_shapes(node) + [None] * len(found)
+                attrs.put(node, attrs.SHAPES, "list(shape)", list(map(shapes.merge, found, recorded)))
+        return Net(nodes, self.net.tables, self.net.graph_version)
 
 
 def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:

@@ -149,7 +149,8 @@ def _difference(
         return None
     is_exact = is_direct and (right.dtype.kind not in "fc" or node.op in _EXACT)
     is_summing = not is_direct or bool(_SUMMING.search(node.op))
-    if is_summing and any(magnitude([array]) > np.sqrt(np.finfo(array.dtype).max) for array in floats):
+    multiplies = is_summing or "Suppression" in node.op  # The area of a box may overflow.
+    if multiplies and any(magnitude([array]) > np.sqrt(np.finfo(array.dtype).max) for array in floats):
         return None
     if node.op == "Cast" and right.dtype.kind in "iu" and not _can_hold(right, floats):
         return None  # C++ leaves the result open.

@@ -44,8 +44,16 @@ class _Outcome:
 class Stress:
     """Raises BuildError at a wrong answer. What it cannot show, or fails aloud, it lists in `unproven`."""
 
-    def __init__(self, pair: Pair, ordinary: Sequence[Feeds], comparison: Comparison) -> None:
+    def __init__(
+        self,
+        pair: Pair,
+        ordinary: Sequence[Feeds],
+        comparison: Comparison,
+        expected_failure: str | None = None,
+    ) -> None:
+        """A run whose error holds `expected_failure` is no evidence either way."""
         self._pair = pair
+        self._excused = (*_EXHAUSTED, expected_failure) if expected_failure else _EXHAUSTED
         self._ordinary = [Edge(_ORDINARY, feeds) for feeds in ordinary]
         self._allowed = {output.name: output.allowed for output in comparison.outputs}
         self._untaken = [
@@ -117,7 +125,7 @@ class Stress:
             [
                 _Outcome(edge, right, got)
                 for (edge, right), got in zip(runs, result.runs, strict=True)
-                if not any(sign in (got.error or "") for sign in _EXHAUSTED)
+                if not any(sign in (got.error or "") for sign in self._excused)
             ]
             for runs, result in zip(answered, self._pair.in_wheel(trials), strict=True)
         ]

@@ -107,6 +107,7 @@ def run_trials(
     *,
     model: Path | None = None,
     onednn: bool = False,
+    worker: str = "session",
 ) -> list[TrialResult]:
     """Run the trials in one process. `model` is the folder that the paths of their setup steps are in.
 
@@ -121,7 +122,7 @@ def run_trials(
             mounts.append(Mount(model.resolve(), "/model"))
         config = serialize(ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1))
         job = {"config": config.hex(), "no_grappler": _no_grappler().hex(), "trials": jobs}
-        run_worker(shop, container, "session", folder, job, mounts=mounts, env=env)
+        run_worker(shop, container, worker, folder, job, mounts=mounts, env=env)
         return [_read(folder / str(index), trial) for index, trial in enumerate(trials)]
 
 

@@ -17,6 +17,8 @@ from .protocol import RefusedError, serve
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing OpenVINO would report usage.
 import openvino as ov  # noqa: E402
 
+__all__ = ["infer", "ov"]
+
 
 def feeds_from_rows(job: Any) -> Iterator[Dict[str, Any]]:
     """The rows that TensorFlow answered. Half of the made-up ones go in as text, as a CSV file gives them."""
@@ -63,6 +65,14 @@ def convert(job: Any, first: Dict[str, Any]) -> None:
     ov.save_model(model, "out/model.xml", compress_to_fp16=job["precision"] == "fp16")
 
 
+def infer(compiled: Any, feed: Dict[str, Any]) -> Any:
+    """Run a model once. On one thread, a call that is not asynchronous would hide a failure."""
+    request = compiled.create_infer_request()
+    request.start_async(feed)
+    request.wait()
+    return request.results
+
+
 def run(job: Any) -> None:
     feeds = feeds_from_arrays(job) if job["runs"] else feeds_from_rows(job)
     first = next(feeds)
@@ -71,7 +81,7 @@ def run(job: Any) -> None:
     compiled = ov.Core().compile_model("out/model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     with open("openvino.npy", "wb") as file:
         for feed in itertools.chain([first], feeds):
-            results = compiled(feed)
+            results = infer(compiled, feed)
             for index in range(len(job["outputs"])):
                 np.save(file, results[index])
     with open("version.txt", "w") as text:

@@ -10,6 +10,7 @@ refuses. Loading only the native library is also much faster.
 
 import contextlib
 import ctypes
+import functools
 import glob
 import importlib.util
 import json
@@ -20,7 +21,7 @@ import struct
 import sys
 import time
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -32,6 +33,8 @@ DTYPES.update({17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"})
 TSTRING_BYTES = 24
 #: RunOptions with trace_level SOFTWARE_TRACE.
 TRACE = b"\x08\x01"
+#: Makes a session for a trial, given its folder.
+Opener = Callable[[str, Dict[str, Any]], Any]
 
 
 class TFOutput(ctypes.Structure):
@@ -302,7 +305,7 @@ def waiting_runs(folder: str, trial: Dict[str, Any]) -> List[str]:
     return [run for run in runs if os.path.exists(run + "/in.npy")]
 
 
-def run_trial(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> None:
+def run_trial(api: Any, opener: Opener, folder: str, trial: Dict[str, Any]) -> None:
     signal.alarm(trial["seconds"])
     if not trial["runs"]:
         with open(folder + "/graph.pb", "rb") as file, open(folder + "/shapes.json", "w") as text:
@@ -310,7 +313,7 @@ def run_trial(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> No
     runs = waiting_runs(folder, trial)
     session = None
     for run in runs:
-        session = session or open_session(api, config, folder, trial)
+        session = session or opener(folder, trial)
         signal.alarm(trial["seconds"])
         with reporting(run):
             run_once(api, session, run, trial)
@@ -342,19 +345,23 @@ def crash_report(status: int, log: str) -> str:
 
 
 def main(job: Any) -> None:
-    pending = [(str(index), trial) for index, trial in enumerate(job["trials"])]
     library = native_library()
     api = CApi(library) if library else Swig()
     # Older releases read Grappler's switches as booleans, to which OFF is true. They are off by default.
     config = bytes.fromhex(job["config"] + (job["no_grappler"] if api.version >= (1, 5) else ""))
-    # A failed CHECK aborts the process, so trials run in a child, and a crash costs only the one at fault.
+    run_apart(api, functools.partial(open_session, api, config), job["trials"])
+
+
+def run_apart(api: Any, opener: Opener, trials: List[Dict[str, Any]]) -> None:
+    """Run the trials in a child. A failed CHECK aborts the process, and then costs only the one at fault."""
+    pending = [(str(index), trial) for index, trial in enumerate(trials)]
     while pending:
         child = os.fork()
         if child == 0:
             os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
             for folder, trial in pending:
                 with reporting(folder):
-                    run_trial(api, config, folder, trial)
+                    run_trial(api, opener, folder, trial)
                 os.remove(folder + "/graph.pb")
             os._exit(0)
         _, status = os.waitpid(child, 0)

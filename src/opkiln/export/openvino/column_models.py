@@ -13,6 +13,7 @@ import numpy as np
 from opkiln.containers.jobs import Mount
 from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino.converter import Endpoint, convert
+from opkiln.export.openvino.exact.columns import exact_halves
 from opkiln.export.openvino.loading.servable import Servable
 from opkiln.export.openvino.result import OpenVinoExport, Parity
 from opkiln.export.openvino.rows.given import Rows, from_arrays, read_csv
@@ -27,13 +28,16 @@ from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.order import by_name
 from opkiln.graphs.ir.signature import TensorSpec
 from opkiln.graphs.ir.tensors import Array, from_array
+from opkiln.graphs.read.models import blaming
+from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.compare import Outputs, compare
 from opkiln.proof.npy import read_arrays
 from opkiln.proof.samples import Sample, holds_arrays, load_samples
 from opkiln.proof.worker import WorkerFailure, run_worker
 from opkiln.workshop import Workshop
 
-TENSORFLOW = "tf-2.15.1"
+_VERSION = "2.15.1"
+TENSORFLOW = f"tf-{_VERSION}"
 """The last release with Estimators. It loads what every release since 1.14 saved."""
 _ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -54,6 +58,8 @@ def export_columns(shop: Workshop, request: ModelRequest, servable: Servable, fo
         seeded = [Rows(batch) for batch in seeded_batches(halves)]
         digest = _write_rows(folder, halves, chain(_sample_rows(samples, arrays, halves), seeded))
         tensorflow.answer(halves, samples)
+    with blaming(request.path):
+        halves, warnings = exact_halves(halves, Runtime.named(shop.catalogue, _VERSION))
 
     out = folder / "out"
     (out / "preprocess.py").write_text(script.script(), encoding="utf-8")
@@ -64,16 +70,18 @@ def export_columns(shop: Workshop, request: ModelRequest, servable: Servable, fo
     results = [Endpoint(name, f"{node}:0") for name, node in halves.outputs.items()]
     version = convert(shop, folder, halves.graph, inputs, results, request.precision)
 
-    parity = _compare_rows(folder, servable.outputs, request, arrays)
+    parity, error = _compare_rows(folder, servable.outputs, request, arrays)
     if unanswered := parity["sample_rows_without_answer"]:
-        shop.reporter.warn(f"TensorFlow answers NaN or infinity for {unanswered} sample rows")
+        warnings.append(f"TensorFlow answers NaN or infinity for {unanswered} sample rows")
     return OpenVinoExport(
         columns=[feature.column.name for feature in halves.features],
         inputs=[TensorSpec(entry.name, entry.dtype, entry.shape).as_data() for entry in halves.inputs],
         outputs=[{"name": name, "tensor": tensor} for name, tensor in servable.outputs.items()],
         precision=request.precision,
         parity={**parity, "rows_sha256": digest},
-        versions={"openvino": version, "tensorflow": TENSORFLOW.removeprefix("tf-")},
+        versions={"openvino": version, "tensorflow": _VERSION},
+        warnings=warnings,
+        measured_error=error,
     )
 
 
@@ -158,7 +166,7 @@ def _write_rows(folder: Path, halves: Halves, batches: Iterable[Rows]) -> str:
 
 def _compare_rows(
     folder: Path, outputs: Mapping[str, str], request: ModelRequest, arrays: list[Sample]
-) -> Parity:
+) -> tuple[Parity, float]:
     """Bound every row's error. The seeded rows and the user's first batch are also held to their spread."""
     references, answers = read_arrays(folder / "tensorflow.npy"), read_arrays(folder / "openvino.npy")
     tolerance = TOLERANCES[request.precision]
@@ -193,12 +201,13 @@ def _compare_rows(
     if problems := compare(right, got, tolerance=tolerance.share_of_spread).problems:
         mend = "check that the model is trained, or give rows that it responds to with --samples"
         raise BuildError("the proof failed: " + "; ".join(problems), mend=mend)
-    return {
+    parity: Parity = {
         **bound.figures(),
         "generated_rows": generated,
         "sample_rows": given,
         "sample_rows_without_answer": unanswered,
     }
+    return parity, bound.error
 
 
 def _row_by_row(batch: Outputs, rows: int) -> list[Outputs]:

@@ -21,16 +21,18 @@ def export_command(shop: Workshop, request: ModelRequest, to: Path) -> str:
     _checked_files(to, inputs)
     with shop.store.workdir() as work:
         export, files = export_openvino(shop, request, work / "out"), folder_digests(work / "out")
-        facts = {key: value for key, value in asdict(export).items() if value}
+        facts = {key: value for key, value in asdict(export).items() if value and key != "measured_error"}
         manifest = {"format": "openvino", "evidence": "ran", "files": files, **facts}
         (work / "out" / MANIFEST).write_text(json_text(manifest), encoding="utf-8")
         _publish(work / "out", to, inputs)
+    for warning in export.warnings:
+        shop.reporter.warn(warning)
     lines = [f"wrote {', '.join(files)} to {to}"]
     if export.columns:
         lines.append(f"columns: {', '.join(export.columns)}")
     for title, entries in (("inputs", export.inputs), ("outputs", export.outputs)):
         lines.append(f"{title}: {', '.join(entry['name'] for entry in entries)}")
-    return "\n".join([*lines, export.summary()])
+    return "\n".join([*lines, f"{export.summary()}: the largest error is {export.measured_error:.1g}"])
 
 
 def _checked_files(to: Path, inputs: list[Path]) -> dict[str, Destination]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opkiln.errors import BuildError
+from opkiln.export.openvino.exact.mending import GUARD
 from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.tensors import Shape, node_of
 from opkiln.proof.worker import run_worker
@@ -88,6 +89,11 @@ def text_output(name: str) -> BuildError:
 def _refusal(message: str, graph: GraphDef) -> BuildError:
     listed = re.findall(r"No conversion rule found for operations: (.*)", message)
     ops = [op.strip() for op in ",".join(listed).split(",") if op.strip()]
+    if guarded := re.search(rf"([^\s']+)/{GUARD}", message):
+        return BuildError(
+            f'the proof gives "{guarded[1]}" an integer too large for the 32 bits of OpenVINO',
+            mend="reduce it before the model, or give samples in which it is smaller",
+        )
     if not ops:
         lines = [line for line in message.splitlines() if line.strip()]
         lost = "Output for tensor name" in message

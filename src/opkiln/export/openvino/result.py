@@ -7,11 +7,13 @@ from opkiln.graphs.ir.signature import TensorEntry
 
 
 class Parity(TypedDict):
-    """The figures of the proof, which counts either runs or rows."""
+    """The figures of the proof, which counts either runs or rows. None of them varies with the machine."""
 
     max_abs_error: float
-    largest_answer: float
+    """The bound that was held."""
+    in_units_of: str
     tolerance: float
+    edge_runs: NotRequired[int]
     runs: NotRequired[int]
     generated_rows: NotRequired[int]
     sample_rows: NotRequired[int]
@@ -26,6 +28,9 @@ class OpenVinoExport:
     precision: str
     parity: Parity
     versions: dict[str, str]
+    warnings: list[str]
+    measured_error: float
+    """It varies with the machine, so no file may hold it."""
     columns: list[str] = field(default_factory=list)
     """What preprocess.py reads. A model of plain tensors has none."""
 
@@ -33,8 +38,6 @@ class OpenVinoExport:
         parity = self.parity
         counts = {"sample_rows": "sample rows", "generated_rows": "generated rows", "runs": "runs"}
         cases = " and ".join(f"{parity.get(key)} {words}" for key, words in counts.items() if parity.get(key))
-        scale = f", in answers up to {parity['largest_answer']:.3g}" if parity["largest_answer"] > 1 else ""
-        return (
-            f"OpenVINO {self.versions['openvino']} agrees with TensorFlow on {cases}: "
-            f"the largest error is {parity['max_abs_error']:.2g}{scale}"
-        )
+        edges = f", and on {parity['edge_runs']} edge inputs" if parity.get("edge_runs") else ""
+        agrees = f"OpenVINO {self.versions['openvino']} agrees with TensorFlow"
+        return f"{agrees} to {parity['tolerance']:g} on {cases}{edges}"

@@ -31,7 +31,7 @@ class ErrorBound:
 
     def __init__(self, tolerance: float, mend: str | None = None) -> None:
         self.tolerance, self.mend = tolerance, mend
-        self.error = self.largest = 0.0
+        self.error = 0.0
 
     def check(self, expected: Outputs, actual: Outputs, places: Sequence[str] = ()) -> None:
         """Raise if an answer is too far off. `places` says where each row came from."""
@@ -48,12 +48,11 @@ class ErrorBound:
                 row = np.unravel_index(gaps.argmax(), gaps.shape)[:1]
                 place = f", on {places[int(row[0])]}" if places and gaps.shape[:1] == (len(places),) else ""
                 raise self._failure(f"{name} is off by {error:.2g} where {allowed:.2g} is allowed{place}")
-            self.error, self.largest = max(self.error, error), max(self.largest, magnitude([right]))
+            self.error = max(self.error, error)
 
     def figures(self) -> Parity:
-        """The figures so far, rounded, since the last digits differ from one CPU to another."""
-        error, largest = float(f"{self.error:.1g}"), float(f"{self.largest:.3g}")
-        return Parity(max_abs_error=error, largest_answer=largest, tolerance=self.tolerance)
+        units = "the largest answer, if that is above 1"
+        return Parity(max_abs_error=self.tolerance, in_units_of=units, tolerance=self.tolerance)
 
     def _failure(self, cause: str) -> BuildError:
         return BuildError(f"OpenVINO disagrees with TensorFlow: {cause}", mend=self.mend)

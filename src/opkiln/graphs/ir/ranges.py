@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -91,12 +91,15 @@ class Ranges:
 
     With `usual_size`, the bounds are an estimate: they take it that no tensor has more elements than that,
     that no loop runs more often, and that no maximum or minimum is taken of nothing.
+    The bounds in `assumed` are taken for granted.
     """
 
-    def __init__(self, net: Facts, usual_size: int | None = None) -> None:
+    def __init__(
+        self, net: Facts, usual_size: int | None = None, assumed: Mapping[str, Bounds] | None = None
+    ) -> None:
         self._net, self._originals = net, dict(net.nodes)
         self._is_estimate, self._most = usual_size is not None, usual_size or MOST_ELEMENTS
-        self._known: dict[str, Bounds] = {}
+        self._known = dict(assumed or {})
         self._axes: dict[str, tuple[str, frozenset[int]]] = {}
 
     def of(self, tensor: str) -> Bounds:

@@ -168,14 +168,16 @@ def divide(x: Any, y: Any) -> Any:
 
 
 def floor_divide(x: Any, y: Any) -> Any:
-    """TensorFlow floors the rounded quotient, so that 1 // 0.1 is 10. NumPy says 9."""
-    return np.floor(x / y) if x.dtype.kind == "f" else x // y
+    """TensorFlow floors the rounded quotient, so that 1 // 0.1 is 10, and takes a subnormal one for zero."""
+    if x.dtype.kind != "f":
+        return x // y
+    return np.floor(x / y) * (abs(x / y) >= np.finfo(x.dtype).tiny)
 
 
 def bucketize(x: Any, *, boundaries: list[float]) -> Any:
     """TensorFlow rounds an integer to float32 before it compares."""
     compared = x if x.dtype.kind == "f" else x.astype(np.float32)
-    return np.searchsorted(np.float32(boundaries), compared, "right").astype(np.int32)
+    return np.searchsorted(np.array(boundaries, np.float32), compared, "right").astype(np.int32)
 
 
 def within(x: Any, *, limit: int, name: str) -> Any:

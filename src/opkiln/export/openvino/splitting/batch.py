@@ -47,9 +47,9 @@ def _shape(graph: GraphDef, scope: str, rows: str, rest: Array) -> str:
         return rows
     sizes = _add(graph, constant_node(f"{scope}/rest", rest.astype(np.int32)))
     axis = _add(graph, constant_node(f"{scope}/axis", np.zeros((), np.int32)))
-    return _add(
-        graph, typed_node(f"{scope}/any_batch", "ConcatV2", [rows, sizes, axis], INT32, (1 + len(rest),))
-    )
+    joined = typed_node(f"{scope}/any_batch", "ConcatV2", [rows, sizes, axis], INT32, (1 + len(rest),))
+    joined.attr["N"].i = 2
+    return _add(graph, joined)
 
 
 def batch_size_from(graph: GraphDef, tensor: str) -> None:

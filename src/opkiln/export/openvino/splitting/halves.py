@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from opkiln.errors import BuildError
 from opkiln.export.openvino.converter import text_output
+from opkiln.export.openvino.exact.integers import DIVISIONS
 from opkiln.export.openvino.splitting.batch import BATCH_SIZE, batch_size_from, with_any_batch
 from opkiln.export.openvino.splitting.features import (
     Feature,
@@ -18,7 +19,7 @@ from opkiln.export.openvino.splitting.frozen import Frozen
 from opkiln.export.openvino.splitting.lookups import EmbeddingTable, densify
 from opkiln.export.openvino.splitting.program import Program, StepOutput
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
-from opkiln.graphs.ir.tensors import FLOAT, RESOURCE, STRING, Shape, split, write_shape
+from opkiln.graphs.ir.tensors import FLOAT, INT64, RESOURCE, STRING, Shape, split, write_shape
 
 #: Ops with an output of one entry for each value present, whose length is no multiple of the batch size.
 _RAGGED = frozenset(
@@ -106,6 +107,7 @@ class _Sides:
         }
         self._hosted = set(program.sources)
         self._values = {feature.values for feature in features}
+        self._varying = set(self._values)
         for node in frozen.ancestors(frozen.nodes).values():
             self._classify(node)
 
@@ -120,7 +122,10 @@ class _Sides:
         # OpenVINO's CPU plugin narrows int64 to int32, and FP16 would move the edges of buckets.
         widens = node.op == "Cast" and self.frozen.dtype(inputs[0]) != FLOAT
         raw = widens and self.frozen.skip(inputs[0], "ExpandDims") in self._values
-        if ragged or raw or node.op in ("Padded", "Bucketize") or self.needs_host(node):
+        if node.op not in ("Shape", "Size") and not self._varying.isdisjoint(inputs):
+            self._varying.update(outputs)
+        divides = node.op in DIVISIONS and node.attr["T"].type == INT64 and outputs[0] in self._varying
+        if ragged or raw or divides or node.op in ("Padded", "Bucketize") or self.needs_host(node):
             self._hosted.update(outputs)
 
     def needs_host(self, node: NodeDef) -> bool:
