@@ -62,7 +62,7 @@ def _prove_random(pair: Pair, exported: bytes, samples: list[Sample], random: li
     unseeded, drawn = pair.in_wheel([Trial(exported, fetch, feeds[:1]), Trial(wheel.graph, draws, feeds)])
     if unseeded.error:
         raise refusal(wheel.description, unseeded.error)
-    if fault := _fault(pair, feeds[0]):
+    if (fault := _fault(pair, feeds[0])) and not fault.is_open:
         raise BuildError(f"in {wheel.description}, {fault}", mend=MEND)
     try:
         return prove(wheel, samples)

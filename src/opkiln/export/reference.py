@@ -67,7 +67,9 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
         raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
     with shop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
         folder = source.model.path if any(step.paths for step in source.setup) else None
-        producer = Producer(shop, source.producer.worker, folder)
+        producer = Producer(
+            shop, source.producer.worker, folder, source.net.tables[source.producer.tables].lacks
+        )
         result, shapes = _run(producer, source, [first], Trial(source.plain))
         if any(word in (result.error or "") for word in _NEEDS_ONEDNN):  # Some layouts run on a CPU only so.
             producer = replace(producer, onednn=True)

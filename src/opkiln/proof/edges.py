@@ -143,8 +143,9 @@ def _is_real(array: Array) -> bool:
 def _cast(values: Array, like: Array) -> Array:
     """The nearest values that the dtype of `like` has."""
     if like.dtype.kind == "f":
-        largest = float(np.finfo(like.dtype).max)
-        return np.asarray(np.clip(values.astype(float), -largest, largest)).astype(like.dtype)
+        largest, tiniest = float(np.finfo(like.dtype).max), float(np.finfo(like.dtype).tiny)
+        normal = np.where(np.abs(values) < tiniest, 0, values)  # Only some kernels flush the others.
+        return np.asarray(np.clip(normal.astype(float), -largest, largest)).astype(like.dtype)
     limits = np.iinfo(like.dtype)
     fitting = np.where((values > limits.min) & (values < float(limits.max)), values, 0).astype(like.dtype)
     fitting[values <= limits.min], fitting[values >= float(limits.max)] = limits.min, limits.max

@@ -27,6 +27,7 @@ _EXACT = op_set("""
 _SUMMING = re.compile(
     "AddN|AvgPool|Conv|Cum|Einsum|FFT|LRN|Loss|MatMul|Matrix|Mean|Norm|Prod|Resize|Softmax|Sum"
 )
+_SUPPRESSION = "NonMaxSuppression"
 _SUMMING_TOLERANCE = 1e-2
 #: Kernels differ by this much near zero, as where one flushes a sigmoid.
 _NEGLIGIBLE = 1e-5
@@ -42,7 +43,9 @@ _LARGEST_EXPONENT = 80
 class Fault:
     node: str | None
     """None if no node could be singled out."""
-    detail: str = ""
+    detail: str
+    is_open: bool = False
+    """Whether the producer's own answer is an arbitrary one, so that no other is wrong."""
 
     def __str__(self) -> str:
         return f'the first node to differ is "{self.node}", which {self.detail}' if self.node else self.detail
@@ -75,7 +78,7 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
         answers = [
             dict(zip(judged, run.outputs.values(), strict=False)) for run in apart.runs[3 * at : 3 * at + 3]
         ]
-        faults.append(_first_fault(pair, values, answers) or _freezing(original.runs[at], plain.runs[at]))
+        faults.append(_freezing(original.runs[at], plain.runs[at]) or _first_fault(pair, values, answers))
     return faults
 
 
@@ -117,10 +120,13 @@ def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault
     right, *nudged = answers
     if not right and all(map(_is_finite, values.values())):
         return Fault(None, "the producer refuses the tensors that the exported nodes give")
-    fed = set(map(node_of, values))
+    fed, left_open = set(map(node_of, values)), None
     for tensor, expected in right.items():
         got, node = values[tensor], pair.nodes[node_of(tensor)]
         if not gap(expected, got):
+            continue
+        if _SUPPRESSION in node.op and "suppression-ties" in pair.producer.lacks and _has_ties(node, values):
+            left_open = left_open or Fault(node.name, "takes equal scores in another order", is_open=True)
             continue
         cone = needed(pair.nodes, data_inputs(node), stop=fed)
         inputs = [array for name, array in values.items() if node_of(name) in cone]
@@ -129,7 +135,12 @@ def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault
             is_saturating = node.name not in pair.rewritten and _is_near_the_limit(expected)
             if not is_saturating:
                 return Fault(node.name, detail)
-    return None
+    return left_open
+
+
+def _has_ties(suppression: NodeDef, values: Feeds) -> bool:
+    scores = values.get(full_name(suppression.input[1]))
+    return scores is not None and len(np.unique(scores)) < scores.size
 
 
 def _is_direct(pair: Pair, node: NodeDef, values: Mapping[str, Array]) -> bool:
@@ -145,11 +156,11 @@ def _difference(
 ) -> str | None:
     """How `got` is wrong, unless rounding or overflow explains it. `noise` is how far nudging moved it."""
     floats = [array for array in inputs if array.dtype.kind in "fc"]
-    if not all(map(_is_finite, floats)):
+    if not all(map(_is_finite, floats)) or any(map(_has_denormals, floats)):
         return None
     is_exact = is_direct and (right.dtype.kind not in "fc" or node.op in _EXACT)
     is_summing = not is_direct or bool(_SUMMING.search(node.op))
-    multiplies = is_summing or "Suppression" in node.op  # The area of a box may overflow.
+    multiplies = is_summing or _SUPPRESSION in node.op  # The area of a box may overflow.
     if multiplies and any(magnitude([array]) > np.sqrt(np.finfo(array.dtype).max) for array in floats):
         return None
     if node.op == "Cast" and right.dtype.kind in "iu" and not _can_hold(right, floats):
@@ -181,6 +192,11 @@ def _can_hold(integers: Array, floats: list[Array]) -> bool:
 
 def _is_finite(array: Array) -> bool:
     return array.dtype.kind not in "fc" or bool(np.isfinite(array).all())
+
+
+def _has_denormals(array: Array) -> bool:
+    """Whether a single or double is so tiny that one kernel takes it for zero, and another does not."""
+    return array.itemsize > 2 and bool(((array != 0) & (np.abs(array) < np.finfo(array.dtype).tiny)).any())
 
 
 def _is_near_the_limit(array: Array) -> bool:

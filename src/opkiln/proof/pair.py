@@ -1,6 +1,6 @@
 """A model and its export, each with the TensorFlow that runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +19,8 @@ class Producer:
     container: str
     folder: Path | None
     """Holds the files that the model's setup reads."""
+    lacks: Collection[str]
+    """The probes that its release fails."""
     onednn: bool = False
     pace: float = 0.0
     """The seconds that an ordinary run of the model takes."""

@@ -151,7 +151,12 @@ class Stress:
             for batch in batches:
                 faults = find_faults(pair, [outcome.edge.feeds for outcome in batch], executed)
                 for outcome, fault in zip(batch, faults, strict=True):
-                    if fault:
+                    if fault and fault.is_open:
+                        note = (
+                            f'"{fault.node}" {fault.detail} than the producer, whose own order is arbitrary'
+                        )
+                        self._caveats.setdefault(fault.detail, note)
+                    elif fault:
                         self._blame(outcome, fault, circumstance)
                     self._note_infinities(outcome)
 
