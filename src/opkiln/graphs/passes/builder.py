@@ -13,12 +13,13 @@ import numpy as np
 
 from opkiln.graphs.ir import attrs, values
 from opkiln.graphs.ir.edits import become_constant
-from opkiln.graphs.ir.messages import NodeDef
+from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import FORKS, Names, control_inputs, data_inputs, set_inputs
 from opkiln.graphs.ir.ranges import Bounds, Ranges
 from opkiln.graphs.ir.tables import Op
-from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, node_of, numpy_dtype
+from opkiln.graphs.ir.tensors import INT32, Array, Shape, dtype_name, element_count, node_of, numpy_dtype
+from opkiln.graphs.ir.wire import large_tensor
 from opkiln.graphs.passes.uses import ListLayout, Uses
 from opkiln.graphs.support.runtime import Runtime
 
@@ -26,6 +27,14 @@ from opkiln.graphs.support.runtime import Runtime
 Operand: TypeAlias = Any
 #: A constant that is not just rearranged weights is folded up to this many elements.
 _FOLDED = 4096
+#: In all, rules may fold this many elements, and `_FOLDS` more for each element of the weights.
+_ALWAYS_FOLDED, _FOLDS = 2**25, 4
+
+
+def folding_allowance(net: Net) -> int:
+    """The elements that rules may fold. Past that, a weight which many nodes share stays shared."""
+    weights = sum(element_count(t) for t in map(large_tensor, net.nodes.values()) if t is not None)
+    return _ALWAYS_FOLDED + _FOLDS * min(weights, MOST_BYTES)
 
 
 class RefusalError(Exception):
@@ -43,6 +52,7 @@ class Adopter(Protocol):
     runtime: Runtime
     names: Names
     foldable: int
+    """What is left of the `folding_allowance`."""
     ranges: Ranges
     estimates: Ranges
     """The ranges for inputs of a usual size."""

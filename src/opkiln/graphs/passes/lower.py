@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from opkiln.graphs.ir import shapes
-from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, copied
+from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import EXIT, MERGE, Names, data_inputs, set_inputs, upstream
 from opkiln.graphs.ir.ranges import Ranges
 from opkiln.graphs.ir.tables import Table
-from opkiln.graphs.ir.tensors import VARIANT, element_count, full_name, split
+from opkiln.graphs.ir.tensors import VARIANT, full_name, split
 from opkiln.graphs.ir.wire import large_tensor
-from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, UnknownShapeError
+from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, UnknownShapeError, folding_allowance
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.passes.rules import MENDS, rules_for
 from opkiln.graphs.passes.rules.cautions import CAUTIONS, Caution, takes_floats
@@ -25,8 +25,6 @@ from opkiln.graphs.support.runtime import Problem, Runtime
 _DEEPEST = 24
 #: Rules may make this many nodes, and `_GROWTH` more for each node of the graph.
 _ALWAYS_MADE, _GROWTH = 20_000, 1000
-#: They may fold this many elements, and `_FOLDS` more for each element of the weights.
-_ALWAYS_FOLDED, _FOLDS = 2**25, 4
 #: int64 sizes are computed in int32, with a check, if they fit it for tensors of up to this many elements.
 _USUAL_SIZE = 2**24
 
@@ -63,9 +61,7 @@ class Lowering:
         self.uses = Uses(net, runtime, outputs)
         self.lists: dict[str, ListLayout] = {}
         self.cautions: list[tuple[str, str]] = []
-        weights = sum(element_count(t) for t in map(large_tensor, net.nodes.values()) if t is not None)
-        self.foldable = _ALWAYS_FOLDED + _FOLDS * min(weights, MOST_BYTES)
-        """The elements that may still be folded. Past that, a weight which many nodes share stays shared."""
+        self.foldable = folding_allowance(net)
         self._most_nodes = _ALWAYS_MADE + _GROWTH * len(net.nodes)
         self._producer = producer
         self._outputs = set(outputs)

@@ -14,7 +14,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, needed
 from opkiln.graphs.ir.ranges import COPYING, PASSING, Ranges
 from opkiln.graphs.ir.tensors import DOUBLE, FLOAT, FLOATS, INT32, full_name, node_of, split
-from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
+from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, folding_allowance
 from opkiln.graphs.passes.rules import elementwise, mends, nn
 from opkiln.graphs.passes.rules.registry import Rule
 from opkiln.graphs.passes.uses import ListLayout, Uses
@@ -114,6 +114,7 @@ class _Mender:
         self.uses = Uses(net, runtime, outputs)
         self.lists: dict[str, ListLayout] = {}
         self.cautions: list[tuple[str, str]] = []
+        self.foldable = folding_allowance(net)
         self._limits, self._views, self._hosted = found.limits, found.views, hosted
         self._before_steps = floats.before_steps(net)
         self._guarded: dict[str, str] = {}
