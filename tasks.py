@@ -41,10 +41,14 @@ def stubs(_: Context) -> None:
     _run("python", "stubs/generate.py")
 
 
-@command(repeated=["only"], only="Run only this benchmark; may be repeated.")
-def bench(_: Context, only: list[str] | None = None) -> None:
+@command(
+    repeated=["only", "model"],
+    only="Run only this benchmark; may be repeated.",
+    model="Give the benchmark `peers` only this model; may be repeated.",
+)
+def bench(_: Context, only: list[str] | None = None, model: list[str] | None = None) -> None:
     """Measure build time, library size and inference speed beside their baselines."""
-    _run("python", "-m", "benchmarks", *(only or []))
+    _run("python", "-m", "benchmarks", *(only or []), *(f"--model={name}" for name in model or []))
 
 
 namespace = collection()

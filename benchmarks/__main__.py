@@ -1,14 +1,16 @@
 """Runs the named benchmarks, or all of them, and prints a table for each."""
 
+import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from benchmarks import library, memory
+from benchmarks import PROJECT, library, memory
 from benchmarks.gpu import speed
+from benchmarks.peers.compare import beside_peers
 from opkiln import progress
 from opkiln.commands.support import print_table
 from opkiln.errors import InputError, OpkilnError, suggest
-from opkiln.resources import DATA
 from opkiln.workshop import Workshop
 
 Rows = Sequence[Sequence[str]]
@@ -27,26 +29,31 @@ BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
     "build": library.cold_builds,
     "sizes": library.sizes,
     "inference": library.inference,
+    "peers": beside_peers,
     "export-memory": memory.export_memory,
     "gpu": _gpu,
 }
 
 
-def main(names: Sequence[str]) -> None:
+def main(names: Sequence[str], models: Sequence[str]) -> None:
+    benchmarks = BENCHMARKS | {"peers": partial(beside_peers, chosen=models)}
     for name in names:
         if name not in BENCHMARKS:
             raise InputError(f'there is no benchmark "{name}"', mend=suggest(name, BENCHMARKS))
-    with Workshop.open(DATA, reporter=progress.for_stderr()) as shop:
+    with Workshop.open(PROJECT, reporter=progress.for_stderr()) as shop:
         for name in names or BENCHMARKS:
             with shop.reporter.section(name):
-                rows = BENCHMARKS[name](shop)
+                rows = benchmarks[name](shop)
             print_table(rows)
             print(flush=True)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--model", dest="models", action="append", default=[])
     try:
-        main(sys.argv[1:])
+        main(**vars(parser.parse_args()))
     except OpkilnError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
