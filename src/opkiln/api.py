@@ -100,12 +100,19 @@ class Project:
         outputs: Sequence[str] = (),
         samples: _Path | None = None,
         producer: str | None = None,
+        precision: str = "fp32",
+        tolerance: float | None = None,
     ) -> Export:
-        """Write a graph that is proven on that TensorFlow, or raise BuildError."""
+        """Write a graph that is proven on that TensorFlow, or raise BuildError.
+
+        With the `precision` fp16 or int8, its error must be within `tolerance`, and is in `narrowing.errors`.
+        """
         with self._open() as shop:
             runtime = Runtime.named(shop.catalogue, tensorflow, target)
             arrays = self.root / samples if samples else None
-            request = ModelRequest(self.root / model, producer, inputs, outputs, arrays)
+            request = ModelRequest(
+                self.root / model, producer, inputs, outputs, arrays, precision, tolerance=tolerance
+            )
             return export_file(shop, request, runtime, self.root / file_path(to))
 
     def _open(self) -> AbstractContextManager[Workshop]:

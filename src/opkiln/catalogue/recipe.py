@@ -1,6 +1,6 @@
 """recipes/*.yaml: an app, its models, its TensorFlow and its platforms."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
@@ -10,6 +10,8 @@ from opkiln.catalogue.slim import Library
 from opkiln.catalogue.upstream import UpstreamChoices
 
 Artifact = Literal["library", "graphs", "demo"]
+Precision = Literal["fp32", "fp16", "int8"]
+PRECISIONS = get_args(Precision)
 FILE_KEYS = ("path", "samples", "labels", "picture")
 """A model's keys that name files of the project."""
 
@@ -22,6 +24,10 @@ def tensor_name(name: str) -> str:
 def _ops(value: object) -> object:
     if isinstance(value, str) and value.lower() not in ("models", "all"):
         raise ValueError(f'"{value}" is not `models`, `all` or a list of ops such as [{value}]')
+    return value.lower() if isinstance(value, str) else value
+
+
+def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
@@ -77,6 +83,10 @@ class Model(Section):
     """The tensors that the app fetches; `:0` may be left out. Inferred where the model says them."""
     samples: ProjectPath | None = None
     """An .npz file with arrays `in|<tensor>`, and `out|<tensor>` where known; or one input as .npy."""
+    precision: Annotated[Precision, BeforeValidator(_lower)] = "fp32"
+    """How large weights are stored. fp16 and int8 need `tolerance`."""
+    tolerance: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """The error accepted from `precision`, as a share of each output's spread across inputs, such as 0.05."""
     labels: ProjectPath | None = None
     """A text file with one class name a line, for the demos."""
     image: Image = Image()
@@ -102,6 +112,12 @@ class Model(Section):
             raise ValueError("`url` and `sha256` go together")
         if self.member and not self.url:
             raise ValueError("`member` names a file inside the archive at `url`")
+        return self
+
+    @model_validator(mode="after")
+    def _tolerance_needs_precision(self) -> Self:
+        if self.tolerance is not None and self.precision == "fp32":
+            raise ValueError("`tolerance` applies only with `precision: fp16` or `precision: int8`")
         return self
 
 

@@ -17,7 +17,8 @@ _FORMATS = ("graphdef", "openvino")
     to="The file to write; for openvino, the folder.",
     samples="An .npz file of arrays named after tensors, or one .npy array. Default: seeded inputs.",
     format="graphdef or openvino.",
-    precision="For openvino: fp32 or fp16.",
+    precision="How large weights are stored: fp32, fp16 or, for graphdef, int8.",
+    tolerance="The error accepted from --precision, as a share of each output's spread, such as 0.05.",
 )
 def export(
     _: Context,
@@ -33,6 +34,7 @@ def export(
     to: str | None = None,
     engine: str | None = None,
     offline: bool = False,
+    tolerance: str | None = None,
 ) -> None:
     """Write a graph that is proven to give the model's numbers on a TensorFlow, or say why none can."""
     from opkiln.export.graphdef import export_file
@@ -42,7 +44,9 @@ def export(
 
     path, destination = Path(required(model, "--model")), required(to, "--to")
     inputs, outputs, arrays = tensor_names(input), tensor_names(output), Path(samples) if samples else None
-    request = ModelRequest(path, producer, inputs, outputs, arrays, precision or "fp32")
+    request = ModelRequest(
+        path, producer, inputs, outputs, arrays, precision or "fp32", tolerance=_number(tolerance)
+    )
     if format.lower() not in _FORMATS:
         raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))
     if format.lower() == "openvino":
@@ -54,9 +58,14 @@ def export(
                     shop.reporter.warn(f"{flag} has no effect with --format openvino")
             print(export_command(shop, request, Path(destination)))
         return
-    if precision:
-        raise InputError("--precision applies only to --format openvino", mend="leave it out")
     with open_shop(engine, offline) as shop:
         runtime = Runtime.named(shop.catalogue, required(tensorflow, "--tensorflow"), target)
         exported = export_file(shop, request, runtime, file_path(destination))
     print(exported.report(Path(destination)))
+
+
+def _number(tolerance: str | None) -> float | None:
+    try:
+        return None if tolerance is None else float(tolerance)
+    except ValueError:
+        raise InputError(f'--tolerance cannot be "{tolerance}"', mend="give a number, such as 0.05") from None

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from opkiln.errors import BuildError
+from opkiln.export.narrowing import narrowed, prove_in_wheel
 from opkiln.export.proving import GraphProof, prove_export
 from opkiln.export.reference import reference
 from opkiln.export.request import ModelRequest
@@ -23,6 +24,7 @@ from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.branches import ControlFlow
 from opkiln.proof.draws import is_random, with_seeds
 from opkiln.proof.edges import edge_inputs, thresholds
+from opkiln.proof.narrowed import NarrowProof
 from opkiln.proof.pair import Pair
 from opkiln.proof.weights import trial_bytes
 from opkiln.proof.wheel import Trial, WheelRunner
@@ -40,6 +42,8 @@ class Export:
     proof: GraphProof
     producer: str
     runtime: str
+    narrowing: NarrowProof | None = None
+    """With narrow weights, their error. `proof` is then about the float32 graph that they were made from."""
 
     def report(self, path: Path) -> str:
         lines = [f"wrote {path}, proven in {self.runtime} against TensorFlow {self.producer}"]
@@ -51,6 +55,8 @@ class Export:
         proof = self.proof
         runs = f"{len(proof.samples)} runs and {proof.edge_runs} edge inputs"
         lines.append(f"  proof   {runs}; {proof.comparison.summary()}")
+        if self.narrowing:
+            lines.append(f"  narrow  {self.narrowing.summary()}")
         if proof.random:
             lines.append(f"  random  {proof.random_note}")
         return "\n".join([*lines, *(f"  unproven: {what}" for what in proof.unproven)])
@@ -86,7 +92,8 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
         _refuse(runtime, lower(net, runtime, source.signature, source.rewrites))
         runnable = trial_bytes(shop, finished_nodes(net), VersionDef(producer=net.graph_version))
-        graph = finished_bytes(net, shop.store.scratch)
+        published = narrowed(net, request, runtime, source)
+        graph = finished_bytes(published, shop.store.scratch)
         proven = with_seeds(runnable, net.tables) if random else runnable
         pair = Pair(
             answers.producer,
@@ -100,6 +107,9 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         )
         with shop.reporter.step(f"prove it in {runtime.release}"):
             proof = prove_export(pair, runnable, answers.samples, edges, random)
+        narrowing = None
+        if published is not net:
+            narrowing = prove_in_wheel(pair.wheel, published, request, proof.samples, bool(random))
     outputs = tuple(
         replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name)))
         for spec in source.signature.outputs
@@ -108,11 +118,12 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
     return Export(
         graph,
         signature,
-        kernels_used(net, runtime),
+        kernels_used(published, runtime),
         source.rewrites,
         proof,
         source.producer.version,
         runtime.release,
+        narrowing,
     )
 
 

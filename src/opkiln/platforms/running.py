@@ -9,8 +9,8 @@ from opkiln.containers.jobs import Job, Mount, Outcome
 from opkiln.errors import BuildError
 from opkiln.platforms.base import DEMO, LIBRARY, Launcher
 from opkiln.proof.compare import Outputs
+from opkiln.proof.narrowed import NarrowProof
 from opkiln.proof.npy import read_arrays, write_arrays
-from opkiln.proof.prove import prove
 from opkiln.proof.samples import Feeds
 from opkiln.steps.exported import Exported
 from opkiln.steps.manifest import Record
@@ -59,7 +59,10 @@ class LibraryRunner:
     def parity(self) -> Record:
         """Prove that the library gives what TensorFlow's own wheel gave for the exported graph."""
         mend = "nothing was published. If small errors add up in this model, fetch an earlier tensor"
-        figures = prove(self, self.exported.samples(), mend=mend).figures()
+        proof = self.exported.prove(self, mend)
+        if isinstance(proof, NarrowProof):
+            self.shop.reporter.say(f"in {self.description}, {proof.summary()}")
+        figures = proof.figures()
         return {
             "models": {
                 self.exported.model: {"parity": {f"library, run {self.launcher.description}": figures}}

@@ -45,9 +45,7 @@ def prove(
     runner: Runner, samples: Sequence[Sample], *, tolerance: float = TOLERANCE, mend: str | None = None
 ) -> Proof:
     """Run the samples, and raise BuildError unless that is proof. `mend` is the advice for wrong answers."""
-    answers = runner.run([sample.inputs for sample in samples], list(samples[0].outputs))
-    if len(answers) != len(samples):
-        raise BuildError(f"in {runner.description}, {len(samples)} runs gave {len(answers)} answers")
+    answers = answers_of(runner, samples)
     comparison = compare([sample.outputs for sample in samples], answers, tolerance=tolerance)
     if wrong := comparison.mismatches:
         raise MismatchError(f"in {runner.description}, {wrong[0]}", log=wrong[1:], mend=mend)
@@ -55,6 +53,13 @@ def prove(
         raise motionless(comparison.outputs[0].name, runner)
     answered = [Sample(sample.inputs, got) for sample, got in zip(samples, answers, strict=True)]
     return Proof(comparison, answered, tolerance)
+
+
+def answers_of(runner: Runner, samples: Sequence[Sample]) -> list[Outputs]:
+    answers = runner.run([sample.inputs for sample in samples], list(samples[0].outputs))
+    if len(answers) != len(samples):
+        raise BuildError(f"in {runner.description}, {len(samples)} runs gave {len(answers)} answers")
+    return answers
 
 
 def motionless(output: str, runner: Runner) -> BuildError:

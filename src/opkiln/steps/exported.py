@@ -6,6 +6,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from opkiln.catalogue.project import Build
+from opkiln.proof.narrowed import prove_narrowed
+from opkiln.proof.prove import Proof, Runner, prove
 from opkiln.proof.samples import Sample, load_samples
 from opkiln.steps.manifest import ModelFacts
 from opkiln.steps.step import Result, Results
@@ -38,6 +40,13 @@ class Exported:
     def samples(self) -> list[Sample]:
         """The proof's inputs, with the pinned wheel's outputs."""
         return load_samples(self.result.path / "samples.npz")
+
+    def prove(self, runner: Runner, mend: str | None = None) -> Proof:
+        """Prove whatever runs `proof_graph`. With narrow weights, the recipe's tolerance is the bound."""
+        if "tolerance" not in self.facts:
+            return prove(runner, self.samples(), mend=mend)
+        floats = load_samples(self.result.path / "float32.npz")
+        return prove_narrowed(runner, floats, self.facts["precision"], self.facts["tolerance"])
 
     def kernels(self) -> dict[str, list[dict[str, str]]]:
         """Each op, with the dtypes that its nodes give its type attributes."""

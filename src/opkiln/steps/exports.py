@@ -63,7 +63,7 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
     runtime = Runtime(build.catalogue, build.release, build.target)
     export = export_graphdef(work.shop, request, runtime)
     (work.dist / f"{name}.pb").write_bytes(export.graph)
-    (work.out / "samples.npz").write_bytes(samples_bytes(export.proof.samples))
+    (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
     (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
     facts: ModelFacts = {
         "inputs": [spec.as_data() for spec in export.signature.inputs],
@@ -78,6 +78,15 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         },
     }
     checks = [f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"]
+    if narrowing := export.narrowing:
+        (work.out / "float32.npz").write_bytes(samples_bytes(export.proof.samples))
+        facts["precision"], facts["tolerance"] = request.precision, narrowing.tolerance
+        facts["parity"] = {
+            f"{export.runtime} wheel, before narrowing": export.proof.figures(),
+            f"{export.runtime} wheel": narrowing.figures(),
+        }
+        checks[0] += f", with {request.precision} weights, to a tolerance of {narrowing.tolerance:g}"
+        work.shop.reporter.say(f"{name}.pb in {request.precision}: {narrowing.summary()}")
     if export.proof.random:
         (work.out / "seeded.pb").write_bytes(with_seeds(export.graph, runtime.tables))
         facts["random"] = export.proof.random

@@ -24,6 +24,8 @@ class ModelFacts(TypedDict, total=False):
     outputs: list[TensorEntry]
     columns: list[str]
     precision: str
+    tolerance: float
+    """The error that the recipe accepts, if the graph has narrow weights."""
     producer: str
     rewrites: list[RuleCount]
     ops: dict[str, list[str]]

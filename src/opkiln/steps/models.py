@@ -69,7 +69,16 @@ class RecipeModel:
                 producer = producer if model.graph or declared.producer else self._keras_producer(model)
             samples = work.file(name, "samples")
             specs = self._declared_inputs()
-            yield ModelRequest(path, producer, specs, declared.outputs, samples, vocabularies=vocabularies)
+            yield ModelRequest(
+                path,
+                producer,
+                specs,
+                declared.outputs,
+                samples,
+                declared.precision,
+                vocabularies,
+                declared.tolerance,
+            )
         except OpkilnError as error:
             if error.where == str(path) or (declared.url and (error.where or "").startswith(str(path))):
                 line = self.build.recipe.where("models", name)

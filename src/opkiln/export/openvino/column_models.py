@@ -22,7 +22,7 @@ from opkiln.export.openvino.splitting import script
 from opkiln.export.openvino.splitting.frozen import Frozen
 from opkiln.export.openvino.splitting.halves import Halves, split_model
 from opkiln.export.openvino.splitting.model_optimizer import mo_inputs
-from opkiln.export.openvino.tolerance import TOLERANCES, ErrorBound
+from opkiln.export.openvino.tolerance import ErrorBound, tolerance_of
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.order import by_name
@@ -169,7 +169,7 @@ def _compare_rows(
 ) -> tuple[Parity, float]:
     """Bound every row's error. The seeded rows and the user's first batch are also held to their spread."""
     references, answers = read_arrays(folder / "tensorflow.npy"), read_arrays(folder / "openvino.npy")
-    tolerance = TOLERANCES[request.precision]
+    tolerance = tolerance_of(request)
     bound = ErrorBound(tolerance.columns, tolerance.mend)
     generated = given = unanswered = 0
     right: list[Outputs] = []

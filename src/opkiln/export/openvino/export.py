@@ -1,16 +1,14 @@
 """Export a model in OpenVINO's format, and prove it against TensorFlow."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
-from opkiln.errors import InputError, suggest
 from opkiln.export.openvino.column_models import export_columns
 from opkiln.export.openvino.lines import require_plain_file
 from opkiln.export.openvino.loading.servable import has_columns, open_model
 from opkiln.export.openvino.result import OpenVinoExport
 from opkiln.export.openvino.tensor_models import export_tensors
-from opkiln.export.openvino.tolerance import TOLERANCES
+from opkiln.export.openvino.tolerance import tolerance_of
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.read.models import blaming, read_model
 from opkiln.workshop import Workshop
@@ -18,9 +16,7 @@ from opkiln.workshop import Workshop
 
 def export_openvino(shop: Workshop, request: ModelRequest, folder: Path) -> OpenVinoExport:
     """Put model.xml and the files that go with it in `folder`, once they are proven."""
-    request = replace(request, precision=request.precision.lower())
-    if request.precision not in TOLERANCES:
-        raise InputError(f'there is no precision "{request.precision}"', mend=suggest("", TOLERANCES))
+    tolerance_of(request)  # It refuses int8 before any work is done.
     if request.samples:
         require_plain_file(request.samples, "give a CSV, .npz or .npy file")
     model = read_model(request.path)

@@ -9,7 +9,7 @@ from opkiln.export.openvino.converter import CONTAINER, Endpoint, convert, nodes
 from opkiln.export.openvino.edges import OpenVinoPair, SealedFlow, try_edges
 from opkiln.export.openvino.exact.mending import make_exact
 from opkiln.export.openvino.result import OpenVinoExport
-from opkiln.export.openvino.tolerance import TOLERANCES, ErrorBound
+from opkiln.export.openvino.tolerance import ErrorBound, tolerance_of
 from opkiln.export.reference import Reference, reference
 from opkiln.export.request import ModelRequest
 from opkiln.export.source import FrozenModel, load_source
@@ -45,7 +45,7 @@ def export_tensors(shop: Workshop, request: ModelRequest, folder: Path) -> OpenV
     graph = assemble(net.nodes.values(), GraphDef.FromString(source.plain))
     read = nodes_read(graph)  # OpenVINO refuses an input that no output depends on.
     used = tuple(spec for spec in source.signature.inputs if node_of(spec.name) in read)
-    signature, tolerance = replace(source.signature, inputs=used), TOLERANCES[request.precision]
+    signature, tolerance = replace(source.signature, inputs=used), tolerance_of(request)
 
     runner = _Converter(shop, folder, graph, signature, request.precision)
     proof = prove(runner, samples, tolerance=tolerance.share_of_spread, mend=tolerance.mend)

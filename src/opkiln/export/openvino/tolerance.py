@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opkiln.errors import BuildError
+from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino.result import Parity
+from opkiln.export.request import ModelRequest
 from opkiln.proof.compare import Outputs, magnitude
 
 
@@ -22,8 +23,21 @@ class Tolerance(NamedTuple):
 
 TOLERANCES = {
     "fp32": Tolerance(1e-5, 1e-4, 1e-3, None),
-    "fp16": Tolerance(2e-2, 2e-2, 5e-2, "use --precision fp32"),
+    "fp16": Tolerance(2e-2, 2e-2, 5e-2, "use the precision fp32"),
 }
+
+
+def tolerance_of(request: ModelRequest) -> Tolerance:
+    """The bounds of the request's precision. The user's own tolerance replaces the share of the spread."""
+    if request.precision not in TOLERANCES:
+        mend = "use fp16, or export for OpenVINO from a recipe of its own"
+        raise InputError(
+            f"OpenVINO exports have no precision {request.precision}", where=str(request.path), mend=mend
+        )
+    bounds = TOLERANCES[request.precision]
+    if request.tolerance is None:
+        return bounds
+    return bounds._replace(share_of_spread=request.tolerance)
 
 
 class ErrorBound:
