@@ -22,7 +22,7 @@ ROUNDS = 20
 _THREADED, _TWO_THREADS = "resnet50", ", two threads"
 #: How far an output may be from TensorFlow's float32 one, in its standard deviations.
 _MOST_ERROR = {"fp32": 0.01, "fp16": 1.0, "int8": 1.0}
-_INT8_TOLERANCE = 0.5
+_INT8_TOLERANCE = 0.4
 
 Timings = Mapping[str, Timing]
 
