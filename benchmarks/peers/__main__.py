@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from benchmarks import PROJECT
-from benchmarks.peers.compare import MODELS, ROUNDS, figures, peers, timed
+from benchmarks.peers.compare import ROUNDS, figures, peers, timed
+from benchmarks.peers.models import NETWORKS
 from benchmarks.peers.timing import Entrant
 from opkiln import progress
 from opkiln.commands.support import print_table
@@ -15,7 +16,9 @@ from opkiln.workshop import Workshop
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("model", choices=MODELS)
+    endings = ("", "-fp16", "-int8")
+    choices = [network + ending for network in NETWORKS for ending in endings]
+    parser.add_argument("model", choices=choices, metavar="MODEL")
     parser.add_argument(
         "--time", nargs=2, action="append", default=[], metavar=("LIBRARY", "FILE"), help="may be repeated"
     )
@@ -23,6 +26,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     given = parser.parse_args()
+    if given.model.endswith("-fp16") and not given.no_peers:
+        parser.error("no fp16 model is made for the peers; add --no-peers")
     entrants = {
         f"opkiln {number}": Entrant(Path(file).resolve(), Path(library), given.threads)
         for number, (library, file) in enumerate(given.time, 1)
