@@ -54,12 +54,14 @@ def dense_model(path: Path, megabytes: float, layers: int) -> Path:
     return path
 
 
-def peaks(model: Path, tensorflow: str = "1.1.0") -> tuple[int, int]:
+def peaks(model: Path, tensorflow: str = "1.1.0", precision: str = "fp32") -> tuple[int, int]:
     """Export a model. Returns the peak resident bytes of opkiln's process and of its largest worker.
 
     They are sampled from /proc, because getrusage charges a child with what its parent held.
     """
     flags = ["--model", str(model), "--tensorflow", tensorflow, "--to", str(model.with_name("exported.pb"))]
+    if precision != "fp32":
+        flags += ["--precision", precision, "--tolerance", "0.4"]
     own = worker = 0
     with subprocess.Popen(
         [sys.executable, "-m", "opkiln", "export", *flags], stdout=subprocess.DEVNULL

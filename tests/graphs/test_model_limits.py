@@ -266,6 +266,10 @@ def test_mapped_weights_prove_the_same_graph(shop, tmp_path, monkeypatch, versio
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("megabytes", "layers"), [(200, 25), (200, 1)])
-def test_export_takes_less_than_three_times_the_model(tmp_path, megabytes, layers):
-    assert max(peaks(dense_model(tmp_path / "m.pb", megabytes, layers))) < 3 * megabytes * 1e6
+@pytest.mark.parametrize(
+    ("megabytes", "layers", "precision"),
+    [(200, 25, "fp32"), (200, 1, "fp32"), (300, 1, "fp16"), (200, 1, "int8")],
+)
+def test_export_takes_less_than_three_times_the_model(tmp_path, megabytes, layers, precision):
+    model = dense_model(tmp_path / "m.pb", megabytes, layers)
+    assert max(peaks(model, precision=precision)) < 3 * megabytes * 1e6
