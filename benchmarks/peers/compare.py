@@ -20,8 +20,9 @@ OPKILN, LITERT, ONNX = "opkiln", "LiteRT", "ONNX Runtime"
 MODELS = (*models.NETWORKS, "minilm-int8")
 ROUNDS = 20
 _THREADED, _TWO_THREADS = "resnet50", ", two threads"
-#: How far an output may be from TensorFlow's float32 one, in its standard deviations.
-_MOST_ERROR = {"fp32": 0.01, "fp16": 1.0, "int8": 1.0}
+#: How far an output may be from TensorFlow's float32 one, in its standard deviations. LiteRT's converter
+#: gives a whole matrix one int8 scale, which puts MiniLM off by 1.3; an unrelated answer is off by 4.
+_MOST_ERROR = {"fp32": 0.01, "fp16": 0.5, "int8": 2.0}
 _INT8_TOLERANCE = 0.4
 
 Timings = Mapping[str, Timing]
