@@ -147,7 +147,7 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
     else:
         producers = download_producers(build.catalogue, declared.member or urlsplit(declared.url or "").path)
     samples = recipe_file(build, name, "samples")
-    if samples and holds_arrays(samples.path):  # Before it is hashed and copied.
+    if samples and samples.path.is_file() and holds_arrays(samples.path):  # Before it is hashed and copied.
         refuse_vast(samples.path, samples.path.stat().st_size)
     return RecipeModel(build, files, samples, producers), model
 
