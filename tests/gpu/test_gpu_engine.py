@@ -32,7 +32,7 @@ def check(shop, tmp_path_factory):
     """Runs check.cc. `driver` puts faulty_driver.cc, with that environment, in front of PoCL."""
     programs, faulty = Programs(shop), tmp_path_factory.mktemp("faulty")
     program = programs.program(HERE / "check.cc")
-    flags = ["-shared", "-fuse-ld=lld", *programs.toolchain.link_flags]
+    flags = ["-shared", "-fuse-ld=lld", *programs.toolchain.compiling.link_flags]
     library = programs.compile([HERE / "faulty_driver.cc"], flags, [ENGINE / "opencl.h"])
     shutil.copy(library, faulty / "libOpenCL.so.1")
     faulty.chmod(0o755)

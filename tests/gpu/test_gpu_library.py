@@ -150,7 +150,8 @@ def test_what_tensorflow_refuses_is_refused_in_its_own_words(run_graph, op, fed,
 
 def test_an_app_controls_the_offload_and_never_sees_stale_weights(shop, dist, on_pocl, tmp_path):
     programs = Programs(shop)
-    flags = ["-I/in1/include", "-fuse-ld=lld", "-Wl,--allow-shlib-undefined", *programs.toolchain.link_flags]
+    flags = ["-I/in1/include", "-fuse-ld=lld", "-Wl,--allow-shlib-undefined"]
+    flags += programs.toolchain.compiling.link_flags
     shutil.copy(
         programs.compile([HERE / "sessions.cc", dist / BOTH / LIBRARY], flags, [HEADER]), tmp_path / "app"
     )
