@@ -70,8 +70,9 @@ def test_the_edge_inputs_find_a_missing_rewrite(shop, tmp_path, monkeypatch):
 def test_a_branch_that_no_input_takes_is_run_too(shop, tmp_path, monkeypatch):
     maker = Maker(version=1645)
     x = maker.input(np.int32([1]), "x", (None,))
-    usual, rare = maker.ops("Switch", x, maker.op("Equal", maker.op("Prod", x, 0), 1234577))
-    rare = maker.op("Identity", rare)
+    is_rare = maker.op("Equal", maker.op("Prod", x, 0), 1234577)
+    usual = maker.ops("Switch", x, is_rare)[0]
+    rare = maker.op("Identity", maker.ops("Switch", x, is_rare)[1])
     ten = maker.op("Const", dtype=3, value=np.array(10, np.int32), after=[rare])
     maker.op(
         "Identity", maker.op("Merge", [maker.op("Neg", usual), maker.op("FloorMod", rare, ten)]), name="y"

@@ -80,12 +80,18 @@ class ControlFlow:
 
 
 def forced(serialized: bytes, values: Mapping[str, bool]) -> bytes:
-    """The graph with its Switches on the tensors of `values` set. "p or not p" stays in the loop of p."""
+    """The graph with its Switches on the tensors of `values` set. "p or not p" stays in the loop of p.
+
+    Switches that shared a predicate still do, since OpenVINO finds a branch by that.
+    """
     graph = GraphDef.FromString(serialized)
+    settings: dict[str, str] = {}
     for node in graph.node[:]:
         if node.op in SWITCH and (tensor := full_name(node.input[1])) in values:
-            opposite = graph.node.add(name=f"{node.name}/opkiln/not", op="LogicalNot", input=[tensor])
-            op = "LogicalOr" if values[tensor] else "LogicalAnd"
-            graph.node.add(name=f"{node.name}/opkiln/forced", op=op, input=[tensor, opposite.name])
-            node.input[1] = f"{node.name}/opkiln/forced"
+            if tensor not in settings:
+                opposite = graph.node.add(name=f"{node.name}/opkiln/not", op="LogicalNot", input=[tensor])
+                op = "LogicalOr" if values[tensor] else "LogicalAnd"
+                settings[tensor] = f"{node.name}/opkiln/forced"
+                graph.node.add(name=settings[tensor], op=op, input=[tensor, opposite.name])
+            node.input[1] = settings[tensor]
     return serialize(graph)

@@ -33,7 +33,7 @@ _EXACT = (PASSING | COPYING | op_set("""
     Abs Add AddN AddV2 BiasAdd BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs CheckNumerics ClipByValue Cumsum
     IdentityN Invert InvertPermutation ListDiff Maximum Minimum Mul Neg OnesLike PreventGradient Prod Range
     Relu6 ScatterNd SegmentSum Sign Square SquaredDifference Sub TensorScatterAdd TensorScatterUpdate TopK
-    TopKV2 Unique UniqueWithCounts UnsortedSegmentSum
+    TopKV2 Unique UniqueWithCounts UnsortedSegmentSum _SwitchN
 """)) - _ROUNDING_MOVES  # fmt: skip
 _LONGEST_POWER = 32
 
