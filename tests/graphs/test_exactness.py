@@ -63,6 +63,7 @@ def test_models_that_were_wrong_on_unseen_inputs(shop):
         lambda g: g.op("Cast", g.op("Sum", wide(g, np.int16), 1), DstT=FLOAT),
         lambda g: g.op("Abs", wide(g, np.int32)),
         lambda g: g.op("Mul", *[size(g)] * 2),
+        lambda g: g.op("Mul", g.op("FloorDiv", size(g), size(g)), size(g)),
         lambda g: g.op("Prod", wide(g, np.uint8), 1),
         lambda g: g.op("MatMul", *[wide(g, np.uint8)] * 2),
         lambda g: g.op("Cumsum", wide(g, np.uint8), 1),
@@ -96,6 +97,21 @@ def test_sizes_are_narrowed_under_a_check_that_fails_the_run(shop):
     assert [value.tolist() for value in fine.outputs.values()] == [[1], 240]
     assert "last does not fit int32" in nothing.error
     assert "far does not fit int32" in overflowing.error
+
+
+def test_a_flat_position_is_split_by_a_width_that_varies(shop):
+    maker = Maker(hide=unknown)
+    x = maker.input(np.zeros((2, 2)), "x")
+    position = maker.op("ArgMax", maker.op("Reshape", x, [-1]), 0)
+    width = maker.op("Size", maker.op("Sum", x, 0), out_type=INT64)
+    row = maker.op("FloorDiv", position, width)
+    fetch = [row, maker.op("Sub", position, maker.op("Mul", row, width))]
+    graph, refusals, _ = lowered(maker, fetch, "1.1.0", IOS)
+    assert not refusals
+    heat = np.zeros((300, 701), np.float32)
+    heat[299, 700] = 1
+    (run,) = run_trials(shop, "tf-1.1.0", [Trial(graph, fetch, [{"x:0": heat}])])[0].runs
+    assert list(run.outputs.values()) == [299, 700]
 
 
 def test_strings_of_unequal_shapes_are_refused():

@@ -214,6 +214,8 @@ class Ranges:
 
     def _computed(self, node: NodeDef, given: list[Bounds], dtype: int) -> Bounds:
         op, first, inputs = node.op, given[0], data_inputs(node)
+        if op == "Mul" and dtype in INTEGERS and (multiple := self._rounded_down(inputs)):
+            return multiple
         if op in _MONOTONIC:
             return _corners(_MONOTONIC[op], *given)
         if op in ("Max", "Min") and not self._is_estimate and not self.terms(*inputs).low:
@@ -237,6 +239,17 @@ class Ranges:
         if dtype in INTEGERS:
             return self._accumulated(node, given)
         return Bounds(0, math.inf) if op in ("Mean", "Sum") and first.low >= 0 else _ANYTHING
+
+    def _rounded_down(self, factors: list[str]) -> Bounds | None:
+        """The bounds of `x // y * y`, as where a flat position is split into row and column: those of x."""
+        for quotient, factor in itertools.permutations(map(full_name, factors)):
+            node = self._node(split(quotient)[0])
+            operands = self._sources(quotient) if node.op in _DIVIDING else []
+            if operands[1:] == [factor] and all(tensor in self._known for tensor in operands):
+                x, y = (self._known[tensor] for tensor in operands)
+                if x.low >= 0 and y.low >= 0:
+                    return Bounds(0, x.high)
+        return None
 
     def _accumulated(self, node: NodeDef, given: list[Bounds]) -> Bounds:
         """The bounds of an integer op over many elements. They also hold its partial results."""
