@@ -113,6 +113,15 @@ def test_dropping_a_real_dilation_is_caught_by_the_proof(export, monkeypatch):
         export(MADE / "conv_dilated.pb")
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_an_output_that_only_large_inputs_move_is_proven(export, shape):
+    maker = Maker(21)
+    hours = maker.op("FloorDiv", maker.input(np.zeros(shape, np.int32)), 3600)
+    maker.op("FloorMod", hours, 24, name="y")
+    assert export(maker).proof.comparison.outputs[0].spread > 0
+
+
 def test_a_constant_output_is_not_proof(export):
     maker = Maker(21)
     maker.op("Sigmoid", maker.op("Add", maker.op("Abs", maker.input(np.zeros((2, 3)))), 100.0), name="y")

@@ -13,9 +13,10 @@ from opkiln.graphs.ir.tensors import Shape
 from opkiln.proof import seeds
 from opkiln.proof.compare import compare, has_nan, magnitude, spread
 from opkiln.proof.draws import is_random
+from opkiln.proof.edges import thresholds
 from opkiln.proof.pair import Producer
 from opkiln.proof.samples import Feeds, Sample
-from opkiln.proof.wheel import Trial, TrialResult
+from opkiln.proof.wheel import Ration, Trial, TrialResult
 from opkiln.proof.worker import first_lines
 from opkiln.workshop import Workshop
 
@@ -89,6 +90,8 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
             usable = usable if best.flaw else [best, *usable]
             lively = (attempt for attempt in usable if attempt.is_lively)
             best = next(lively, None) or max(usable, key=lambda attempt: attempt.liveliness, default=best)
+        if not best.flaw and not best.liveliness[0]:
+            best = _past_thresholds(producer, source, best, random)
         if random and not best.flaw:  # Each run's draws depend on the runs before it.
             chosen = [sample.inputs for sample in best.samples]
             best = _attempt(source, chosen, _run(producer, source, [chosen])[0], len(chosen), random)
@@ -100,12 +103,27 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
     return Reference(best.samples, shapes.shapes, producer)
 
 
+def _past_thresholds(
+    producer: Producer, source: FrozenModel, still: _Attempt, random: Sequence[str]
+) -> _Attempt:
+    """Add runs that reach past the graph's constants, if no others move it, as for `seconds // 3600`."""
+    feeds = seeds.reaching(still.samples[0].inputs, thresholds(source.net))
+    # A large input may also be the count of a loop, or a size.
+    (result,) = _run(producer, source, [feeds], ration=Ration(1 + 5 * producer.pace, 2**30))
+    added = _attempt(source, feeds, result, len(feeds), random)
+    return _Attempt([*still.samples, *added.samples])
+
+
 def _run(
-    producer: Producer, source: FrozenModel, sets: Sequence[list[Feeds]], *more: Trial
+    producer: Producer,
+    source: FrozenModel,
+    sets: Sequence[list[Feeds]],
+    *more: Trial,
+    ration: Ration | None = None,
 ) -> list[TrialResult]:
     """Run each set of feeds, and its first run again at the end, to show whether the model is random."""
     trials = [
-        Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup)
+        Trial(source.original, source.signature.output_names, [*feeds, feeds[0]], source.setup, ration=ration)
         for feeds in sets
     ]
     return producer.run([*trials, *more])

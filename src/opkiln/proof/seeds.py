@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -56,6 +56,20 @@ def shuffled(feeds: Feeds) -> list[Feeds]:
     name = max(feeds, key=lambda name: feeds[name].size)
     random, array = np.random.RandomState(0), feeds[name]
     return [{**feeds, name: random.permutation(array.ravel()).reshape(array.shape)} for _ in range(RUNS - 1)]
+
+
+def reaching(like: Feeds, points: Sequence[float]) -> list[Feeds]:
+    """Runs like this one, in which wide numbers go from zero to four times the largest of `points`."""
+    reach = 4 * max((abs(point) for point in points if abs(point) < 2**29), default=1)
+    random = np.random.RandomState(0)
+    wide = [name for name, array in like.items() if array.dtype.kind in "fiu" and array.itemsize >= 4]
+    return [
+        {
+            **like,
+            **{name: random.uniform(0, reach, like[name].shape).astype(like[name].dtype) for name in wide},
+        }
+        for _ in range(RUNS)
+    ]
 
 
 def _array(
