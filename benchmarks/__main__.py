@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks import PROJECT, library, memory
+from benchmarks.build_time import build_times
 from benchmarks.gpu import speed
 from benchmarks.peers.compare import beside_peers
 from opkiln import progress
@@ -26,7 +27,7 @@ def _gpu(shop: Workshop) -> Rows:
 
 
 BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
-    "build": library.cold_builds,
+    "build": build_times,
     "sizes": library.sizes,
     "inference": library.inference,
     "peers": beside_peers,

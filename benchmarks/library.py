@@ -1,4 +1,4 @@
-"""The slim driver's compile time, library size and inference speed."""
+"""The slim driver's library size and inference speed."""
 
 import json
 import re
@@ -6,24 +6,18 @@ import shutil
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from opkiln.bazel.invocation import run_bazel
 from opkiln.catalogue.project import Build, Catalogue
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import data_digest, file_digest
 from opkiln.drivers.slim.driver import workspace_of
-from opkiln.drivers.slim.library import selection_of
-from opkiln.drivers.slim.workspace import TARGETS
 from opkiln.pipeline.execute import execute, steps_of
-from opkiln.platforms.base import LIBRARY, Launcher
+from opkiln.platforms.base import Launcher
 from opkiln.platforms.running import LibraryRunner, run_demo
-from opkiln.progress import size
 from opkiln.proof.samples import load_samples
 from opkiln.resources import DATA
 from opkiln.steps.exported import Exported
-from opkiln.steps.exports import graphdef_steps
 from opkiln.steps.step import Results
 from opkiln.workshop import Workshop
 
@@ -32,43 +26,36 @@ DIGITS = DATA / "models/digits/digits.pb"
 #: Someone else's graph, so it is not in this repository: mtcnn_1.12.pb of blaueck/tf-mtcnn, with samples.
 MTCNN = DATA.parent / "shared/graphs/public/mtcnn_112.pb"
 ROUNDS, REPEATS = 5, 20
-_HEADINGS = ["CPU s", "largest process", "actions run", "library"]
-
-
-def cold_builds(shop: Workshop) -> list[list[str]]:
-    """The classifier for ARMv7 from an empty cache, then two changes to it."""
-    rows = [["classifier, linux-armv7", *_HEADINGS]]
-    with shop.store.workdir() as cache:
-        for title, ops in (
-            ("cold", "models"),
-            ("one op added", "[Tanh]"),
-            ("a second app", "[Sigmoid, Softplus]"),
-        ):
-            with _build(shop, DIGITS, "linux-armv7", ops=ops) as build:
-                rows.append([title, *_compile(shop, build, cache)])
-    return rows
 
 
 def sizes(shop: Workshop) -> list[list[str]]:
     """Whole builds, so each library has also been proven."""
-    cases = [(DIGITS, "linux-armv7"), (_mobilenet(shop), "linux-armv7")]
+    cases = [
+        (DIGITS, "linux-armv7", "full"),
+        (DIGITS, "linux-armv7", "minimal"),
+        (_mobilenet(shop), "linux-armv7", "full"),
+    ]
     if MTCNN.exists():
-        cases.append((MTCNN, "linux-x86_64"))
+        cases.append((MTCNN, "linux-x86_64", "full"))
     else:
         shop.reporter.warn(f"leaving out {MTCNN}, which is absent")
     rows = [["stripped library", "bytes", "of which kernels"]]
-    for model, target in cases:
-        with _build(shop, model, target) as build:
+    for model, target, api in cases:
+        with build_of(shop, model, target, api=api) as build:
             components = execute(build, shop, steps_of(build, shop))["library"].record["sizes"]["components"]
         rows.append(
-            [f"{model.stem}, {target}", f"{sum(components.values()):,}", f"{components['kernels']:,}"]
+            [
+                f"{model.stem}, {target}, {api} API",
+                f"{sum(components.values()):,}",
+                f"{components['kernels']:,}",
+            ]
         )
     return rows
 
 
 def inference(shop: Workshop) -> list[list[str]]:
     """MobileNetV2 on one thread. The wheel's matrix product is oneDNN's even with oneDNN's ops off."""
-    with _build(shop, _mobilenet(shop), "linux-x86_64") as build:
+    with build_of(shop, _mobilenet(shop), "linux-x86_64") as build:
         return compare_speed(shop, build, execute(build, shop, steps_of(build, shop)))
 
 
@@ -107,7 +94,9 @@ def _time_each(
 
 
 @contextmanager
-def _build(shop: Workshop, model: Path, target: str, ops: str = "models") -> Iterator[Build]:
+def build_of(
+    shop: Workshop, model: Path, target: str, ops: str = "models", api: str = "full"
+) -> Iterator[Build]:
     with shop.store.workdir() as project:
         entry = {"path": Path(shutil.copy(model, project)).name}
         if model.with_suffix(".npz").exists():
@@ -116,28 +105,11 @@ def _build(shop: Workshop, model: Path, target: str, ops: str = "models") -> Ite
             entry |= {"inputs": list(sample.inputs), "outputs": list(sample.outputs)}
         (project / "recipes").mkdir()
         lines = ["schema: 1", "tensorflow: 2.14.1", f"targets: [{target}]", f"ops: {ops}"]
+        lines.append(f"library: {{api: {api}}}")
         (project / "recipes/bench.yaml").write_text(
             "\n".join([*lines, f"models: {json.dumps({model.stem: entry})}"])
         )
         yield Catalogue(project).build("bench", target)
-
-
-def _compile(shop: Workshop, build: Build, cache: Path) -> list[str]:
-    """Bazel's whole process tree, on a disk cache of the benchmark's own."""
-    workspace = workspace_of(build)
-    with shop.store.workdir() as folder:
-        selection = selection_of(build, workspace, execute(build, shop, graphdef_steps(build)))
-        workspace.write(folder, workspace.selecting(selection.units))
-        invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *TARGETS])
-        mounts = [*invocation.mounts, Mount(cache, "/bench-cache", writable=True)]
-        with run_bazel(shop, replace(invocation, mounts=mounts, cached=False)) as built:
-            library, outcome = built.bin / LIBRARY, built.outcome
-            return [
-                f"{outcome.cpu_seconds or 0:.0f}",
-                size(outcome.peak_bytes or 0),
-                str(built.actions.get("local", 0)),
-                f"{library.stat().st_size:,}" if library.exists() else "",
-            ]
 
 
 def _mobilenet(shop: Workshop) -> Path:

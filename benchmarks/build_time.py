@@ -1,0 +1,85 @@
+"""The slim driver's compile time and library size, beside those of the first release, in one run."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.library import DIGITS, build_of
+from opkiln.bazel.invocation import run_bazel
+from opkiln.containers.jobs import Mount
+from opkiln.drivers.slim.driver import workspace_of
+from opkiln.drivers.slim.library import selection_of
+from opkiln.drivers.slim.workspace import TARGETS
+from opkiln.errors import MachineError
+from opkiln.pipeline.execute import execute
+from opkiln.platforms.base import LIBRARY
+from opkiln.resources import DATA
+from opkiln.steps.exports import graphdef_steps
+from opkiln.workshop import Workshop
+
+FIRST_RELEASE, TARGET = "65c875c", "linux-armv7"
+CHANGES = {
+    "cold": "models",
+    "with Tanh": "[Tanh]",
+    "with Sigmoid": "[Sigmoid]",
+    "with Softplus": "[Softplus]",
+}
+
+# Runs in the first release's tree, on its own benchmark's functions.
+_THEN = """
+import json, pathlib, sys
+from benchmarks import library
+cache, target, ops = sys.argv[1:]
+with library.Workshop.open(library.DATA) as shop, library._cell(shop, library.DIGITS, target, ops) as cell:
+    print(json.dumps(library._compile(shop, cell, pathlib.Path(cache), library.TARGETS, tuned=True)))
+"""
+
+
+class Figures(NamedTuple):
+    seconds: float
+    """The CPU time of Bazel's whole process tree."""
+    size: int
+
+
+def build_times(shop: Workshop) -> list[list[str]]:
+    """The classifier for ARMv7 from an empty cache, then with one more op. The two sides take turns."""
+    rows = [[f"classifier, {TARGET}", "CPU s", FIRST_RELEASE, "ratio", "bytes", FIRST_RELEASE, "ratio"]]
+    with shop.store.workdir() as tree, shop.store.workdir() as old_cache, shop.store.workdir() as cache:
+        _unpack_first_release(tree)
+        for title, ops in CHANGES.items():
+            then, now = _then(tree, old_cache, ops), _now(shop, cache, ops)
+            times = [f"{now.seconds:.1f}", f"{then.seconds:.1f}", f"{now.seconds / then.seconds:.2f}"]
+            rows.append([title, *times, f"{now.size:,}", f"{then.size:,}", f"{now.size / then.size:.2f}"])
+            shop.reporter.say("  ".join(rows[-1]))
+    return rows
+
+
+def _unpack_first_release(tree: Path) -> None:
+    archive = tree / "release.tar"
+    made = subprocess.run(["git", "-C", DATA, "archive", "-o", archive, FIRST_RELEASE], check=False)
+    if made.returncode:
+        raise MachineError(f"this checkout lacks {FIRST_RELEASE}", mend="run `git fetch --unshallow`")
+    shutil.unpack_archive(archive, tree)
+
+
+def _then(tree: Path, cache: Path, ops: str) -> Figures:
+    argv = [sys.executable, "-c", _THEN, str(cache), TARGET, ops]
+    env = os.environ | {"PYTHONPATH": str(tree / "src")}
+    seconds, _, _, size = json.loads(subprocess.check_output(argv, cwd=tree, env=env))
+    return Figures(float(seconds), int(size.replace(",", "")))
+
+
+def _now(shop: Workshop, cache: Path, ops: str) -> Figures:
+    with build_of(shop, DIGITS, TARGET, ops=ops) as build, shop.store.workdir() as folder:
+        workspace = workspace_of(build)
+        selection = selection_of(build, workspace, execute(build, shop, graphdef_steps(build)))
+        workspace.write(folder, workspace.selecting(selection.units))
+        invocation = workspace.invocation(shop, folder, ["--disk_cache=/bench-cache", *TARGETS])
+        mounts = [*invocation.mounts, Mount(cache, "/bench-cache", writable=True)]
+        with run_bazel(shop, replace(invocation, mounts=mounts, cached=False)) as built:
+            return Figures(built.outcome.cpu_seconds or 0, (built.bin / LIBRARY).stat().st_size)
