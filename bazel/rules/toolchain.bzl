@@ -22,7 +22,16 @@ _COMPILE = [
     "-D__TIMESTAMP__=\"redacted\"",
 ]
 
-_CXX = ["-std=c++17", "-fno-exceptions", "-fvisibility-inlines-hidden", "-ftemplate-depth=900", "-Wno-narrowing"]
+_CXX = [
+    "-std=c++17",
+    "-fno-exceptions",
+    "-fvisibility-inlines-hidden",
+    "-ftemplate-depth=900",
+    "-Wno-narrowing",
+    # With these, a lambda in a std::function has no virtual table and no name. typeid and dynamic_cast still work.
+    "-D_LIBCPP_ABI_OPTIMIZED_FUNCTION",
+    "-D_LIBCPP_HAS_NO_RTTI",
+]
 
 _LINK = ["-no-canonical-prefixes", "-fuse-ld=lld", "-Wl,--gc-sections,--build-id=sha1,-z,relro,-z,now,--as-needed"]
 

@@ -7,7 +7,9 @@ inference_library(
     name = "libtensorflow_inference",
     exports = LIBRARY["exports"],
     jni = LIBRARY["jni"],
+    minimal = LIBRARY["minimal"],
     objects = LIBRARY["objects"],
     os = LIBRARY["os"],
     units = UNITS,
+    whole = LIBRARY["whole"],
 )

@@ -2,8 +2,8 @@
 
 load("//:toolchain.bzl", "TOOLCHAIN")
 load("//rules:cc.bzl", "link", "mended_archives", "unit")
-load("//runtime:defs.bzl", "source")
-load("//runtime:sources.bzl", "LIBRARIES", "RUNTIME")
+load("//runtime:defs.bzl", "SMALLEST", "source")
+load("//runtime:sources.bzl", "LIBRARIES", "RUNTIME", "SPARE")
 
 # The suffixes of TensorFlow's TF_CALL_ macros, each of which repeats some code for one dtype.
 _DTYPES = """bfloat16 bool complex128 complex64 double float float8_e4m3fn float8_e5m2 half int16 int32 int64 int8
@@ -30,6 +30,14 @@ _PLATFORM_SOURCES = {
     ],
 }
 
+# The virtual tables of the facets for money, dates and wide numbers. %s is libc++'s namespace.
+_UNUSED_FACETS = [
+    "_ZTVNSt%s{}{}I{}NS_19{}streambuf_iteratorI{}NS_11char_traitsI{}EEEEEE".format(len(facet), facet, char, way, char, char)
+    for kind, chars in {"money": ["c", "w"], "num": ["w"], "time": ["c", "w"]}.items()
+    for facet, way in [(kind + "_get", "i"), (kind + "_put", "o")]
+    for char in chars
+]
+
 def _header(label):
     """//kernels:views stands for kernels/views.h."""
     return '#include "%s.h"' % label.removeprefix("//").replace(":", "/")
@@ -55,7 +63,7 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
     unit(
         name = name,
         srcs = [source(path) for path in srcs],
-        copts = [level],
+        copts = SMALLEST if level == "-Oz" else [level],
         language = "c" if srcs[0].endswith(".c") else "cc",
         pch = "//runtime:pch" if is_tensorflow else None,
         prelude = prelude + [_header(label) for label in headers],
@@ -63,7 +71,32 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
                [label for label, users in _MORE_DEPS.items() if parts[-1] in users or parts[-2] in users],
     )
 
-def inference_library(name, units, exports, jni, objects, os):
+def _needs_spare(arguments):
+    """Whether a unit holds a dataset's code, PartitionedCall or SymbolicGradient."""
+    path = arguments["srcs"][0]
+    return "/data/" in path or path.endswith("/partitioned_function_ops.cc") or "SymbolicGradient" in arguments["wanted"]
+
+def _runtime(units, jni, minimal, whole):
+    """The labels of the runtime's objects."""
+    groups = (RUNTIME | LIBRARIES).keys()
+    if not jni:
+        groups.remove("jni")
+    if not jni and not whole:
+        groups.remove("eager")
+    if whole or any([_needs_spare(arguments) for arguments in units]):
+        groups += SPARE.keys()
+    else:
+        groups.append("cut_spare")
+    if minimal:
+        groups.append("cut_minimal")
+    return ["//runtime:" + group for group in groups]
+
+def _facet_flags():
+    """Points the unused facets at the empty one in runtime/own/libcxx.cc, in Debian's libc++ and the NDK's."""
+    tables = [table % namespace for table in _UNUSED_FACETS for namespace in ("3__1", "6__ndk1")]
+    return ["-Wl,--defsym=%s=_ZTVN6opkiln11UnusedFacetE" % table for table in tables]
+
+def inference_library(name, units, exports, jni, minimal, whole, objects, os):
     """Declares the library, and the demo that runs graphs on it.
 
     Args:
@@ -71,6 +104,8 @@ def inference_library(name, units, exports, jni, objects, os):
       units: the arguments of each selected_unit, the hot ones first.
       exports: patterns of the symbols to export.
       jni: whether to link the Java entry points.
+      minimal: whether to cut what `api: minimal` does without.
+      whole: whether to keep the parts of the runtime and of libc++ that no unit is known to need.
       objects: further object files.
       os: the target's operating system.
     """
@@ -89,9 +124,9 @@ def inference_library(name, units, exports, jni, objects, os):
         name = name,
         suffix = ".so",
         objects = [":units"] + ([":platform"] if sources else []) + objects +
-                  ["//runtime:" + group for group in RUNTIME | LIBRARIES if jni or group != "jni"] +
-                  mended_archives(TOOLCHAIN["stripped_archives"]),
-        linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name, "-Wl,-O2,--icf=safe"],
+                  _runtime(units, jni, minimal, whole) + mended_archives(TOOLCHAIN["stripped_archives"]),
+        linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name, "-Wl,-O2,--icf=all"] +
+                   ([] if whole else _facet_flags()),
         version_script = ":exports",
     )
     unit(

@@ -90,7 +90,7 @@ def test_the_manifest_tells_of_a_small_library_that_ran(dist):
     assert manifest["evidence"] == "ran"
     parity = manifest["models"]["digits"]["parity"]["library, run under qemu-arm"]
     assert parity == {"max_abs_error": 0.001, "in_units_of": "each output's spread", "runs": parity["runs"]}
-    assert sum(manifest["sizes"]["components"].values()) == total <= 2_500_000
+    assert sum(manifest["sizes"]["components"].values()) == total <= 1_850_000
     assert manifest["sizes"]["ops"]["Conv2D"] > manifest["sizes"]["ops"]["Reshape"] > 0
     assert "Conv2D" in manifest["ops"]
     assert "Tanh" not in manifest["ops"]
@@ -149,10 +149,10 @@ def test_labels_of_another_model_get_a_warning(app, project):
 
 
 def test_a_library_over_its_budget_is_not_published(app, project):
-    own_recipe(project, retrained(lambda weights: weights), "library:\n  size_budget: 1.5 MB\n")
+    own_recipe(project, retrained(lambda weights: weights), "library:\n  size_budget: 1.2 MB\n")
     error = project.run("build", status=1).stderr
     assert "recipes/mine.yaml:7" in error
-    assert "over the size budget of 1,500,000" in error
+    assert "over the size budget of 1,200,000" in error
     assert not (project.root / "dist/mine" / TARGET).exists()
 
 

@@ -30,6 +30,14 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "preludes",
+    textual_hdrs = [
+        "replaceable.h",
+        "small_sort.h",
+    ],
+)
+
 precompiled_header(
     name = "pch",
     copts = [

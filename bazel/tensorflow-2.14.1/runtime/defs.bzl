@@ -1,7 +1,10 @@
 """The runtime's object files."""
 
 load("//rules:cc.bzl", "unit")
-load(":sources.bzl", "LIBRARIES", "PRIVATE_NAMES", "RUNTIME")
+load(":sources.bzl", "LIBRARIES", "PRIVATE_NAMES", "RUNTIME", "SPARE")
+
+# On ARM, the outliner turns runs of instructions that recur into calls. Other CPUs ignore these flags.
+SMALLEST = ["-Oz", "-moutline", "-mllvm", "-enable-linkonceodr-outlining"]
 
 # nsync's C files are compiled as C++, as its own nsync_cpp target does.
 _NSYNC = ["-DNSYNC_ATOMIC_CPP11", "-DNSYNC_USE_CPP11_TIMEPOINT"] + [
@@ -24,14 +27,23 @@ def runtime_objects():
     Compiled as one translation unit, a group instantiates and optimises each template once
     rather than once a file.
     """
-    for group, paths in (RUNTIME | LIBRARIES).items():
+    groups = RUNTIME | LIBRARIES | SPARE
+    for group, paths in groups.items():
+        on_pch = group in RUNTIME or group == "spare"
+        prelude = list(_NO_KERNELS) if on_pch else []
+        if group in ("session_1", "session_3"):
+            prelude.append('#include "runtime/replaceable.h"')
+        if on_pch or group.startswith("messages"):
+            prelude.append('#include "runtime/small_sort.h"')
         unit(
             name = group,
             srcs = [source(path) for path in paths],
-            copts = ["-Oz"] + (_NSYNC if group == "nsync" else []),
-            pch = ":pch" if group in RUNTIME else None,
-            prelude = _NO_KERNELS if group in RUNTIME else [],
+            copts = SMALLEST + (_NSYNC if group == "nsync" else []),
+            pch = ":pch" if on_pch else None,
+            prelude = prelude,
             private = PRIVATE_NAMES.get(group, []),
-            deps = [":headers"],
+            deps = [":headers", ":preludes"],
         )
-    native.filegroup(name = "objects", srcs = (RUNTIME | LIBRARIES).keys())
+    native.filegroup(name = "objects", srcs = groups.keys())
+    for cut in ("minimal", "spare"):
+        unit(name = "cut_" + cut, srcs = ["cuts/%s.cc" % cut], copts = SMALLEST, pch = ":pch", deps = [":headers"])

@@ -1,7 +1,8 @@
 """What every library is made of: TensorFlow's portable runtime, cut to the files that a session links.
 
 Each group is one translation unit. The lower_*.cc files are in four different groups, and eager/context.cc
-is last in its own, because their private names clash with public ones and so cannot be renamed.
+is last in its own, because their private names clash with public ones and so cannot be renamed. The files in
+own/ stand in for parts of TensorFlow and libc++ that no library needs.
 """
 
 RUNTIME = {
@@ -35,14 +36,11 @@ RUNTIME = {
         "tensorflow/core/common_runtime/eager/summary_optimizer.cc",
         "tensorflow/core/common_runtime/eager/tensor_handle.cc",
         "tensorflow/core/common_runtime/eager/tensor_handle_data.cc",
-        "tensorflow/core/common_runtime/lower_while_op.cc",
         "tensorflow/core/common_runtime/eager/context.cc",
     ],
     "framework_1": [
         "tensorflow/core/framework/attr_value_util.cc",
-        "tensorflow/core/framework/collective.cc",
         "tensorflow/core/framework/common_shape_fns.cc",
-        "tensorflow/core/framework/dataset.cc",
         "tensorflow/core/framework/device.cc",
         "tensorflow/core/framework/device_base.cc",
         "tensorflow/core/framework/device_factory.cc",
@@ -57,11 +55,9 @@ RUNTIME = {
         "tensorflow/core/framework/kernel_shape_util.cc",
         "tensorflow/core/framework/load_library.cc",
         "tensorflow/core/framework/local_rendezvous.cc",
-        "tensorflow/core/framework/log_memory.cc",
         "tensorflow/core/framework/logging.cc",
         "tensorflow/core/framework/memory_types.cc",
         "tensorflow/core/framework/metrics.cc",
-        "tensorflow/core/framework/model.cc",
     ],
     "framework_2": [
         "tensorflow/core/framework/node_def_builder.cc",
@@ -95,7 +91,6 @@ RUNTIME = {
         "tensorflow/core/config/flag_defs.cc",
         "tensorflow/core/config/flags.cc",
         "tensorflow/core/graph/algorithm.cc",
-        "tensorflow/core/graph/collective_order.cc",
         "tensorflow/core/graph/control_flow.cc",
         "tensorflow/core/graph/costmodel.cc",
         "tensorflow/core/graph/edgeset.cc",
@@ -127,11 +122,13 @@ RUNTIME = {
         "tensorflow/core/util/strided_slice_op.cc",
         "tensorflow/core/util/tensor_format.cc",
         "tensorflow/core/util/tensor_slice_reader.cc",
-        "tensorflow/core/util/tensor_slice_reader_cache.cc",
         "tensorflow/core/util/tensor_slice_set.cc",
         "tensorflow/core/util/util.cc",
         "tensorflow/core/util/work_sharder.cc",
         "//runtime:attr_text.cc",
+        "tensorflow/core/common_runtime/lower_while_op.cc",
+        "//runtime:own/without_rtti.cc",
+        "tensorflow/core/util/tensor_slice_reader_cache.cc",
     ],
     "jni": [
         "tensorflow/java/src/main/native/eager_operation_builder_jni.cc",
@@ -157,8 +154,6 @@ RUNTIME = {
         "tensorflow/tsl/c/tsl_status_helper.cc",
         "tensorflow/tsl/framework/allocator.cc",
         "tensorflow/tsl/framework/allocator_registry.cc",
-        "tensorflow/tsl/framework/allocator_retry.cc",
-        "tensorflow/tsl/framework/bfc_allocator.cc",
         "tensorflow/tsl/framework/cancellation.cc",
         "tensorflow/tsl/framework/cpu_allocator_impl.cc",
         "tensorflow/tsl/framework/device_type.cc",
@@ -213,11 +208,6 @@ RUNTIME = {
     ],
     "session_1": [
         "tensorflow/core/common_runtime/arg_ret_placement.cc",
-        "tensorflow/core/common_runtime/base_collective_executor.cc",
-        "tensorflow/core/common_runtime/buf_rendezvous.cc",
-        "tensorflow/core/common_runtime/collective_executor_mgr.cc",
-        "tensorflow/core/common_runtime/collective_param_resolver_local.cc",
-        "tensorflow/core/common_runtime/collective_rma_local.cc",
         "tensorflow/core/common_runtime/colocation_graph.cc",
         "tensorflow/core/common_runtime/composite_device.cc",
         "tensorflow/core/common_runtime/constant_folding.cc",
@@ -226,7 +216,6 @@ RUNTIME = {
         "tensorflow/core/common_runtime/debugger_state_interface.cc",
         "tensorflow/core/common_runtime/device_mgr.cc",
         "tensorflow/core/common_runtime/device_propagation.cc",
-        "tensorflow/core/common_runtime/device_resolver_local.cc",
         "tensorflow/core/common_runtime/device_set.cc",
         "tensorflow/core/common_runtime/direct_session.cc",
         "tensorflow/core/common_runtime/dynamic_device_mgr.cc",
@@ -241,7 +230,6 @@ RUNTIME = {
         "tensorflow/core/common_runtime/lower_case_op.cc",
     ],
     "session_2": [
-        "tensorflow/core/common_runtime/gradients.cc",
         "tensorflow/core/common_runtime/graph_constructor.cc",
         "tensorflow/core/common_runtime/graph_execution_state.cc",
         "tensorflow/core/common_runtime/graph_optimizer.cc",
@@ -260,24 +248,17 @@ RUNTIME = {
         "tensorflow/core/common_runtime/memory_types.cc",
         "tensorflow/core/common_runtime/node_file_writer.cc",
         "tensorflow/core/common_runtime/optimization_registry.cc",
-        "tensorflow/core/common_runtime/optimize_cross_host_control_deps.cc",
-        "tensorflow/core/common_runtime/optimize_function_graph_utils.cc",
-        "tensorflow/core/common_runtime/optimized_function_graph_info.cc",
-        "tensorflow/core/common_runtime/partitioning_utils.cc",
         "tensorflow/core/common_runtime/placer.cc",
         "tensorflow/core/common_runtime/placer_inspection_required_ops_utils.cc",
-        "tensorflow/core/common_runtime/pool_allocator.cc",
     ],
     "session_3": [
         "tensorflow/core/common_runtime/process_function_library_runtime.cc",
-        "tensorflow/core/common_runtime/process_state.cc",
         "tensorflow/core/common_runtime/process_util.cc",
         "tensorflow/core/common_runtime/propagator_debug_utils.cc",
         "tensorflow/core/common_runtime/propagator_state.cc",
         "tensorflow/core/common_runtime/renamed_device.cc",
         "tensorflow/core/common_runtime/rendezvous_mgr.cc",
         "tensorflow/core/common_runtime/rendezvous_util.cc",
-        "tensorflow/core/common_runtime/replicate_per_replica_nodes.cc",
         "tensorflow/core/common_runtime/scoped_allocator.cc",
         "tensorflow/core/common_runtime/scoped_allocator_mgr.cc",
         "tensorflow/core/common_runtime/session.cc",
@@ -292,6 +273,8 @@ RUNTIME = {
         "tensorflow/core/common_runtime/step_stats_collector.cc",
         "tensorflow/core/common_runtime/threadpool_device.cc",
         "tensorflow/core/common_runtime/threadpool_device_factory.cc",
+        "//runtime:own/collectives.cc",
+        "//runtime:own/memory.cc",
         "tensorflow/core/common_runtime/lower_if_op.cc",
     ],
 }
@@ -368,22 +351,18 @@ LIBRARIES = {
         "absl/absl/strings/str_replace.cc",
         "absl/absl/strings/str_split.cc",
     ],
+    "libcxx": ["//runtime:own/libcxx.cc"],
     "messages": [
         "tensorflow/core/framework/allocation_description.pb.cc",
         "tensorflow/core/framework/attr_value.pb.cc",
         "tensorflow/core/framework/cost_graph.pb.cc",
         "tensorflow/core/framework/cpp_shape_inference.pb.cc",
-        "tensorflow/core/framework/dataset.pb.cc",
-        "tensorflow/core/framework/dataset_metadata.pb.cc",
-        "tensorflow/core/framework/dataset_options.pb.cc",
         "tensorflow/core/framework/device_attributes.pb.cc",
         "tensorflow/core/framework/full_type.pb.cc",
         "tensorflow/core/framework/function.pb.cc",
         "tensorflow/core/framework/graph.pb.cc",
         "tensorflow/core/framework/graph_debug_info.pb.cc",
         "tensorflow/core/framework/kernel_def.pb.cc",
-        "tensorflow/core/framework/log_memory.pb.cc",
-        "tensorflow/core/framework/model.pb.cc",
         "tensorflow/core/framework/node_def.pb.cc",
         "tensorflow/core/framework/op_def.pb.cc",
         "tensorflow/core/framework/optimized_function_graph.pb.cc",
@@ -397,13 +376,11 @@ LIBRARIES = {
         "tensorflow/core/framework/versions.pb.cc",
         "tensorflow/core/protobuf/cluster.pb.cc",
         "tensorflow/core/protobuf/config.pb.cc",
-        "tensorflow/core/protobuf/data_service.pb.cc",
         "tensorflow/core/protobuf/debug.pb.cc",
         "tensorflow/core/protobuf/rewriter_config.pb.cc",
         "tensorflow/core/protobuf/rpc_options.pb.cc",
         "tensorflow/core/protobuf/verifier_config.pb.cc",
         "tensorflow/core/util/saved_tensor_slice.pb.cc",
-        "tensorflow/tsl/protobuf/bfc_memory_map.pb.cc",
         "tensorflow/tsl/protobuf/coordination_config.pb.cc",
         "tensorflow/tsl/protobuf/error_codes.pb.cc",
         "tensorflow/tsl/protobuf/histogram.pb.cc",
@@ -456,6 +433,27 @@ LIBRARIES = {
         "protobuf/src/google/protobuf/stubs/structurally_valid.cc",
         "protobuf/src/google/protobuf/stubs/strutil.cc",
         "protobuf/src/google/protobuf/wire_format_lite.cc",
+    ],
+}
+
+# What only datasets, PartitionedCall and SymbolicGradient need. Other libraries link cuts/spare.cc instead.
+SPARE = {
+    "spare": [
+        "tensorflow/core/common_runtime/gradients.cc",
+        "tensorflow/core/common_runtime/optimize_cross_host_control_deps.cc",
+        "tensorflow/core/common_runtime/optimize_function_graph_utils.cc",
+        "tensorflow/core/common_runtime/optimized_function_graph_info.cc",
+        "tensorflow/core/common_runtime/partitioning_utils.cc",
+        "tensorflow/core/common_runtime/replicate_per_replica_nodes.cc",
+        "tensorflow/core/framework/dataset.cc",
+        "tensorflow/core/framework/model.cc",
+    ],
+    "messages_spare": [
+        "tensorflow/core/framework/dataset.pb.cc",
+        "tensorflow/core/framework/dataset_metadata.pb.cc",
+        "tensorflow/core/framework/dataset_options.pb.cc",
+        "tensorflow/core/framework/model.pb.cc",
+        "tensorflow/core/protobuf/data_service.pb.cc",
     ],
 }
 

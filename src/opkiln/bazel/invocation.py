@@ -1,5 +1,6 @@
 """Run Bazel in a container: jobs sized to the machine, actions as progress, failures explained."""
 
+import json
 import os
 import re
 import shlex
@@ -16,6 +17,17 @@ from opkiln.progress import Reporter, size
 from opkiln.workshop import Workshop
 
 WORKSPACE, OUTPUT, DISK_CACHE = "/workspace", "/output", "/disk-cache"
+
+# One short run repays neither a concurrent collector nor the JVM's optimising compiler, but for SHA-256: only
+# that compiler uses the CPU's own instructions for it, and each run hashes half a gigabyte of inputs.
+_DIRECTIVES = [
+    {"match": "sun/security/provider/*.*", "c2": {"Exclude": False}},
+    {"match": "*.*", "c2": {"Exclude": True}},
+]
+_JVM = (
+    *("-XX:+UseSerialGC", "-Xmn256m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DisplayVMOutput"),
+    f"-XX:CompilerDirectivesFile={OUTPUT}/directives.json",
+)
 
 _PROGRESS = re.compile(r"(?:____)?\[([\d,]+) / ([\d,]+)\] ([^;]*)")
 _KILLED = re.compile(
@@ -88,6 +100,7 @@ def run_bazel(shop: Workshop, invocation: Invocation) -> Iterator[Products]:
 
 
 def bazel_job(shop: Workshop, invocation: Invocation, output: Path, jobs: int) -> Job:
+    (output / "directives.json").write_text(json.dumps(_DIRECTIVES))
     argv = [
         *(invocation.program or conda_bazel(shop, invocation.container)),
         f"--output_base={OUTPUT}/base",
@@ -128,8 +141,7 @@ def conda_bazel(shop: Workshop, container: str) -> list[str]:
     return [
         "/opt/env/bin/bazel-real",
         *("--batch", "--nohome_rc", "--nosystem_rc"),
-        # One short run does not repay the optimising compiler or a parallel collector.
-        *("--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-Xshare:auto"),
+        *(f"--host_jvm_args={flag}" for flag in _JVM),
         f"--install_base=/{base.relative_to(root)}",
         f"--output_user_root={OUTPUT}/user",
     ]

@@ -1,8 +1,8 @@
 """The sections of recipes and releases that the slim driver reads."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from opkiln.catalogue.base import InnerPath, Name, Section
 from opkiln.progress import parse_size
@@ -17,8 +17,24 @@ class Library(Section):
     """The build fails when the stripped library is larger, such as `2.5 MB`."""
     size_budgets: dict[Name, ByteCount] = Field(default_factory=dict)
     """Budgets for single targets, in place of `size_budget`."""
+    api: Literal["full", "minimal"] = "full"
+    """`minimal` exports only the C functions that load and run a graph, and turns `jni` off."""
     jni: bool = True
     """Whether to export the Java entry points beside the C API."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _minimal_turns_jni_off(cls, data: object) -> object:
+        if isinstance(data, dict) and data.get("api") == "minimal":
+            return {"jni": False, **data}
+        return data
+
+    @field_validator("jni")
+    @classmethod
+    def _jni_needs_the_full_api(cls, jni: bool, info: ValidationInfo) -> bool:
+        if jni and info.data.get("api") == "minimal":
+            raise ValueError("TensorFlow's Java classes need `api: full`; remove `jni` or `api`")
+        return jni
 
 
 class Bundle(Section):

@@ -110,9 +110,11 @@ def verify_elf(library: Path, abi: ElfNeeds, required: Collection[str], allowed:
         problems.append(f"it also exports {some(strays)}")
     if problems:
         raise BuildError(f"{library.name} fails verification: {'; '.join(problems)}")
+    patterns = " ".join(pattern for pattern in allowed if pattern not in required)
+    rest = f"nothing else outside {patterns}" if patterns else "nothing else"
     float_abi = "" if abi.hard_float is None else f", {floats[abi.hard_float]}-float ABI"
     return [
         f"ELF machine {facts.machine}{float_abi}",
         f"needs only {', '.join(facts.needed)}",
-        f"exports all {len(required)} entry points, and nothing outside {' '.join(allowed)}",
+        f"exports all {len(required)} entry points, and {rest}",
     ]

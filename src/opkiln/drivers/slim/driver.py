@@ -20,9 +20,9 @@ from opkiln.workshop import Workshop
 
 
 def workspace_of(build: Build) -> LibraryWorkspace:
-    jni = build.recipe.library.jni
+    jni, api = build.recipe.library.jni, build.recipe.library.api
     return library_workspace(
-        build.catalogue, build.release, build.target, gpu_extensions(build.target, jni), jni
+        build.catalogue, build.release, build.target, gpu_extensions(build.target, jni), jni, api
     )
 
 

@@ -1,14 +1,16 @@
 """The step that compiles libtensorflow_inference.so, and checks all that can be seen without running it."""
 
+import fnmatch
 import re
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.containers.jobs import JobError
+from opkiln.drivers.slim.facets import facets_in_use
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
 from opkiln.drivers.slim.workspace import TARGETS, LibraryWorkspace
@@ -102,9 +104,8 @@ def _budget(build: Build) -> int | None:
 def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     build, library = work.build, work.dist / LIBRARY
     selection, link_map = _link(workspace, work)
-    entry_points = [
-        n for n in _index(build, workspace.release).exports if workspace.jni or n.startswith("TF_")
-    ]
+    declared = _index(build, workspace.release).exports
+    entry_points = [name for pattern in workspace.exports for name in fnmatch.filter(declared, pattern)]
     checks = verify_elf(library, workspace.toolchain.elf, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)
     checks += _within_budget(build, library.stat().st_size, sizes["ops"])
@@ -119,31 +120,39 @@ def _build(workspace: LibraryWorkspace, work: Work) -> Record:
 
 
 def _link(workspace: LibraryWorkspace, work: Work) -> tuple[Selection, str]:
-    """Compile and link, adding the files that define any symbol that the linker misses.
+    """Compile and link, adding what the first link shows to be missing.
 
-    The index judges a kernel by its float twin, and a rarer dtype may call more.
+    The index judges a kernel by its float twin, and a rarer dtype may call more. Code that the index does not
+    know may call what the link leaves out of the runtime and libc++.
     """
-    index, whole = _index(work.build, workspace.release), set[str]()
+    index, files, whole = _index(work.build, workspace.release), set[str](), False
     while True:
-        selection = selection_of(work.build, workspace, work.results, whole)
+        selection = selection_of(work.build, workspace, work.results, files)
         try:
-            return selection, _compile(workspace, selection, work)
+            link_map, facets = _compile(workspace, workspace.selecting(selection.units, whole), work)
         except JobError as failure:
             missing = _UNDEFINED.findall("\n".join(failure.outcome.lines))
-            if not (more := set().union(*map(index.definers, missing)) - whole):
+            if more := set().union(*map(index.definers, missing)) - files:
+                files |= more
+                added = ", ".join(Path(path).name for path in sorted(more))
+            elif missing and not whole:
+                whole, added = True, f"the whole runtime, for {missing[0]}"
+            else:
                 raise
-            whole |= more
-            work.shop.reporter.say(
-                f"linking again, with {', '.join(Path(path).name for path in sorted(more))}"
-            )
+        else:
+            if whole or not facets:
+                return selection, link_map
+            whole, added = True, f"the whole runtime, for {facets[0]}"
+        work.shop.reporter.say(f"linking again, with {added}")
 
 
-def _compile(workspace: LibraryWorkspace, selection: Selection, work: Work) -> str:
-    """Leave the library in dist and the demo beside it, and return the linker's map."""
-    with workspace.build(work.shop, workspace.selecting(selection.units), TARGETS) as products:
+def _compile(workspace: LibraryWorkspace, files: Mapping[str, bytes], work: Work) -> tuple[str, list[str]]:
+    """Leave the library in dist and the demo beside it. Returns the linker's map and the facets in use."""
+    with workspace.build(work.shop, files, TARGETS) as products:
         shutil.copyfile(products.bin / LIBRARY, work.dist / LIBRARY).chmod(0o755)
         shutil.copyfile(products.bin / "demo.bin", work.out / DEMO).chmod(0o755)
-        return (products.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
+        link_map = (products.bin / LIBRARY).with_suffix(".map").read_text(errors="replace")
+        return link_map, facets_in_use(products.bin)
 
 
 def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]:
@@ -160,7 +169,7 @@ def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]
             "library", *(("size_budgets", build.target.name) if own else ("size_budget",))
         ),
         log=[f"{size(by_op[op]):>10}  {op}" for op in largest],
-        mend="raise the budget, cut these ops out of the models, or set `jni: false` if no Java calls it",
+        mend="raise the budget, cut these ops out of the models, or set `api: minimal` if no Java calls it",
     )
 
 

@@ -13,6 +13,7 @@ _RUNTIME = {
     "c": "C API",
     "eager": "eager execution",
     "jni": "JNI",
+    "libcxx": "C++ standard library",
     "messages": "protocol buffers",
     "protobuf": "protocol buffers",
     "nsync": "other libraries",

@@ -53,6 +53,12 @@ def _parts(build: Build) -> list[Build]:
     def refusal(cause: str, mend: str) -> InputError:
         return InputError(f"{build.target.name} {cause}", where=build.where, mend=mend)
 
+    if build.recipe.library.api == "minimal":
+        raise InputError(
+            f"{build.target.name} is an AAR for Java, and `api: minimal` has no JNI",
+            where=build.recipe.where("library", "api"),
+            mend=f"remove this line, or remove {build.target.name} from `targets`",
+        )
     parts: dict[str, Build] = {}
     for target in build.siblings:
         part = build.catalogue.build(build.recipe.name, target.name)

@@ -10,6 +10,7 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.catalogue.target import Target
+from opkiln.drivers.slim.minimal import MINIMAL
 from opkiln.drivers.slim.selection import Unit
 from opkiln.errors import InputError
 from opkiln.platforms.base import Toolchain
@@ -38,18 +39,28 @@ class LibraryWorkspace(Workspace):
     os: str
     extensions: Sequence[Extension]
     jni: bool
+    api: str
 
     @property
     def exports(self) -> list[str]:
-        own = ["TF_*", "Java_*"] if self.jni else ["TF_*"]
+        own = [*MINIMAL] if self.api == "minimal" else ["TF_*"]
+        if self.jni:
+            own.append("Java_*")
         return own + [name for extension in self.extensions for name in extension.exports]
 
-    def selecting(self, units: Sequence[Unit]) -> dict[str, bytes]:
-        """The one file that depends on the models."""
+    def selecting(self, units: Sequence[Unit], whole: bool = False) -> dict[str, bytes]:
+        """The one file that depends on the models. `whole` keeps what they are not known to need."""
         objects = [label for extension in self.extensions for label in extension.objects]
         text = _constants(
             "What the recipe's models need.",
-            LIBRARY={"exports": self.exports, "jni": self.jni, "objects": objects, "os": self.os},
+            LIBRARY={
+                "exports": self.exports,
+                "jni": self.jni,
+                "minimal": self.api == "minimal",
+                "objects": objects,
+                "os": self.os,
+                "whole": whole,
+            },
             UNITS=[{k: v for k, v in asdict(unit).items() if v is not None} for unit in units],
         )
         return {"selection.bzl": text.encode()}
@@ -61,6 +72,7 @@ def library_workspace(
     target: Target,
     extensions: Sequence[Extension] = (),
     jni: bool = True,
+    api: str = "full",
 ) -> LibraryWorkspace:
     slim = release.slim
     if slim is None:
@@ -97,6 +109,7 @@ def library_workspace(
         os=target.os,
         extensions=extensions,
         jni=jni,
+        api=api,
     )
 
 

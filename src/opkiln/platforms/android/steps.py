@@ -30,7 +30,7 @@ def _inspect(work: Work) -> Record:
     build, data = work.build, (work.results["library"].dist / LIBRARY).read_bytes()
     notes = ["nothing has run on Android: install the demo, or build a Linux target to run the same kernels"]
     if not build.recipe.library.jni:
-        notes.append("with `jni: false` there is no jar, AAR or demo")
+        notes.append("with `jni: false` or `api: minimal` there is no jar, AAR or demo")
     return {
         "evidence": "built",
         "checks": check_library(LIBRARY, data, abi_of(build.target), api_level=api_level_of(build.target)),
