@@ -27,7 +27,14 @@ _DIRECTIVES = [
 _JVM = (
     *("-XX:+UseSerialGC", "-Xmn256m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DisplayVMOutput"),
     f"-XX:CompilerDirectivesFile={OUTPUT}/directives.json",
+    # So the quick compiler need gather no profile, and only the very busiest methods need be looked at again.
+    *(f"-XX:-C1Profile{what}" for what in ("Branches", "Calls", "Checkcasts", "InlinedCalls", "VirtualCalls")),
+    "-XX:TypeProfileLevel=0",
+    *(f"-XX:Tier4{count}Threshold=300000" for count in ("Compile", "Invocation", "MinInvocation")),
+    "-XX:Tier4BackEdgeThreshold=3000000",
 )
+# What Bazel records for a later build in the same output base.
+_ONE_RUN = ("--notrack_incremental_state", "--nouse_action_cache", "--nogenerate_json_trace_profile")
 
 _PROGRESS = re.compile(r"(?:____)?\[([\d,]+) / ([\d,]+)\] ([^;]*)")
 _KILLED = re.compile(
@@ -79,7 +86,7 @@ def run_bazel(shop: Workshop, invocation: Invocation) -> Iterator[Products]:
     with shop.store.workdir() as output, connection as link:
         linked = replace(
             invocation,
-            arguments=[*link.flags, *invocation.arguments],
+            arguments=[*(() if invocation.program else _ONE_RUN), *link.flags, *invocation.arguments],
             mounts=[*invocation.mounts, *link.mounts],
         )
         job = bazel_job(shop, linked, output, jobs)
