@@ -52,7 +52,7 @@ def build_times(shop: Workshop) -> list[list[str]]:
     with shop.store.workdir() as tree, shop.store.workdir() as old_cache, shop.store.workdir() as cache:
         _unpack_first_release(tree)
         for title, ops in CHANGES.items():
-            then, now = _then(tree, old_cache, ops), _now(shop, cache, ops)
+            now, then = _now(shop, cache, ops), _then(tree, old_cache, ops)
             times = [f"{now.seconds:.1f}", f"{then.seconds:.1f}", f"{now.seconds / then.seconds:.2f}"]
             rows.append([title, *times, f"{now.size:,}", f"{then.size:,}", f"{now.size / then.size:.2f}"])
             shop.reporter.say("  ".join(rows[-1]))

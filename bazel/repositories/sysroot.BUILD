@@ -1,4 +1,5 @@
 load("@//:toolchain.bzl", "TOOLCHAIN")
+load("@//rules:locked.bzl", "locked")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -6,10 +7,10 @@ exports_files(TOOLCHAIN["stripped_archives"])
 
 filegroup(
     name = "headers",
-    srcs = glob(TOOLCHAIN["sysroot_headers"]),
+    srcs = locked(TOOLCHAIN["sysroot_headers"]),
 )
 
 filegroup(
     name = "libraries",
-    srcs = glob(TOOLCHAIN["sysroot_libraries"]),
+    srcs = locked(TOOLCHAIN["sysroot_libraries"]),
 )

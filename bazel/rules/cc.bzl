@@ -62,7 +62,7 @@ def _unit_impl(ctx):
     wrapper = ctx.actions.declare_file("%s.%s" % (ctx.label.name, ctx.attr.language))
     ctx.actions.write(wrapper, "\n".join(lines) + "\n")
 
-    copts, deps = ctx.attr.copts, ctx.attr.deps
+    copts, deps = ctx.attr.copts + ["-MMD"], ctx.attr.deps
     if ctx.attr.pch:
         # Bazel vouches for the header's inputs. Unchecked, one header serves every optimisation level.
         copts = copts + ["-include-pch", ctx.file.pch.path, "-Xclang", "-fno-validate-pch"]

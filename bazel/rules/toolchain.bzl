@@ -1,7 +1,8 @@
-"""A clang and lld toolchain whose every file is an input of the actions that use it."""
+"""A clang and lld toolchain whose files, or their digest, are inputs of the actions that use it."""
 
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:cc_toolchain_config_lib.bzl", "feature", "flag_group", "flag_set", "tool_path")
+load(":locked.bzl", "locked")
 
 _COMPILE = [
     "-no-canonical-prefixes",
@@ -14,7 +15,11 @@ _COMPILE = [
     "-fomit-frame-pointer",
     "-fno-unwind-tables",
     "-fno-asynchronous-unwind-tables",
-    # __FILE__ ends up in error messages. Headers from a precompiled header have the longer form.
+    # Bazel refuses a header that is no input, and a locked tree's need not be (see locked.bzl). With these two
+    # and -MMD, each of them counts as the system's or has an absolute path, and Bazel checks only the others.
+    "--system-header-prefix=external/",
+    "-iquote/proc/self/cwd/external/sources",
+    # __FILE__ ends up in error messages, in either form.
     "-ffile-prefix-map=external/sources/=",
     "-ffile-prefix-map=/proc/self/cwd/external/sources/=",
     "-D__DATE__=\"redacted\"",
@@ -92,8 +97,8 @@ def clang_toolchain(fields):
         link_flags = spec.link_flags,
     )
     native.filegroup(name = "nothing")
-    native.filegroup(name = "compiling", srcs = native.glob(spec.tools + spec.headers) + ["@sysroot//:headers"])
-    native.filegroup(name = "linking", srcs = native.glob(spec.tools + spec.libraries) + ["@sysroot//:libraries"])
+    native.filegroup(name = "compiling", srcs = locked(spec.tools + spec.headers) + ["@sysroot//:headers"])
+    native.filegroup(name = "linking", srcs = locked(spec.tools + spec.libraries) + ["@sysroot//:libraries"])
     native.filegroup(name = "everything", srcs = [":compiling", ":linking"])
     native.cc_toolchain(
         name = "toolchain",

@@ -1,3 +1,5 @@
+load("@//rules:locked.bzl", "locked")
+
 package(default_visibility = ["//visibility:public"])
 
 exports_files(glob([
@@ -36,7 +38,7 @@ cc_library(
         "TF_LEAN_BINARY",
     ],
     includes = ["eigen"] + _LIBRARIES.values(),
-    textual_hdrs = glob([
+    textual_hdrs = locked([
         "eigen/Eigen/**",
         "eigen/unsupported/**",
         "third_party/**",
@@ -46,7 +48,7 @@ cc_library(
 cc_library(
     name = "c_api",
     includes = ["."],
-    textual_hdrs = glob([
+    textual_hdrs = locked([
         "tensorflow/c/*.h",
         "tensorflow/tsl/c/*.h",
         "tensorflow/*/platform/ctstring*.h",
@@ -56,7 +58,7 @@ cc_library(
 # Only a few ops use these, so they stay out of every other file's inputs.
 cc_library(
     name = "highwayhash_headers",
-    textual_hdrs = glob(["highwayhash/*.h"]),
+    textual_hdrs = locked(["highwayhash/*.h"]),
 )
 
 cc_library(
@@ -71,7 +73,7 @@ cc_library(
         "UCONFIG_NO_SERVICE",
     ],
     includes = ["icu"],
-    textual_hdrs = glob(["icu/**/*.h"]),
+    textual_hdrs = locked(["icu/**/*.h"]),
 )
 
 cc_library(
@@ -82,7 +84,7 @@ cc_library(
         "jpeg",
         "png",
     ],
-    textual_hdrs = glob([
+    textual_hdrs = locked([
         "gif/*.h",
         "jpeg/*.h",
         "jpeg/*565.c",

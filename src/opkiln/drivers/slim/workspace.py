@@ -3,19 +3,23 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
+from opkiln.bazel.invocation import Invocation
 from opkiln.bazel.templates import render, starlark
 from opkiln.bazel.workspace import Workspace, workspace_file
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.catalogue.target import Target
+from opkiln.digests import data_digest
 from opkiln.drivers.slim.minimal import MINIMAL
 from opkiln.drivers.slim.selection import Unit
 from opkiln.errors import InputError
 from opkiln.platforms.base import Toolchain
 from opkiln.platforms.table import platform_of
 from opkiln.resources import DATA
+from opkiln.workshop import Workshop
 
 TARGETS = ("//:libtensorflow_inference", "//:demo")
 _SOURCES, _PROTOC = "/sources", "/protoc"
@@ -47,6 +51,32 @@ class LibraryWorkspace(Workspace):
         if self.jni:
             own.append("Java_*")
         return own + [name for extension in self.extensions for name in extension.exports]
+
+    def invocation(
+        self, shop: Workshop, folder: Path, targets: Sequence[str], cached: bool = True
+    ) -> Invocation:
+        """Also writes the package //locked, which rules/locked.bzl reads."""
+        digests = {} if shop.settings.remote else self._digests(shop)
+        files = {
+            "BUILD": f"exports_files({starlark(list(digests))})\n",
+            "digests.bzl": _constants("The trees that have a digest here.", REPOSITORIES=list(digests)),
+        }
+        (folder / "locked").mkdir(exist_ok=True)
+        for name, text in (files | digests).items():
+            (folder / "locked" / name).write_text(text)
+        return super().invocation(shop, folder, targets, cached)
+
+    def _digests(self, shop: Workshop) -> dict[str, str]:
+        """By repository. A user's own toolchain has none, since no lock holds it."""
+        digests = {
+            path.removeprefix("/"): shop.digest(container)
+            for container, path in self.mounts.items()
+            if container not in self.toolchain.mounts
+        }
+        if not self.folders:
+            tools = data_digest([shop.digest(name) for name in (self.container, *self.toolchain.mounts)])
+            digests |= {"compiler": tools, "sysroot": tools}
+        return digests
 
     def selecting(self, units: Sequence[Unit], whole: bool = False) -> dict[str, bytes]:
         """The one file that depends on the models. `whole` keeps what they are not known to need."""
