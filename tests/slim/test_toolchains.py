@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import REPO
 
-from opkiln.containers.jobs import Job, Mount
+from opkiln.containers.jobs import Job, JobError, Mount
 from opkiln.drivers.slim.driver import workspace_of
 from opkiln.platforms.elf import read_facts
 from opkiln.workshop import Workshop
@@ -67,6 +67,29 @@ def test_a_toolchain_in_yaml_builds_and_runs_a_tiny_tree(app):
     assert said == ("ARMv5 2.718282",)
     assert (facts.machine, facts.hard_float) == ("EM_ARM", False)
     assert set(facts.needed) <= set(workspace.toolchain.elf.needed)
+
+
+def test_a_compile_is_keyed_by_its_sysroot(app):
+    def digests(shop):
+        workspace = workspace_of(shop.catalogue.build("app", "old-arm"))
+        workspace.invocation(shop, app.root, [])
+        return [(app.root / "locked" / name).read_text() for name in ("sysroot", "sources")]
+
+    with Workshop.open(app.root) as shop:
+        sysroot, sources = digests(shop)
+    with (app.root / "containers/sysroot-armel.yaml").open("a") as file:
+        file.write("env: {CHANGED: now}\n")
+    with Workshop.open(app.root) as shop:
+        assert [digest in (sysroot, sources) for digest in digests(shop)] == [False, True]
+
+
+@pytest.mark.full
+def test_a_header_of_the_workspace_must_be_declared(app):
+    tree = TREE | {"tiny/main.cc": b'#include "tiny/stray.h"\n', "tiny/stray.h": b""}
+    with Workshop.open(app.root) as shop, pytest.raises(JobError) as failure:
+        workspace = workspace_of(shop.catalogue.build("app", "old-arm"))
+        workspace.build(shop, workspace.selecting([]) | tree, ["//tiny:code"]).__enter__()
+    assert "undeclared inclusion" in failure.value.log[0]
 
 
 def test_a_target_may_name_another_toolchain_for_its_abi(app):
