@@ -28,7 +28,10 @@ _JVM = (
     *("-XX:+UseSerialGC", "-Xmn256m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-DisplayVMOutput"),
     f"-XX:CompilerDirectivesFile={OUTPUT}/directives.json",
     # So the quick compiler need gather no profile, and only the very busiest methods need be looked at again.
-    *(f"-XX:-C1Profile{what}" for what in ("Branches", "Calls", "Checkcasts", "InlinedCalls", "VirtualCalls")),
+    *(
+        f"-XX:-C1Profile{what}"
+        for what in ("Branches", "Calls", "Checkcasts", "InlinedCalls", "VirtualCalls")
+    ),
     "-XX:TypeProfileLevel=0",
     *(f"-XX:Tier4{count}Threshold=300000" for count in ("Compile", "Invocation", "MinInvocation")),
     "-XX:Tier4BackEdgeThreshold=3000000",
