@@ -2,6 +2,7 @@ import org.tensorflow.DataType;
 import org.tensorflow.EagerSession;
 import org.tensorflow.Output;
 import org.tensorflow.Tensor;
+import org.tensorflow.TensorFlowException;
 import org.tensorflow.Tensors;
 
 /** Prints Relu of -2 and 3, computed eagerly, and then why an op that the library lacks is refused. */
@@ -15,7 +16,7 @@ public class EagerApp {
       System.out.println("result " + java.util.Arrays.toString(y.tensor().copyTo(new float[2])));
       try {
         session.opBuilder("CollectiveReduce", "z").addInput(x).build();
-      } catch (RuntimeException refusal) {
+      } catch (TensorFlowException refusal) {
         System.out.println("refused " + refusal.getMessage());
       }
     }

@@ -229,4 +229,4 @@ def test_java_runs_ops_eagerly(shop, full, tmp_path):
     job = Job("qemu", [*argv, f"/app/{LIBRARY}"], [*mounts, shop.mount("jvm-armhf", "/jvm")], cwd="/app")
     said = "\n".join(shop.run(job).lines)
     assert "result [0.0, 3.0]" in said
-    assert "refused" in said
+    assert "refused 'CollectiveReduce' is neither a type of a primitive operation" in said
