@@ -253,7 +253,7 @@ def test_build_exports_each_model(project):
 
 
 @pytest.mark.parametrize(
-    "name", ["mtcnn_112", *(pytest.param(n, marks=pytest.mark.full) for n in ("tf2onnx_lstm", "tfdroid"))]
+    "name", ["tfdroid", *(pytest.param(n, marks=pytest.mark.full) for n in ("tf2onnx_lstm", "mtcnn_112"))]
 )
 def test_a_public_graph(export, name):
     if not PUBLIC.is_dir():

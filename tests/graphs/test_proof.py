@@ -175,6 +175,26 @@ def test_rounding_that_is_blown_up_refuses_no_sound_model(export, version):
 
 
 @full
+def test_nodes_after_a_loop_that_fills_a_tensor_array_are_compared_too(export, lower_to):
+    def model(op):
+        maker, x = batches()
+        array, flow = maker.ops("TensorArrayV3", 3, dtype=1)
+
+        def write(turn, flow):
+            return [maker.op("TensorArrayWriteV3", maker.held(array), turn, maker.held(x), flow)]
+
+        rows = maker.op("TensorArrayGatherV3", array, [0, 1, 2], *maker.loop(3, [flow], write), dtype=1)
+        for node in maker.graph.node:
+            node.op = node.op.replace("AddV2", "Add")
+        maker.op(op, maker.op("Abs", rows), name="y")
+        return maker
+
+    lower_to(model("Relu6").graph)
+    with pytest.raises(BuildError, match='the first node to differ is "y"'):
+        export(model("Relu"), outputs=["y:0"])
+
+
+@full
 def test_an_input_that_asks_for_a_vast_tensor_or_loop_is_dropped(export):
     maker = Maker(21)
     x, n = maker.input(np.zeros(3), "x"), maker.input(np.int32(3), "n")

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opkiln.graphs.ir.messages import GraphDef, NodeDef, serialize
-from opkiln.graphs.ir.order import ENTER, EXIT, FORKS, MERGE, data_inputs, needed, op_set
+from opkiln.graphs.ir.order import ENTER, EXIT, FORKS, MERGE, Nodes, data_inputs, needed, op_set
+from opkiln.graphs.ir.ranges import PASSING
 from opkiln.graphs.ir.tensors import STRING, Array, full_name, node_of, numpy_dtype, split
 from opkiln.proof.compare import TOLERANCE, Outputs, gap, magnitude
 from opkiln.proof.draws import is_random
 from opkiln.proof.pair import Pair
 from opkiln.proof.samples import Feeds
-from opkiln.proof.wheel import Run, Trial
+from opkiln.proof.wheel import Run, Trial, failing_node
 
 #: Ops with float outputs that jump, and have one right answer all the same.
 _EXACT = op_set("""
@@ -28,6 +29,7 @@ _SUMMING = re.compile(
     "AddN|AvgPool|Conv|Cum|Einsum|FFT|LRN|Loss|MatMul|Matrix|Mean|Norm|Prod|Resize|Softmax|Sum"
 )
 _SUPPRESSION = "NonMaxSuppression"
+_OTHER_ORDER = "equal scores in another order"
 _SUMMING_TOLERANCE = 1e-2
 #: Kernels differ by this much near zero, as where one flushes a sigmoid.
 _NEGLIGIBLE = 1e-5
@@ -78,7 +80,10 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
         answers = [
             dict(zip(judged, run.outputs.values(), strict=False)) for run in apart.runs[3 * at : 3 * at + 3]
         ]
-        faults.append(_freezing(original.runs[at], plain.runs[at]) or _first_fault(pair, values, answers))
+        fault = _freezing(original.runs[at], plain.runs[at])
+        if not fault and (refusing := failing_node(apart.runs[3 * at].error or "")):
+            fault = _unseen_ties(pair, refusing, values)
+        faults.append(fault or _first_fault(pair, values, answers))
     return faults
 
 
@@ -87,6 +92,7 @@ def _watched(pair: Pair, executed: Collection[str]) -> list[str]:
     net, found = pair.lowered, []
     # An output that nothing reads may never have been written.
     read = {*pair.original.fetch, *(full_name(t) for node in pair.nodes.values() for t in data_inputs(node))}
+    read -= _flows(pair.nodes)
     for name, node in pair.nodes.items():
         if name not in net.nodes or not node.input or net.is_constant(name) or node.op in (*FORKS, *ENTER):
             continue
@@ -100,6 +106,19 @@ def _watched(pair: Pair, executed: Collection[str]) -> list[str]:
             tensor = f"{name}:{port}"
             if tensor in read and dtype != STRING and numpy_dtype(dtype) and net.dtype(tensor) == dtype:
                 found.append(tensor)
+    return found
+
+
+def _flows(nodes: Nodes) -> set[str]:
+    """The floats that make a TensorArray's reads wait for its writes. If one were fed, they would not."""
+    waiting = [t for node in nodes.values() if "TensorArray" in node.op for t in data_inputs(node)[1:][-1:]]
+    found: set[str] = set()
+    while waiting:
+        tensor = full_name(waiting.pop())
+        node = nodes[node_of(tensor)]
+        if tensor not in found and node.op in (*PASSING, *FORKS):
+            found.add(tensor)
+            waiting += data_inputs(node)[: None if node.op in MERGE else 1]
     return found
 
 
@@ -126,7 +145,10 @@ def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault
         if not gap(expected, got):
             continue
         if _SUPPRESSION in node.op and "suppression-ties" in pair.producer.lacks and _has_ties(node, values):
-            left_open = left_open or Fault(node.name, "takes equal scores in another order", is_open=True)
+            left_open = left_open or Fault(node.name, f"takes {_OTHER_ORDER}", is_open=True)
+            continue
+        if unseen := _unseen_ties(pair, node.name, values):
+            left_open = left_open or unseen
             continue
         cone = needed(pair.nodes, data_inputs(node), stop=fed)
         inputs = [array for name, array in values.items() if node_of(name) in cone]
@@ -141,6 +163,17 @@ def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault
 def _has_ties(suppression: NodeDef, values: Feeds) -> bool:
     scores = values.get(full_name(suppression.input[1]))
     return scores is not None and len(np.unique(scores)) < scores.size
+
+
+def _unseen_ties(pair: Pair, name: str, values: Feeds) -> Fault | None:
+    """A suppression in a loop that the node reads. Its scores cannot be fetched, and may have been equal."""
+    if "suppression-ties" not in pair.producer.lacks or name not in pair.nodes:
+        return None
+    fed = set(map(node_of, values))
+    for node in needed(pair.nodes, data_inputs(pair.nodes[name]), stop=fed).values():
+        if _SUPPRESSION in node.op and node.name not in fed:
+            return Fault(node.name, f"is in a loop, and may take {_OTHER_ORDER}", is_open=True)
+    return None
 
 
 def _is_direct(pair: Pair, node: NodeDef, values: Mapping[str, Array]) -> bool:
