@@ -170,8 +170,16 @@ def test_rounding_that_is_blown_up_refuses_no_sound_model(export, version):
     outputs += [maker.op("Cast", maker.op("Mul", x, 20.0), DstT=3), maker.op("Round", mixed)]
     proof = export(maker, version, outputs=outputs).proof
     assert proof.edge_runs > 40
-    if version == "1.14.0":  # Its sigmoid is 0 below -18.
-        assert any("Log" in what and "NaN or infinity" in what for what in proof.unproven)
+    assert not any("Log" in what for what in proof.unproven)
+
+
+@full
+def test_rounding_that_ends_in_infinity_is_reported(export, lower_to):
+    maker, x = batches()
+    maker.op("Log", maker.op("Sigmoid", x), name="y")
+    lower_to(maker.graph)  # Left unmended, the sigmoid of 1.14.0 is 0 below -18.
+    (said,) = export(maker, "1.14.0", producer="2.14.1").proof.unproven
+    assert "y:0 holds NaN or infinity where the model's does not" in said
 
 
 @full
