@@ -11,6 +11,7 @@ slim:
   sources: tensorflow-source-2.14.1
   bazel: bazel-6-clang-18
   protoc: protoc-3.21
+  xnnpack: xnnpack
   files: releases/slim/2.14.1.txt
   index: releases/slim/2.14.1.json
   always: [Const, Identity, NoOp, Placeholder, _Arg, _Recv, _Retval, _Send]

@@ -18,6 +18,8 @@ _MORE_HEADERS = {
     "regex_full_match_op.cc": ["//kernels:regex"],
 }
 _MORE_DEPS = {
+    "//cpu:engine_headers": ["cpu:engine"],
+    "//cpu:headers": ["cpu:kernels"],
     "//kernels:codecs": ["gif", "jpeg", "png", "decode_image_op.cc", "encode_jpeg_op.cc", "encode_png_op.cc"],
     "@sources//:highwayhash_headers": ["sparse_cross_op.cc", "string_to_hash_bucket_op.cc"],
     "@sources//:icu_headers": ["icu", "string_lower_op.cc", "string_upper_op.cc", "unicode_ops.cc"],
@@ -53,7 +55,7 @@ def selected_unit(name, srcs, level, wanted = [], dtypes = None, headers = []):
       dtypes: if not None, the only dtypes for which TF_CALL_ macros expand.
       headers: header libraries, each of which is included before the source.
     """
-    is_tensorflow = srcs[0].startswith("tensorflow/") and not srcs[0].endswith(".pb.cc")
+    is_tensorflow = srcs[0].startswith(("tensorflow/", "//cpu:kernels/")) and not srcs[0].endswith(".pb.cc")
     prelude = ['#define OPKILN_WANTED "%s"' % "".join([key + ";" for key in wanted])]
     for dtype in _DTYPES:
         if dtypes != None and {"string": "tstring"}.get(dtype, dtype) not in dtypes:
@@ -106,7 +108,7 @@ def inference_library(name, units, exports, jni, minimal, whole, objects, os):
       jni: whether to link the Java entry points.
       minimal: whether to cut what `api: minimal` does without.
       whole: whether to keep the parts of the runtime and of libc++ that no unit is known to need.
-      objects: further object files.
+      objects: further object files, which start up after the runtime.
       os: the target's operating system.
     """
     sources = _PLATFORM_SOURCES.get(os)
@@ -123,8 +125,8 @@ def inference_library(name, units, exports, jni, minimal, whole, objects, os):
     link(
         name = name,
         suffix = ".so",
-        objects = [":units"] + ([":platform"] if sources else []) + objects +
-                  _runtime(units, jni, minimal, whole) + mended_archives(TOOLCHAIN["stripped_archives"]),
+        objects = [":units"] + ([":platform"] if sources else []) + _runtime(units, jni, minimal, whole) +
+                  objects + mended_archives(TOOLCHAIN["stripped_archives"]),
         linkopts = ["-shared", "-s", "-Wl,-z,defs,--error-limit=0,-soname,%s.so" % name, "-Wl,-O2,--icf=all"] +
                    ([] if whole else _facet_flags()),
         version_script = ":exports",

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "demo/gpu.h"
+#include "demo/model.h"
 #include "demo/npy.h"
 
 static const char USAGE[] =
@@ -15,6 +16,7 @@ static const char USAGE[] =
     "       demo --graph FILE.pb --input TENSOR FILE.npy --output TENSOR [option]...\n"
     "\n"
     "  --input, --output    may be repeated. A file of several arrays gives a run for each\n"
+    "  --model FILE         in place of --graph: a .kiln or a .pb, run through opkiln.h\n"
     "  --init OP            run this op once first\n"
     "  --labels FILE        one class name a line\n"
     "  --save FILE          write each run's outputs as .npy arrays, instead of printing\n"
@@ -27,7 +29,7 @@ enum { MOST = 1024, SHOWN = 10 };
 static struct {
   const char *graph, *labels, *save;
   const char *inputs[MOST], *files[MOST], *outputs[MOST], *inits[MOST];
-  int input_count, output_count, init_count, threads, repeat, benchmark;
+  int input_count, output_count, init_count, threads, repeat, benchmark, is_model;
 } options;
 
 static TF_Status* status;
@@ -98,6 +100,7 @@ static void parse(char** words, int count, const char* folder) {
     }
     const char* value = words[++i];
     if (!strcmp(flag, "--graph")) options.graph = within(folder, value);
+    else if (!strcmp(flag, "--model")) options.graph = within(folder, value), options.is_model = 1;
     else if (!strcmp(flag, "--labels")) options.labels = within(folder, value);
     else if (!strcmp(flag, "--save")) options.save = value;
     else if (!strcmp(flag, "--output")) options.outputs[options.output_count++] = value;
@@ -204,6 +207,10 @@ static TF_Output inputs[MOST], outputs[MOST];
 static TF_Tensor *fed[MOST], *fetched[MOST];
 
 static void infer(void) {
+  if (options.is_model) {
+    model_run(options.inputs, fed, options.input_count, options.outputs, fetched, options.output_count);
+    return;
+  }
   TF_SessionRun(session, NULL, inputs, fed, options.input_count, outputs, fetched, options.output_count, NULL, 0, NULL, status);
   check("running the graph");
 }
@@ -217,7 +224,7 @@ int main(int argc, char** argv) {
   int has_graph = 0;
   for (int i = 1; i < argc; i++) {
     if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h")) return fputs(USAGE, stdout) < 0;
-    has_graph |= !strcmp(argv[i], "--graph");
+    has_graph |= !strcmp(argv[i], "--graph") || !strcmp(argv[i], "--model");
   }
   if (!has_graph) parse_defaults();
   parse(argv + 1, argc - 1, "");
@@ -228,18 +235,22 @@ int main(int argc, char** argv) {
   setenv("TF_CPP_MIN_LOG_LEVEL", "1", 0);
   status = TF_NewStatus();
   TF_Graph* graph = TF_NewGraph();
-  session = open_session(graph);
+  if (options.is_model && options.init_count) fail(2, "--init needs --graph");
+  if (options.is_model) model_open(options.graph, options.threads);
+  else session = open_session(graph);
   static FILE* files[MOST];
+  static TF_DataType dtypes[MOST];
   for (int i = 0; i < options.input_count; i++) {
-    inputs[i] = find(graph, options.inputs[i]);
+    if (session) inputs[i] = find(graph, options.inputs[i]);
+    dtypes[i] = session ? TF_OperationOutputType(inputs[i]) : model_input_type(options.inputs[i]);
     files[i] = open_file(options.files[i], "rb");
   }
-  for (int i = 0; i < options.output_count; i++) outputs[i] = find(graph, options.outputs[i]);
+  for (int i = 0; session && i < options.output_count; i++) outputs[i] = find(graph, options.outputs[i]);
   FILE* saved = options.save ? open_file(options.save, "wb") : NULL;
 
   for (int run = 0; !run || options.input_count; run++) {
     for (int i = 0; i < options.input_count; i++) {
-      fed[i] = npy_read(files[i], options.files[i], TF_OperationOutputType(inputs[i]));
+      fed[i] = npy_read(files[i], options.files[i], dtypes[i]);
       if (!fed[i] && (i || !run)) fail(2, "%s has no array for run %d", options.files[i], run + 1);
       if (!fed[i]) goto finished;
     }
@@ -263,6 +274,7 @@ int main(int argc, char** argv) {
 finished:
   gpu_report();
   if (saved && (ferror(saved) | fclose(saved))) fail(2, "%s: %s", options.save, strerror(errno));
+  if (options.is_model) return model_close(), 0;
   TF_CloseSession(session, status);
   check("closing the session");
   TF_DeleteSession(session, status);

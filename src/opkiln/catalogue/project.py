@@ -216,6 +216,13 @@ class Catalogue:
                 where=where,
                 mend="choose another target" + (f", or pin one of: {', '.join(able)}" if able else ""),
             )
+        tuned = release.slim and release.slim.xnnpack and recipe.library.backend == "xnnpack"
+        if "packed" in recipe.artifacts and not tuned:
+            raise InputError(
+                "only a library with the xnnpack back end reads a packed model",
+                where=recipe.where("artifacts", recipe.artifacts.index("packed")),
+                mend="remove `packed`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
+            )
         driver = target.driver or ("exports" if set(recipe.artifacts) == {"graphs"} else None)
         driver = driver or release.drivers.get(target.os)
         if driver is None:

@@ -9,7 +9,7 @@ from opkiln.catalogue.ios import IosChoices
 from opkiln.catalogue.slim import Library
 from opkiln.catalogue.upstream import UpstreamChoices
 
-Artifact = Literal["library", "graphs", "demo"]
+Artifact = Literal["library", "graphs", "demo", "packed"]
 Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS = get_args(Precision)
 FILE_KEYS = ("path", "samples", "labels", "picture")
@@ -133,7 +133,7 @@ class Recipe(Document):
     ops: Annotated[str | tuple[Name, ...], BeforeValidator(_ops), WithJsonSchema(_OPS_SCHEMA)] = "models"
     """`models` for only what the models use, `all`, or a list of extra ops for models downloaded later."""
     artifacts: Annotated[tuple[Artifact, ...], Field(min_length=1)] = ("library", "graphs", "demo")
-    """What to publish."""
+    """What to publish. `packed` is each model as `<name>.kiln`, whose weights are mapped."""
     library: Library = Field(default_factory=Library)
     """The library's size budget and entry points."""
     app_id: AppId = "org.opkiln.demo"

@@ -13,6 +13,8 @@ ByteCount = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": 
 class Library(Section):
     """How a recipe wants its libtensorflow_inference.so."""
 
+    backend: Literal["xnnpack", "eigen"] = "xnnpack"
+    """`eigen` runs every op on TensorFlow's own kernel, and leaves the graphs without hints."""
     size_budget: ByteCount | None = None
     """The build fails when the stripped library is larger, such as `2.5 MB`."""
     size_budgets: dict[Name, ByteCount] = Field(default_factory=dict)
@@ -53,6 +55,8 @@ class SlimRelease(Section):
     """The container that holds Bazel and clang."""
     protoc: Name
     """The container that holds the protocol buffer compiler."""
+    xnnpack: Name | None = None
+    """The container that holds XNNPACK's source. Without it, every library has the `eigen` back end."""
     overlay: InnerPath = "bazel/tensorflow-2.14.1"
     """The folder of BUILD files and headers that is laid over this release's source."""
     files: InnerPath

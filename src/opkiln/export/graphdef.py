@@ -10,6 +10,7 @@ from opkiln.export.proving import GraphProof, prove_export
 from opkiln.export.reference import reference
 from opkiln.export.request import ModelRequest
 from opkiln.export.source import FrozenModel, load_source
+from opkiln.export.tuning import tune
 from opkiln.graphs.check import lower_or_refuse
 from opkiln.graphs.findings import Finding, describe
 from opkiln.graphs.ir import shapes
@@ -44,6 +45,8 @@ class Export:
     runtime: str
     narrowing: NarrowProof | None = None
     """With narrow weights, their error. `proof` is then about the float32 graph that they were made from."""
+    work_left: dict[str, float] | None = None
+    """With hints, by op, the share of the work that the back end leaves to TensorFlow's kernels."""
 
     def report(self, path: Path) -> str:
         lines = [f"wrote {path}, proven in {self.runtime} against TensorFlow {self.producer}"]
@@ -71,8 +74,11 @@ def export_file(shop: Workshop, request: ModelRequest, runtime: Runtime, to: Pat
     return export
 
 
-def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> Export:
-    """Freeze a model, lower it for the runtime, and prove the result in the pinned wheel."""
+def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime, hinted: bool = True) -> Export:
+    """Freeze a model, lower it for the runtime, and prove the result in the pinned wheel.
+
+    The graph gets hints if it is `hinted` and the release has the back end that follows them.
+    """
     source = load_source(shop, request)
     with blaming(request.path):
         # What is hopeless is refused before any container is fetched or started.
@@ -91,9 +97,11 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         edges = edge_inputs(source.signature, answers.samples[0].inputs, thresholds(net))
         before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
         _refuse(runtime, lower(net, runtime, source.signature, source.rewrites))
+        signature = _with_shapes(source.signature, net)
         runnable = trial_bytes(shop, finished_nodes(net), VersionDef(producer=net.graph_version))
-        published = narrowed(net, request, runtime, source)
-        graph = finished_bytes(published, shop.store.scratch)
+        published, slim = narrowed(net, request, runtime, source), runtime.pinned.slim
+        tuning = tune(published, runtime.table, signature) if hinted and slim and slim.xnnpack else None
+        graph = finished_bytes(published, shop.store.scratch, tuning.notes if tuning else None)
         proven = with_seeds(runnable, net.tables) if random else runnable
         pair = Pair(
             answers.producer,
@@ -110,11 +118,6 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         narrowing = None
         if published is not net:
             narrowing = prove_in_wheel(pair.wheel, published, request, proof.samples, bool(random))
-    outputs = tuple(
-        replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name)))
-        for spec in source.signature.outputs
-    )
-    signature = Signature(source.signature.inputs, outputs)
     return Export(
         graph,
         signature,
@@ -124,7 +127,15 @@ def export_graphdef(shop: Workshop, request: ModelRequest, runtime: Runtime) -> 
         source.producer.version,
         runtime.release,
         narrowing,
+        tuning.work_left if tuning else None,
     )
+
+
+def _with_shapes(signature: Signature, net: Net) -> Signature:
+    outputs = (
+        replace(spec, shape=shapes.merge(spec.shape, net.shape(spec.name))) for spec in signature.outputs
+    )
+    return Signature(signature.inputs, tuple(outputs))
 
 
 def _give_seeds(source: FrozenModel) -> list[str]:

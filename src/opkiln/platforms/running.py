@@ -28,17 +28,20 @@ class LibraryRunner:
     library: Result
     exported: Exported
     env: Mapping[str, str] = field(default_factory=dict)
+    packed: Path | None = None
+    """The model as a .kiln, to run in place of its graph."""
     lines: Sequence[str] = ()
     """What the demo printed in the last run."""
 
     @property
     def description(self) -> str:
-        return f"{LIBRARY} on {self.exported.model}, run {self.launcher.description}"
+        model = self.packed.name if self.packed else self.exported.model
+        return f"{LIBRARY} on {model}, run {self.launcher.description}"
 
     def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
         with self.shop.store.workdir() as folder:
             arguments = [*self.stage(folder, feeds, fetch), "--save", "outputs.npy"]
-            shutil.copyfile(self.exported.proof_graph, folder / self.exported.graph.name)
+            shutil.copyfile(self.packed or self.exported.proof_graph, folder / self.exported.graph.name)
             self.lines = run_demo(self.shop, self.launcher, folder, arguments, self.env).lines
             arrays = list(read_arrays(folder / "outputs.npy"))
         if len(arrays) != len(feeds) * len(fetch):
@@ -50,7 +53,7 @@ class LibraryRunner:
         for path in (self.library.dist / LIBRARY, self.library.path / DEMO):
             shutil.copy(path, folder)
         shutil.copyfile(self.exported.graph, folder / self.exported.graph.name)
-        arguments = ["--graph", self.exported.graph.name]
+        arguments = ["--model" if self.packed else "--graph", self.exported.graph.name]
         for number, tensor in enumerate(feeds[0]):
             write_arrays(folder / f"input{number}.npy", [run[tensor] for run in feeds])
             arguments += ["--input", tensor, f"input{number}.npy"]
@@ -62,12 +65,8 @@ class LibraryRunner:
         proof = self.exported.prove(self, mend)
         if isinstance(proof, NarrowProof):
             self.shop.reporter.say(f"in {self.description}, {proof.summary()}")
-        figures = proof.figures()
-        return {
-            "models": {
-                self.exported.model: {"parity": {f"library, run {self.launcher.description}": figures}}
-            }
-        }
+        where = f"{'.kiln on the ' if self.packed else ''}library, run {self.launcher.description}"
+        return {"models": {self.exported.model: {"parity": {where: proof.figures()}}}}
 
 
 def run_demo(

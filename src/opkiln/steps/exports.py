@@ -42,7 +42,7 @@ def graphdef_steps(build: Build) -> list[Step]:
     release, target = build.release, build.target
     # Targets of one kind share an export, so their names and CPUs are left out.
     inputs = {
-        "runtime": [release, target.os, target.driver],
+        "runtime": [release, target.os, target.driver, build.recipe.library.backend],
         "kernel index": release.slim and Data(release.slim.index),
     }
     steps = []
@@ -61,7 +61,7 @@ def _export(model: RecipeModel, write: Format, work: Work) -> Record:
 
 def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Record:
     runtime = Runtime(build.catalogue, build.release, build.target)
-    export = export_graphdef(work.shop, request, runtime)
+    export = export_graphdef(work.shop, request, runtime, hinted=build.recipe.library.backend == "xnnpack")
     (work.dist / f"{name}.pb").write_bytes(export.graph)
     (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
     (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
@@ -87,6 +87,9 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         }
         checks[0] += f", with {request.precision} weights, to a tolerance of {narrowing.tolerance:g}"
         work.shop.reporter.say(f"{name}.pb in {request.precision}: {narrowing.summary()}")
+    if export.work_left is not None:
+        left = {op: round(share, 4) for op, share in export.work_left.items() if round(share, 4)}
+        facts["backend"] = {"share": round(1 - sum(export.work_left.values()), 4), "left": left}
     if export.proof.random:
         (work.out / "seeded.pb").write_bytes(with_seeds(export.graph, runtime.tables))
         facts["random"] = export.proof.random

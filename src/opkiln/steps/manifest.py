@@ -19,6 +19,13 @@ class RuleCount(TypedDict):
     nodes: int
 
 
+class BackendShare(TypedDict):
+    share: float
+    """Of the model's work, reckoned from its graph, what the CPU back end takes."""
+    left: dict[str, float]
+    """By op, the share that stays with TensorFlow's kernels."""
+
+
 class ModelFacts(TypedDict, total=False):
     inputs: list[TensorEntry]
     outputs: list[TensorEntry]
@@ -30,6 +37,7 @@ class ModelFacts(TypedDict, total=False):
     rewrites: list[RuleCount]
     ops: dict[str, list[str]]
     """Each with its dtypes."""
+    backend: BackendShare
     parity: dict[str, Mapping[str, object]]
     """By what ran the model, the figures of that proof."""
     random: list[str]

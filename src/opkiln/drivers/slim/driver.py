@@ -8,8 +8,10 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.target import Target
 from opkiln.containers.jobs import Job
 from opkiln.drivers.base import Driver, Execute
+from opkiln.drivers.slim.cpu import cpu_extensions
 from opkiln.drivers.slim.gpu import gpu_extensions, gpu_steps
 from opkiln.drivers.slim.library import library_step, selection_of
+from opkiln.drivers.slim.packed import packed_steps
 from opkiln.drivers.slim.workspace import LibraryWorkspace, library_workspace
 from opkiln.platforms.base import Libraries
 from opkiln.platforms.table import platform_of
@@ -21,9 +23,8 @@ from opkiln.workshop import Workshop
 
 def workspace_of(build: Build) -> LibraryWorkspace:
     jni, api = build.recipe.library.jni, build.recipe.library.api
-    return library_workspace(
-        build.catalogue, build.release, build.target, gpu_extensions(build.target, jni), jni, api
-    )
+    extensions = (*cpu_extensions(build), *gpu_extensions(build.target, jni))
+    return library_workspace(build.catalogue, build.release, build.target, extensions, jni, api)
 
 
 def libraries_of(workspace: LibraryWorkspace, targets: Mapping[str, Target]) -> Libraries:
@@ -38,6 +39,7 @@ def _steps(build: Build) -> list[Step]:
         *graphdef_steps(build),
         library_step(build, workspace, [step.name for step in first]),
         *platform.verify(build, workspace.toolchain),
+        *packed_steps(build, workspace.toolchain),
         *platform.package(build, libraries_of(workspace, {"library": build.target})),
         *gpu_steps(build, workspace.toolchain.launcher),
     ]

@@ -10,6 +10,7 @@ from pathlib import Path
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.containers.jobs import JobError
+from opkiln.drivers.slim import cpu
 from opkiln.drivers.slim.facets import facets_in_use
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
@@ -74,7 +75,8 @@ def selection_of(
             "the library would hold no ops", where=build.recipe.where("models"), mend="add `models` or `ops`"
         )
     uses = {**_model_uses(build, results), **dict.fromkeys(extra)}
-    return select(uses, index, workspace.release, whole=whole)
+    tuned = any(extension.package == cpu.PACKAGE for extension in workspace.extensions)
+    return (cpu.select_with_back_end if tuned else select)(uses, index, workspace.release, whole=whole)
 
 
 def _near(op: str, index: Index) -> str:

@@ -4,7 +4,7 @@ A unit says nothing about the rest of the model. So one more op compiles only th
 and another app finds the units that it has in common in Bazel's cache.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
@@ -114,7 +114,14 @@ class _File:
     """Those of the nodes that lead to it; None for all."""
 
 
-def select(uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[str] = ()) -> Selection:
+def select(
+    uses: Uses,
+    index: Index,
+    release: SlimRelease,
+    *,
+    whole: Collection[str] = (),
+    left_out: Callable[[IndexedKernel], bool] = lambda kernel: False,
+) -> Selection:
     """Choose the units to compile. `whole` are files to compile in any case, with every dtype."""
     nodes = list(_nodes(uses, release))
     run = [node for node in nodes if node[0] not in release.brings]  # A graph pass replaces the others.
@@ -125,7 +132,7 @@ def select(uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[
         )
     files = {path: _File() for added in whole for path in (added, *index.startup(added))}
     for op, attrs in nodes:
-        kernels = index.matching(op, attrs or {})
+        kernels = [kernel for kernel in index.matching(op, attrs or {}) if not left_out(kernel)]
         own = [index.definitions[op], *release.brings.get(op, ())]
         needs = [*map(index.startup, own), *(kernel.needs for kernel in kernels)]
         for path in {*own, *(kernel.file for kernel in kernels), *(path for need in needs for path in need)}:

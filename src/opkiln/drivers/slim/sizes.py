@@ -42,4 +42,6 @@ def apportion(link_map: str, total: int, users: Mapping[str, Sequence[str]]) -> 
 def _component(package: str, name: str) -> str:
     if package == "runtime":
         return _RUNTIME.get(re.split("[._]", name)[0], "runtime")
+    if package == "cpu" or name.startswith("cpu."):
+        return "CPU back end"
     return package or ("op definitions" if name.startswith("ops.") else "kernels")

@@ -1,8 +1,8 @@
 """The Bazel workspace of one library: a release's overlay, opkiln's rules, and the rendered files."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from opkiln.bazel.invocation import Invocation
@@ -34,6 +34,8 @@ class Extension:
     """Labels of object files to link, made with `unit` from //rules:cc.bzl."""
     exports: tuple[str, ...] = ()
     """Further symbols to export."""
+    repositories: Mapping[str, str] = field(default_factory=dict)
+    """Containers of source, by the name of their BUILD file in bazel/repositories."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +123,10 @@ def library_workspace(
         "sysroot": toolchain.sysroot,
         "protoc": f"{_PROTOC}/opt/env",
     }
+    mounts = {slim.sources: _SOURCES, slim.protoc: _PROTOC, **toolchain.mounts}
+    for extension in extensions:
+        for name, container in extension.repositories.items():
+            trees[name] = mounts[container] = f"/{name}"
     return LibraryWorkspace(
         container=slim.bazel,
         copied=copied + [(".", layer) for layer in overlay],
@@ -132,7 +138,7 @@ def library_workspace(
                 "The target's compiler and flags.", TOOLCHAIN=vars(toolchain.compiling)
             ),
         },
-        mounts={slim.sources: _SOURCES, slim.protoc: _PROTOC, **toolchain.mounts},
+        mounts=mounts,
         folders=toolchain.folders,
         release=slim,
         toolchain=toolchain,

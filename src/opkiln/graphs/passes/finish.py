@@ -1,6 +1,6 @@
 """The last pass: nothing that an old reader trips on, and nothing that differs from run to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -11,8 +11,11 @@ from opkiln.graphs.ir.tensors import dtype_name, fill_in_zeros
 from opkiln.graphs.ir.wire import write_graph
 from opkiln.graphs.support.runtime import Runtime
 
+#: By node, attrs whose names begin with an underscore, which TensorFlow ignores.
+Notes = Mapping[str, Mapping[str, bytes]]
 
-def finished_nodes(net: Net) -> Iterator[NodeDef]:
+
+def finished_nodes(net: Net, notes: Notes | None = None) -> Iterator[NodeDef]:
     """The nodes as they are exported. A constant is finished in place, since it may be too large to copy."""
     for node in net.nodes.values():
         finished = node if node.op == "Const" else copied(node)
@@ -24,13 +27,15 @@ def finished_nodes(net: Net) -> Iterator[NodeDef]:
             del finished.attr[name]
         if node.op == "Const" and "value" in node.attr:
             fill_in_zeros(node.attr["value"].tensor)
+        for name, data in (notes or {}).get(node.name, {}).items():
+            finished.attr[name].s = data
         yield finished
 
 
-def finished_bytes(net: Net, scratch: Path | None = None) -> bytes:
+def finished_bytes(net: Net, scratch: Path | None = None, notes: Notes | None = None) -> bytes:
     """The exported graph. It passes through a file in `scratch`, so that it is in memory only once."""
     with TemporaryFile(dir=scratch) as file:
-        write_graph(file, finished_nodes(net), net.graph_version)
+        write_graph(file, finished_nodes(net, notes), net.graph_version)
         if file.tell() > MOST_BYTES:
             cause = f"the exported graph would take {file.tell():,} bytes, and a GraphDef holds at most 2 GB"
             raise BuildError(cause, mend=MAKE_SMALLER)

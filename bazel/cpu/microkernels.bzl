@@ -1,0 +1,68 @@
+"""XNNPACK's files for each instruction set. engine/microkernels.cc chooses among them at run time."""
+
+load("//rules:cc.bzl", "unit")
+
+def _products(tiles, kind, ending = "c"):
+    return ["f32-{0}/gen/f32-{0}-{1}-minmax-{2}.{3}".format(op, tile, kind, ending) for op in ("gemm", "igemm") for tile in tiles]
+
+def _int8(tiles, kind):
+    return ["qd8-f32-qc8w-gemm/gen/qd8-f32-qc8w-gemm-%s-minmax-%s.c" % (tile, kind) for tile in tiles]
+
+def _exp_sum(kind):
+    return "f32-raddstoreexpminusmax/gen/f32-raddstoreexpminusmax-%s.c" % kind
+
+def _exponentials(sigmoid, exp_sum):
+    return ["f32-vsigmoid/gen/f32-vsigmoid-%s.c" % sigmoid, _exp_sum(exp_sum)]
+
+def _rationals(isa):
+    return [
+        "f32-vtanh/gen/f32-vtanh-%s-rational-9-8-div.c" % isa,
+        "f32-vgelu/gen/f32-vgelu-%s-rational-12-10-div.c" % isa,
+    ]
+
+def _only(condition, files):
+    return ["#if " + condition] + ['#include "%s"' % name for name in files] + ["#endif"]
+
+AVX2 = ["-mavx2", "-mfma"]
+AVX512 = AVX2 + ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+
+_X86, _ARM64, _ARM32 = "defined(__x86_64__)", "defined(__aarch64__)", "defined(__arm__) && defined(__ARM_NEON)"
+_A75 = "cortex-a75-prfm"
+
+# Each unit's flags, and its lines. The first two serve any CPU.
+_UNITS = {
+    "base": (
+        [],
+        _only(_X86, _int8(["1x4c8", "4x4c8"], "sse2-ld64") + _rationals("sse2") +
+                    _exponentials("sse2-rr2-p5-div-u8", "sse2-rr2-p5-u16-acc2")) +
+        _only("defined(__ARM_NEON)", _int8(["1x8", "4x8"], "neon-mlal-lane") + _rationals("neon")) +
+        _only(_ARM64, _exponentials("aarch64-neonfma-rr1-p5-div-u8", "neonfma-rr1-p5-u16-acc2")) +
+        _only(_ARM32, _exponentials("neon-rr2-p5-nr2recps-u8", "neon-rr2-p5-u16-acc2")) +
+        _only("!%s && !defined(__ARM_NEON)" % _X86, _int8(["1x4", "4x4"], "scalar") +
+                                                    _rationals("scalar") + _exponentials("scalar-rr2-p5-div-u2", "scalar-rr2-p5-u4-acc2")),
+    ),
+    "assembly": (
+        ["-xassembler-with-cpp"],
+        _only(_ARM64, _products(["4x8", "6x8"], "asm-aarch64-neonfma-" + _A75, "S")) +
+        _only(_ARM32, _products(["4x8"], "asm-aarch32-neon-" + _A75, "S")) + ['.section ".note.GNU-stack","",%progbits'],
+    ),
+    "avx2": (
+        AVX2,
+        _only(_X86, _products(["4x16", "5x16"], "fma3-broadcast") + _int8(["1x8c8", "4x8c8"], "avx2") + _rationals("fma3") +
+                    _exponentials("avx2-rr1-p5-div-u16", "avx2-rr2-p5-u32-acc2")),
+    ),
+    "avx512": (
+        AVX512,
+        _only(_X86, _products(["%dx%d" % (rows, columns) for rows in (4, 6, 7, 8) for columns in (16, 32)], "avx512f-broadcast") +
+                    _int8(["1x16c8", "8x16c8"], "avx512skx") + _rationals("avx512f") +
+                    [_exp_sum("avx512f-rr2-p5-u64-acc2")]),
+    ),
+    "avx512vnni": (AVX512 + ["-mavx512vnni"], _only(_X86, _int8(["1x16c8", "10x16c8"], "avx512vnni"))),
+    "neonfma": (["-mfpu=neon-vfpv4"], _only(_ARM32, _exponentials("neonfma-rr1-p5-nr2recps-u8", "neonfma-rr1-p5-u16-acc2"))),
+    "neondot": (["-march=armv8.2-a+dotprod"], _only(_ARM64, _int8(["1x16c4", "4x16c4"], "neondot"))),
+}
+
+def microkernels():
+    """Declares xnnpack.NAME for each instruction set. The linker keeps only the functions that are used."""
+    for name, (flags, lines) in _UNITS.items():
+        unit(name = "xnnpack." + name, copts = ["-O2"] + flags, language = "c", prelude = lines, deps = ["@xnnpack//:sources"])

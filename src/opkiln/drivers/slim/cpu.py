@@ -1,0 +1,86 @@
+"""What to link of the CPU back end, for a toolchain and for some ops. The code is in bazel/cpu."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from opkiln.catalogue.project import Build
+from opkiln.catalogue.slim import SlimRelease
+from opkiln.drivers.slim.selection import Index, IndexedKernel, Selection, Unit, Uses, select
+from opkiln.drivers.slim.workspace import Extension
+from opkiln.graphs.fusion.stock import TAKEN_OPS
+from opkiln.graphs.ir.tensors import FLOAT
+from opkiln.platforms.table import platform_of
+
+PACKAGE = "cpu"
+_ALWAYS = ("session", "api", "engine", "vectors.base", "xnnpack.base")
+_BY_MACHINE = {
+    "EM_X86_64": ("vectors.avx2", "vectors.avx512", "xnnpack.avx2", "xnnpack.avx512", "xnnpack.avx512vnni"),
+    "EM_ARM": ("xnnpack.assembly", "xnnpack.neonfma"),
+    "EM_AARCH64": ("xnnpack.assembly", "xnnpack.neondot"),
+}
+_STACKS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
+#: The files of fused ops. Each is linked if the library has an op of each of its groups, for float32.
+#: Ops decide this, and not hints, so a model that is downloaded later finds what it needs.
+_FUSED: Mapping[str, Sequence[Sequence[str]]] = {
+    "attention": [_STACKS, ["Softmax"]],
+    "loop": [["MatMul"], ["TensorListGetItem"]],
+    "mean": [["Mean"]],
+    "norm": [["Rsqrt", "Sqrt", "FusedBatchNormV3"], ["Mean", "Fill"]],
+    "product": [["Einsum"]],
+}
+
+
+def has_back_end(build: Build) -> bool:
+    return bool(cpu_extensions(build))
+
+
+def cpu_extensions(build: Build) -> tuple[Extension, ...]:
+    container = build.release.slim.xnnpack if build.release.slim else None
+    if not container or build.recipe.library.backend != "xnnpack":
+        return ()
+    machine = platform_of(build.target).toolchain(build.catalogue, build.target).elf.machine
+    objects = tuple(f"//{PACKAGE}:{name}" for name in (*_ALWAYS, *_BY_MACHINE.get(machine, ())))
+    return (Extension(PACKAGE, objects, ("OpkilnModel*",), repositories={"xnnpack": container}),)
+
+
+def select_with_back_end(
+    uses: Uses, index: Index, release: SlimRelease, *, whole: Collection[str] = ()
+) -> Selection:
+    """As `select` chooses, but with the back end's kernels in place of those that it takes."""
+    stock = select(uses, index, release, whole=whole, left_out=_is_taken)
+    wanted: dict[str, set[str]] = {}
+    users: dict[str, set[str]] = {}
+    for op, variants in uses.items():
+        for kernel in (kernel for attrs in variants or [{}] for kernel in index.matching(op, attrs)):
+            if _is_taken(kernel):
+                wanted.setdefault(TAKEN_OPS[op], set()).add(kernel.key)
+                users.setdefault(TAKEN_OPS[op], set()).add(op)
+    floats = {op for op, variants in uses.items() if _has(variants, "float32")}
+    for name, groups in _FUSED.items():
+        if all(floats.intersection(group) for group in groups):
+            users.setdefault(name, set()).update(floats.intersection(groups[0]))
+    units = [
+        Unit(
+            f"{PACKAGE}.{name}",
+            (f"//{PACKAGE}:kernels/{name}.cc",),
+            "-Oz",
+            tuple(sorted(wanted.get(name, ()))),
+            headers=("//kernels:select",),
+        )
+        for name in sorted(users)
+    ]
+    if "Cast" in uses and _has(uses["Cast"], "int8") and users.keys() & {"conv", "product"}:
+        units.append(Unit(f"{PACKAGE}.int8", (f"//{PACKAGE}:engine/int8.cc",), "-O2"))
+        users["int8"] = {"Cast"}
+    return Selection(
+        stock.ops,
+        (*stock.units, *units),
+        {**stock.users, **{f"{PACKAGE}.{name}": tuple(sorted(ops)) for name, ops in users.items()}},
+    )
+
+
+def _is_taken(kernel: IndexedKernel) -> bool:
+    return kernel.key.split()[0] in TAKEN_OPS and set(kernel.constraints.values()) == {FLOAT}
+
+
+def _has(variants: Collection[Mapping[str, str]] | None, dtype: str) -> bool:
+    return variants is None or any(dtype in attrs.values() for attrs in variants)

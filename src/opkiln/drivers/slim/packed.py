@@ -1,0 +1,56 @@
+"""The steps that publish opkiln.h, and each <model>.kiln once the library has run it."""
+
+import shutil
+from functools import partial
+
+from opkiln.catalogue.project import Build
+from opkiln.drivers.slim.cpu import has_back_end
+from opkiln.export.packed import panel_of, write_packed
+from opkiln.platforms.base import Launcher, Toolchain
+from opkiln.platforms.running import LibraryRunner
+from opkiln.resources import DATA
+from opkiln.steps.exported import Exported, export_name
+from opkiln.steps.manifest import Record
+from opkiln.steps.step import Step, Work
+
+HEADER = DATA / "bazel/cpu/api/opkiln.h"
+
+
+def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
+    if not has_back_end(build):
+        return []
+    publish = "library" in build.recipe.artifacts or "demo" in build.recipe.artifacts
+    steps = [Step("header", _header, {"header": HEADER}, publish=publish)]
+    panel, launcher = panel_of(toolchain.elf.machine), toolchain.launcher
+    for model in build.recipe.models if "packed" in build.recipe.artifacts else ():
+        steps.append(
+            Step(
+                f"pack {model}",
+                partial(_pack, model, panel, launcher),
+                {"panel": panel, "launcher": launcher},
+                needs=[export_name(model), *(["library"] if launcher else [])],
+                containers=launcher.containers if launcher else (),
+            )
+        )
+    return steps
+
+
+def _header(work: Work) -> Record:
+    (work.dist / "include").mkdir()
+    shutil.copyfile(HEADER, work.dist / "include" / HEADER.name)
+    return {}
+
+
+def _pack(model: str, panel: int, launcher: Launcher | None, work: Work) -> Record:
+    exported, path = Exported.of(work.results, model), work.dist / f"{model}.kiln"
+    write_packed(exported.graph, path, panel)
+    if launcher is None:
+        return {"notes": [f"{path.name} was packed, and not run"]}
+    with work.shop.store.workdir() as folder:
+        proven = path
+        if exported.proof_graph != exported.graph:
+            proven = folder / path.name
+            write_packed(exported.proof_graph, proven, panel)
+        record = LibraryRunner(work.shop, launcher, work.results["library"], exported, packed=proven).parity()
+    record["checks"] = [f"{path.name} on the library, run {launcher.description}, matches the wheel"]
+    return record
