@@ -41,15 +41,21 @@ microkernels()
     }.items()
 ]
 
-unit(
-    name = "engine",
-    srcs = glob(
-        ["engine/*.cc"],
-        exclude = ["engine/int8.cc"],
-    ),
-    copts = ["-Os"],
-    deps = [":engine_headers"],
-)
+[
+    unit(
+        name = "engine." + name,
+        srcs = glob(
+            ["engine/*.cc"],
+            exclude = ["engine/int8.cc"],
+        ),
+        copts = [level],
+        deps = [":engine_headers"],
+    )
+    for name, level in {
+        "fast": "-O2",
+        "small": "-Os",
+    }.items()
+]
 
 unit(
     name = "api",

@@ -20,14 +20,17 @@ def _rationals(isa):
         "f32-vgelu/gen/f32-vgelu-%s-rational-12-10-div.c" % isa,
     ]
 
-def _only(condition, files):
-    return ["#if " + condition] + ['#include "%s"' % name for name in files] + ["#endif"]
+def _only(condition, files, after_each = ""):
+    return ["#if " + condition] + ['#include "%s"%s' % (name, after_each) for name in files] + ["#endif"]
 
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = AVX2 + ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
 _X86, _ARM64, _ARM32 = "defined(__x86_64__)", "defined(__aarch64__)", "defined(__arm__) && defined(__ARM_NEON)"
 _A75 = "cortex-a75-prfm"
+
+# Each assembly file defines these macros again.
+_FORGET = "\n.purgem BEGIN_FUNCTION\n.purgem END_FUNCTION"
 
 # Each unit's flags, and its lines. The first two serve any CPU.
 _UNITS = {
@@ -43,8 +46,8 @@ _UNITS = {
     ),
     "assembly": (
         ["-xassembler-with-cpp"],
-        _only(_ARM64, _products(["4x8", "6x8"], "asm-aarch64-neonfma-" + _A75, "S")) +
-        _only(_ARM32, _products(["4x8"], "asm-aarch32-neon-" + _A75, "S")) + ['.section ".note.GNU-stack","",%progbits'],
+        _only(_ARM64, _products(["4x8", "6x8"], "asm-aarch64-neonfma-" + _A75, "S"), _FORGET) +
+        _only(_ARM32, _products(["4x8"], "asm-aarch32-neon-" + _A75, "S"), _FORGET) + ['.section ".note.GNU-stack","",%progbits'],
     ),
     "avx2": (
         AVX2,
@@ -53,8 +56,7 @@ _UNITS = {
     ),
     "avx512": (
         AVX512,
-        _only(_X86, _products(["%dx%d" % (rows, columns) for rows in (4, 6, 7, 8) for columns in (16, 32)], "avx512f-broadcast") +
-                    _int8(["1x16c8", "8x16c8"], "avx512skx") + _rationals("avx512f") +
+        _only(_X86, _int8(["1x16c8", "8x16c8"], "avx512skx") + _rationals("avx512f") +
                     [_exp_sum("avx512f-rr2-p5-u64-acc2")]),
     ),
     "avx512vnni": (AVX512 + ["-mavx512vnni"], _only(_X86, _int8(["1x16c8", "10x16c8"], "avx512vnni"))),

@@ -11,38 +11,48 @@ namespace opkiln::cpu {
     extern Type name asm(OPKILN_PREFIX(__USER_LABEL_PREFIX__) "xnn_" #name); \
     return &name;                                                            \
   }()
-#define GEMM(tile, kind) \
-  XNN(Gemm, f32_gemm_minmax_ukernel_##tile##__##kind), XNN(Igemm, f32_igemm_minmax_ukernel_##tile##__##kind)
+#define HEIGHT(rows, columns, kind) \
+  {rows, [](const Tile& tile) { MultiplyWith(tile, rows, columns, XNN(Gemm, f32_gemm_minmax_ukernel_##rows##x##columns##__##kind), \
+                      XNN(Igemm, f32_igemm_minmax_ukernel_##rows##x##columns##__##kind)); }}
 #define INT8(tile, kind) XNN(Int8Gemm, qd8_f32_qc8w_gemm_minmax_ukernel_##tile##__##kind)
 #define FUNCTIONS(sigmoid, isa, tanh, gelu)                                                                     \
   {XNN(Unary, f32_vsigmoid_ukernel__##sigmoid), XNN(Unary, f32_vtanh_ukernel__##isa##_rational_9_8_div_##tanh), \
    XNN(Unary, f32_vgelu_ukernel__##isa##_rational_12_10_div_##gelu)}
 #define EXP_SUM(kind) XNN(ExpSum, f32_raddstoreexpminusmax_ukernel__##kind)
 
-const Products& products() {
-  [[maybe_unused]] static constexpr Products::Tile kPlain[] = {{kPlainRows, base::PlainGemm, base::PlainIgemm}};
-#if defined(__x86_64__)
-#define AVX512(rows)                                                             \
-  {                                                                              \
-    rows, GEMM(rows##x32, avx512f_broadcast), GEMM(rows##x16, avx512f_broadcast) \
+// XNNPACK counts in bytes.
+using Gemm = void(size_t rows, size_t columns, size_t depth, const float* a, size_t a_stride, const float* panels,
+                  float* y, size_t y_stride, size_t panel_stride, const Limits*);
+using Igemm = void(size_t rows, size_t columns, size_t run, size_t pointer_bytes, const float** a, const float* panels,
+                   float* y, size_t y_stride, size_t panel_stride, size_t shift, const float* zeros, const Limits*);
+
+[[maybe_unused]] static void MultiplyWith(const Tile& tile, size_t height, size_t panel, Gemm* gemm, Igemm* igemm) {
+  constexpr size_t kSize = sizeof(float);
+  if (!tile.pointers) {
+    return gemm(tile.rows, tile.columns, tile.run * kSize, tile.a, tile.a_stride * kSize, tile.panels, tile.y,
+                tile.y_stride * kSize, panel * kSize, &tile.limits);
   }
-  static constexpr Products::Tile kAvx512[] = {AVX512(4), AVX512(6), AVX512(7), AVX512(8)};
-  static constexpr Products::Tile kAvx2[] = {{4, GEMM(4x16, fma3_broadcast)}, {5, GEMM(5x16, fma3_broadcast)}};
-  static constexpr Products kChoices[] = {{8, kPlainRows, kPlain}, {16, 5, kAvx2}, {32, 8, kAvx512}, {32, 8, kAvx512}};
-  return kChoices[static_cast<int>(CpuLevel())];
+  igemm(tile.rows, tile.columns, tile.run * kSize, tile.taps * height * sizeof(float*), tile.pointers, tile.panels, tile.y,
+        tile.y_stride * kSize, panel * kSize, tile.shift * kSize, tile.a, &tile.limits);
+}
+
+const Products& products() {
+#if defined(__x86_64__)
+  static constexpr Products::Height kHeights[] = {HEIGHT(4, 16, fma3_broadcast), HEIGHT(5, 16, fma3_broadcast)};
+  static constexpr Products kAvx2 = {16, 5, 5, kHeights};
+  return CpuLevel() >= Level::kAvx512 ? avx512::own_products : CpuLevel() >= Level::kAvx2 ? kAvx2 : base::own_products;
 #elif defined(__aarch64__)
-  static constexpr Products::Tile kTiles[] = {{4, GEMM(4x8, asm_aarch64_neonfma_cortex_a75_prfm)},
-                                              {6, GEMM(6x8, asm_aarch64_neonfma_cortex_a75_prfm)}};
-  static constexpr Products kNeon = {8, 6, kTiles};
+  static constexpr Products::Height kHeights[] = {HEIGHT(4, 8, asm_aarch64_neonfma_cortex_a75_prfm),
+                                                  HEIGHT(6, 8, asm_aarch64_neonfma_cortex_a75_prfm)};
+  static constexpr Products kNeon = {8, 6, 6, kHeights};
   return kNeon;
 #elif defined(__ARM_NEON)
   // Even where a 32-bit CPU has FMA, XNNPACK multiplies without it.
-  static constexpr Products::Tile kTiles[] = {{4, GEMM(4x8, asm_aarch32_neon_cortex_a75_prfm)}};
-  static constexpr Products kNeon = {8, 4, kTiles};
+  static constexpr Products::Height kHeights[] = {HEIGHT(4, 8, asm_aarch32_neon_cortex_a75_prfm)};
+  static constexpr Products kNeon = {8, 4, 4, kHeights};
   return kNeon;
 #else
-  static constexpr Products kAny = {8, kPlainRows, kPlain};
-  return kAny;
+  return base::own_products;
 #endif
 }
 

@@ -12,45 +12,77 @@ const Products& Chosen() {
   return chosen;
 }
 
-const Products::Tile& TileFor(size_t rows) {
-  const Products::Tile* tile = Chosen().tiles;
-  while (tile->rows < rows) ++tile;
-  return *tile;
+size_t MostRows(size_t columns) { return columns <= Chosen().panel ? Chosen().most_narrow_rows : Chosen().most_rows; }
+
+// A block is a whole number of these columns.
+size_t BlockUnit() { return Chosen().panel == kWidestPanel ? 2 * kWidestPanel : Chosen().panel; }
+
+// Gives the pointers of one tile after another. Along a row and away from its ends, they differ only by a shift.
+class Pointing {
+ public:
+  Pointing(const Left& left, const float** pointers) : left_(left), pointers_(pointers) {}
+
+  void Point(size_t first, size_t height, Tile& tile) {
+    tile.pointers = pointers_;
+    if (tile.rows == rows_ && first + rows_ <= end_) {
+      tile.shift = (first - first_) * left_.geometry->width.stride * left_.stride;
+      return;
+    }
+    const Axis& w = left_.geometry->width;
+    const size_t x = left_.Point(first, tile.rows, height, pointers_), reach = (w.taps - 1) * w.dilation;
+    // The outputs up to here have their last tap inside.
+    const size_t inside = w.size + w.before > reach ? Least(w.out, (w.size + w.before - reach - 1) / w.stride + 1) : 0;
+    tile.shift = 0;
+    first_ = first;
+    rows_ = tile.rows;
+    end_ = w.At(x, 0) < w.size ? first - x + inside : 0;
+  }
+
+ private:
+  const Left& left_;
+  const float** const pointers_;
+  size_t first_ = 0, rows_ = 0, end_ = 0;
+};
+
+// Multiplies rows `first` to `end` by the tile's panels, whose `y` and `added` are those of row 0. What follows the
+// panels in memory is fetched meanwhile: it is the next block of weights, or the next layer's.
+template <class Finish>
+void MultiplyBlock(const Left& left, size_t first, size_t end, Tile tile, const float** pointers, Finish finish) {
+  constexpr size_t kMostAhead = 384 << 10, kCacheLine = 64;
+  const size_t depth = tile.taps * tile.run, most = MostRows(tile.columns);
+  const size_t floats = PackedFloats(depth, tile.columns, Chosen().panel), passes = DivideUp(tile.columns, 2 * Chosen().panel);
+  const size_t tiles = DivideUp(end - first, most), short_rows = (end - first) / tiles, tall = (end - first) % tiles;
+  tile.ahead = reinterpret_cast<const char*>(tile.panels + floats);
+  tile.ahead_step = Least(kCacheLine, DivideUp(Least(floats * kFloat, kMostAhead), tiles * passes * depth));
+  float* const y = tile.y;
+  const float* const added = tile.added;
+  Pointing pointing(left, pointers);
+  // The tiles are as equal as can be, since a thin one takes nearly as long as any.
+  for (size_t t = 0, i = first; t < tiles; ++t, i += tile.rows, tile.ahead += tile.ahead_step * passes * depth) {
+    tile.rows = short_rows + (t < tall);
+    tile.y = y + i * tile.y_stride;
+    tile.added = added ? added + i * tile.y_stride : nullptr;
+    const Products::Height* height = Chosen().heights;
+    while (height->rows < tile.rows) ++height;
+    tile.a = left.geometry ? left.zeros : left.data + i * left.stride;
+    tile.a_stride = left.stride;
+    if (left.geometry) pointing.Point(i, height->rows, tile);
+    if (tile.rows == 1 && !left.geometry && !added) {
+      row_product().multiply(tile.a, depth, tile.panels, tile.columns, tile.y, tile.limits);
+    } else {
+      height->multiply(tile);
+    }
+    finish(i, tile.rows);
+  }
 }
 
-// The rows of the next tile. The last few tiles share what is left, since a thin one takes nearly as long as any.
-size_t NextRows(size_t left) {
-  const size_t most = Chosen().most_rows;
-  return left >= 4 * most ? most : EvenPart(left, most);
-}
-
-// The columns that lie in a last panel of half the width.
-size_t HalfColumns(size_t columns) {
-  const size_t rest = columns % kWidestPanel;
-  return Chosen().panel == kWidestPanel && rest <= kWidestPanel / 2 ? rest : 0;
-}
-
-void MultiplyTile(size_t rows, size_t depth, size_t columns, const float* a, size_t a_stride, const float* panels,
-                  float* y, size_t y_stride, const Limits& limits) {
-  if (rows == 1) return row_product().multiply(a, depth, panels, columns, y, limits);
-  const Products::Tile& tile = TileFor(rows);
-  const size_t half = HalfColumns(columns), whole = columns - half, step = Chosen().panel * kFloat;
-  if (whole) tile.gemm(rows, whole, depth * kFloat, a, a_stride * kFloat, panels, y, y_stride * kFloat, step, &limits);
-  if (!half) return;
-  tile.half_gemm(rows, half, depth * kFloat, a, a_stride * kFloat, panels + whole * (depth + 1), y + whole,
-                 y_stride * kFloat, step, &limits);
-}
-
-void MultiplyWindows(const Left& left, size_t first, size_t rows, size_t depth, size_t columns, const float* panels,
-                     float* y, size_t y_stride, const Limits& limits, const float** pointers) {
-  const Products::Tile& tile = TileFor(rows);
-  left.Point(first, rows, tile.rows, pointers);
-  const size_t half = HalfColumns(columns), whole = columns - half, step = Chosen().panel * kFloat;
-  const size_t run = depth / left.taps() * kFloat, taps = left.taps() * tile.rows * sizeof(float*);
-  if (whole) tile.igemm(rows, whole, run, taps, pointers, panels, y, y_stride * kFloat, step, 0, left.zeros, &limits);
-  if (!half) return;
-  tile.half_igemm(rows, half, run, taps, pointers, panels + whole * (depth + 1), y + whole, y_stride * kFloat, step, 0,
-                  left.zeros, &limits);
+// The tensor that an output's program only adds, if a tile can do that itself.
+const float* AddedBy(const Output& output) {
+  if (!Chosen().thorough || !output.program || output.program->instructions.size() != 1 || output.count != 2) return nullptr;
+  const Instruction& only = output.program->instructions[0];
+  const Rows& other = output.operands[1];
+  const bool unlimited = output.limits.low == Limits().low && output.limits.high == Limits().high;
+  return unlimited && only.operation == kAdd && only.a + only.b == 1 && !other.flat && other.stride == output.stride ? other.data : nullptr;
 }
 
 // The microkernels take no empty sum.
@@ -60,9 +92,10 @@ void CopyBiases(size_t rows, size_t columns, const float* biases, float* y, size
 
 }  // namespace
 
-void Left::Point(size_t first, size_t count, size_t tile, const float** pointers) const {
+size_t Left::Point(size_t first, size_t count, size_t tile, const float** pointers) const {
   const Axis &d = geometry->depth, &h = geometry->height, &w = geometry->width;
-  size_t x = first % w.out, rest = first / w.out, y = rest % h.out;
+  const size_t first_x = first % w.out;
+  size_t x = first_x, rest = first / w.out, y = rest % h.out;
   rest /= h.out;
   size_t z = d.out == 1 ? 0 : rest % d.out, image = d.out == 1 ? rest : rest / d.out;
   // A run is the part of the tile that lies in one row of the output.
@@ -87,6 +120,7 @@ void Left::Point(size_t first, size_t count, size_t tile, const float** pointers
   for (size_t tap = 0; count < tile && tap < taps(); ++tap) {
     for (size_t i = count; i < tile; ++i) pointers[tap * tile + i] = pointers[tap * tile + count - 1];
   }
+  return first_x;
 }
 
 Blocks::Blocks(size_t rows, size_t columns, size_t row_bytes, size_t tile, size_t panel, int threads) {
@@ -112,13 +146,13 @@ Blocks::Blocks(size_t rows, size_t columns, size_t row_bytes, size_t tile, size_
 void MultiplyHere(size_t rows, size_t depth, size_t columns, const float* a, size_t a_stride, const float* panels,
                   float* y, size_t y_stride, Limits limits) {
   if (!depth) return CopyBiases(rows, columns, panels, y, y_stride, limits);
-  const size_t width = rows == 1 ? columns : Blocks(rows, columns, depth * kFloat, 1, Chosen().panel, 1).width;
+  if (!rows || !columns) return;
+  if (rows == 1) return row_product().multiply(a, depth, panels, columns, y, limits);
+  const size_t width = Blocks(rows, columns, depth * kFloat, 1, BlockUnit(), 1).width;
   for (size_t j = 0; j < columns; j += width) {
-    for (size_t i = 0, some; i < rows; i += some) {
-      some = NextRows(rows - i);
-      MultiplyTile(some, depth, Least(width, columns - j), a + i * a_stride, a_stride, panels + j * (depth + 1),
-                   y + i * y_stride + j, y_stride, limits);
-    }
+    const Tile tile = {.columns = Least(width, columns - j), .taps = 1, .run = depth, .panels = panels + j * (depth + 1),
+                       .y = y + j, .y_stride = y_stride, .limits = limits};
+    MultiplyBlock({a, rows, a_stride}, 0, rows, tile, nullptr, [](size_t, size_t) {});
   }
 }
 
@@ -126,28 +160,27 @@ bool Multiply(Context& context, const Left& left, const Weights& weights, size_t
   const size_t depth = weights.depth, offset = group * weights.columns;
   if (!left.rows || !weights.columns) return true;
   if (weights.int8) return MultiplyInt8(context, left, weights, output);
+  if (!depth) {
+    CopyBiases(left.rows, weights.columns, weights.group(group), output.y + offset, output.stride, output.limits);
+    output.Finish(0, left.rows, offset, weights.columns);
+    return true;
+  }
   // With few rows, the time goes into reading the weights.
   const int threads = context.ThreadsFor(1.0 * Most(left.rows, 4) * weights.columns * (depth + kWorkPerElement));
-  const Scratch<const float*> pointers(context, left.geometry ? 1.0 * left.taps() * Chosen().most_rows : 0, threads);
+  const Scratch<const float*> pointers(context, left.geometry ? 1.0 * left.taps() * Chosen().most_narrow_rows : 0, threads);
   if (!pointers) return false;
-  const Blocks blocks(left.rows, weights.columns, depth * kFloat, Chosen().most_rows, Chosen().panel, threads);
+  const Blocks blocks(left.rows, weights.columns, depth * kFloat, MostRows(weights.columns), BlockUnit(), threads);
+  const float* added = AddedBy(output);
   context.Run(blocks.count, threads, [&](size_t task, int thread) {
     const size_t j = task % blocks.across * blocks.width, columns = Least(blocks.width, weights.columns - j);
     const size_t first = task / blocks.across * blocks.height, end = Least(left.rows, first + blocks.height);
-    const float* panels = weights.group(group) + j * (depth + 1);
-    for (size_t i = first, rows; i < end; i += rows) {
-      rows = NextRows(end - i);
-      float* y = output.y + i * output.stride + offset + j;
-      if (!depth) {
-        CopyBiases(rows, columns, panels, y, output.stride, output.limits);
-      } else if (left.geometry) {
-        MultiplyWindows(left, i, rows, depth, columns, panels, y, output.stride, output.limits, pointers.part(thread));
-      } else {
-        MultiplyTile(rows, depth, columns, left.data + i * left.stride, left.stride, panels, y, output.stride,
-                     output.limits);
-      }
-      output.Finish(i, rows, offset + j, columns);
-    }
+    const Tile tile = {.columns = columns, .taps = left.taps(), .run = depth / left.taps(),
+                       .panels = weights.group(group) + j * (depth + 1), .y = output.y + offset + j, .y_stride = output.stride,
+                       .limits = added ? output.program->instructions[0].limits : output.limits,
+                       .added = added ? added + offset + j : nullptr};
+    MultiplyBlock(left, first, end, tile, pointers.part(thread), [&](size_t i, size_t rows) {
+      if (!added) output.Finish(i, rows, offset + j, columns);
+    });
   });
   return true;
 }
@@ -166,9 +199,9 @@ bool MultiplyStacks(Context& context, const View& a, const View& b, const View& 
   const size_t matrices = y.dims.Count(0, y.dims.rank - 2);
   const int threads = context.ThreadsFor(1.0 * y.dims.Count() * (depth + kWorkPerElement));
   // Each task packs the columns that it multiplies by.
-  const Blocks blocks(rows, columns, depth * kFloat, Chosen().most_rows, Chosen().panel,
+  const Blocks blocks(rows, columns, depth * kFloat, Chosen().most_rows, BlockUnit(),
                       matrices < 2u * threads ? threads : 1);
-  const Scratch<float> panels(context, (depth + 1.0) * blocks.width, threads);
+  const Scratch<float> panels(context, (depth + 1.0) * Least(blocks.width, RoundUp(columns, Chosen().panel)), threads);
   const Scratch<float> copies(context, a.StrideFromEnd(0) > 1 ? 1.0 * blocks.height * depth : 0, threads);
   if (!panels || !copies) return false;
   context.Run(matrices * blocks.count, threads, [&](size_t task, int thread) {

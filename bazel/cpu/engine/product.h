@@ -17,7 +17,8 @@ struct Left {
   size_t taps() const { return geometry ? geometry->taps() : 1; }
 
   // Where each tap of `count` rows starts, tap by tap, `tile` pointers to a tap. Further places repeat the last row.
-  void Point(size_t first, size_t count, size_t tile, const float** pointers) const;
+  // Returns the first row's place along the width.
+  size_t Point(size_t first, size_t count, size_t tile, const float** pointers) const;
 };
 
 // y = a x panels, on this thread.

@@ -18,36 +18,55 @@ struct Rows {
   bool flat;
 };
 
-// XNNPACK's matrix products. Sizes of `depth`, `taps` and every stride are in bytes.
-using Gemm = void(size_t rows, size_t columns, size_t depth, const float* a, size_t a_stride, const float* panels,
-                  float* y, size_t y_stride, size_t panel_stride, const Limits*);
-using Igemm = void(size_t rows, size_t columns, size_t depth, size_t taps, const float** a, const float* panels,
-                   float* y, size_t y_stride, size_t panel_stride, size_t a_offset, const float* zero, const Limits*);
 struct RowScale {
   int32_t zero_point;
   float scale;
 };
+// As XNNPACK declares it, with strides in bytes.
 using Int8Gemm = void(size_t rows, size_t columns, size_t depth, const int8_t* a, size_t a_stride, const void* panels,
                       float* y, size_t y_stride, size_t panel_stride, const Limits*, const RowScale*);
 
-struct Products {
-  struct Tile {
-    size_t rows;
-    Gemm* gemm;
-    Igemm* igemm;
-    // For a last panel of half the width, where panels are kWidestPanel wide.
-    Gemm* half_gemm;
-    Igemm* half_igemm;
-  };
-  size_t panel, most_rows;
-  // By rising rows, up to `most_rows`.
-  const Tile* tiles;
+// A few rows of a product: y = clamp(a x panels + added).
+struct Tile {
+  size_t rows, columns;
+  // A row of `a` is `taps` runs of so many floats.
+  size_t taps, run;
+  // Plain rows, unless there are `pointers` to each run: tap by tap, as many to a tap as the routine's height. `a` is
+  // then a run of zeros, and every other pointer is to be moved on by `shift`.
+  const float* a;
+  size_t a_stride;
+  const float** pointers;
+  size_t shift;
+  const float* panels;
+  float* y;
+  size_t y_stride;
+  Limits limits;
+  // Null, or with the stride of `y`.
+  const float* added;
+  // Memory to bring into the second cache meanwhile, by so many bytes at each step of the sums.
+  const char* ahead;
+  size_t ahead_step;
 };
-constexpr size_t kWidestPanel = 32, kPlainRows = 4;
+
+struct Products {
+  struct Height {
+    size_t rows;
+    void (*multiply)(const Tile&);
+  };
+  // The most rows are more where there is only one panel.
+  size_t panel, most_rows, most_narrow_rows;
+  // By rising rows.
+  const Height* heights;
+  // Whether these heed `added` and `ahead`.
+  bool thorough;
+};
+constexpr size_t kWidestPanel = 32;
 namespace base {
-Gemm PlainGemm;
-Igemm PlainIgemm;
-}  // namespace base
+extern const Products own_products;
+}
+namespace avx512 {
+extern const Products own_products;
+}
 const Products& products();
 
 struct Int8Products {

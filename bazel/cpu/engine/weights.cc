@@ -7,7 +7,21 @@
 namespace opkiln::cpu {
 namespace {
 
-constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kHugePage = 2 << 20, kChunk = 4 * kHugePage;
+
+// The chunk that is being handed out. It goes when the last of its buffers does.
+struct Line {
+  std::mutex mutex;
+  std::weak_ptr<void> chunk;
+  size_t size, used;
+};
+
+std::shared_ptr<void> NewMemory(size_t bytes) {
+  void* memory;
+  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes)) return nullptr;
+  PreferHugePages(memory, bytes);
+  return {memory, free};
+}
 
 // Subnormal halves are normal floats, so they are scaled as integers: the CPU may be flushing subnormal floats.
 float Widened(uint16_t half) {
@@ -104,22 +118,31 @@ void PreferHugePages(void* memory, size_t bytes) {
 #endif
 }
 
-Buffer::~Buffer() { free(data_); }
-
-float* Buffer::Allocate(double floats) {
-  if (floats * sizeof(float) >= static_cast<double>(PTRDIFF_MAX)) return nullptr;
+float* Buffer::Allocate(double floats, bool in_line) {
+  if (floats * sizeof(float) >= static_cast<double>(PTRDIFF_MAX / 2)) return nullptr;
   const size_t bytes = Most(static_cast<size_t>(floats), 1) * sizeof(float);
-  void* memory;
-  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes)) return nullptr;
-  PreferHugePages(memory, bytes);
-  return data_ = static_cast<float*>(memory);
+  // AddressSanitizer sees an overrun only at the end of an allocation.
+  if (!in_line || __has_feature(address_sanitizer)) return data_ = static_cast<float*>((owner_ = NewMemory(bytes)).get());
+  static Line& line = *new Line;
+  const std::lock_guard lock(line.mutex);
+  owner_ = line.chunk.lock();
+  if (!owner_ || bytes > line.size - line.used) {
+    // A small model stays on small pages.
+    line.size = Most(RoundUp(bytes, 64), owner_ ? kChunk : kHugePage / 2);
+    line.used = 0;
+    line.chunk = owner_ = NewMemory(line.size);
+    if (!owner_) return nullptr;
+  }
+  data_ = reinterpret_cast<float*>(static_cast<char*>(owner_.get()) + line.used);
+  line.used += RoundUp(bytes, 64);
+  return data_;
 }
 
-std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step, bool may_stay_int8) {
+std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step, Use use) {
   // Below this, narrowing the inputs costs more time and accuracy than it saves.
   constexpr size_t kLeastInt8 = 32, kMostInt8Depth = 1 << 16;
   std::unique_ptr<Weights> weights(new Weights{groups, first.depth, first.columns});
-  if (may_stay_int8 && PackInt8 && first.type == Matrix::kInt8 && groups == 1 && first.depth >= kLeastInt8 &&
+  if (use.may_stay_int8 && PackInt8 && first.type == Matrix::kInt8 && groups == 1 && first.depth >= kLeastInt8 &&
       first.depth < kMostInt8Depth && first.columns >= kLeastInt8) {
     weights->int8 = true;
     return PackInt8(first, *weights) ? std::move(weights) : nullptr;
@@ -129,7 +152,7 @@ std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step
     weights->data = static_cast<const float*>(first.data);
     return weights;
   }
-  weights->data = weights->buffer.Allocate(1.0 * groups * weights->group_size);
+  weights->data = weights->buffer.Allocate(1.0 * groups * weights->group_size, use.kept);
   if (!weights->data) return nullptr;
   const size_t element = first.type == Matrix::kFloat ? 4 : first.type == Matrix::kHalf ? 2 : 1;
   for (size_t g = 0; g < groups; ++g) {

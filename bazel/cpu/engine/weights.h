@@ -35,14 +35,13 @@ void Pack(const Matrix&, float* panels);
 // Memory that outlasts an op.
 class Buffer {
  public:
-  Buffer() = default;
-  Buffer(const Buffer&) = delete;
-  ~Buffer();
-  // Null if there is not so much.
-  float* Allocate(double floats);
+  // Null if there is not so much. With `in_line`, it follows the last such memory: a first run prepares each layer's
+  // weights in its turn, so they lie in the order in which they are read, on few pages.
+  float* Allocate(double floats, bool in_line = false);
   float* data() const { return data_; }
 
  private:
+  std::shared_ptr<void> owner_;
   float* data_ = nullptr;
 };
 
@@ -65,9 +64,13 @@ struct Weights {
   const float* group(size_t number) const { return data + number * group_size; }
 };
 
+struct Use {
+  bool kept, may_stay_int8 = true;
+};
+
 // Group g is `first` with its data `step` elements on, and its scale and shift `columns` on. Null without memory.
 // Weights that are in this CPU's panels already are not copied.
-std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step, bool may_stay_int8);
+std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step, Use use);
 
 // int8.cc, where it is linked.
 struct Output;

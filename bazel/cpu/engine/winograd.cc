@@ -15,7 +15,7 @@ constexpr size_t kPlanes = 36, kLeastChannels = 16;
 void TransformFilter(const Weights& weights) {
   const size_t channels = weights.depth / 9, panel = products().panel;
   const size_t padded = PaddedColumns(weights.columns, panel), plane = PackedFloats(channels, weights.columns);
-  float* planes = weights.transformed.Allocate(1.0 * kPlanes * plane + padded);
+  float* planes = weights.transformed.Allocate(1.0 * kPlanes * plane + padded, true);
   for (size_t j = 0; planes && j < padded; j += panel) {
     const size_t width = Least(panel, padded - j);
     const float* from = weights.data + j * (weights.depth + 1);

@@ -28,7 +28,7 @@ class ConvKernel : public ConvolutionKernel {
     const size_t step = panel_ ? PackedFloats(matrix.depth, matrix.columns, panel_) : matrix.columns;
     std::unique_ptr<Weights> own;
     const Weights* weights =
-        weights_.Get(call, IsConstant(1), own, [&] { return Prepare(matrix, groups, step, true); });
+        weights_.Get(call, IsConstant(1), own, [&] { return Prepare(matrix, groups, step, {IsConstant(1)}); });
     if (!weights) return;
     y.size[y.rank - 1] = columns;
     Produce(call, y, 1,

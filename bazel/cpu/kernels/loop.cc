@@ -108,7 +108,7 @@ class LoopKernel : public Kernel {
       }
       if (inputs[index].weights) continue;
       inputs[index].weights = weights_[index].Get(call, IsConstant(index), own[index], [&] {
-        return Prepare({w.data(), TypeOfWeights(w), depth, columns, columns, 1}, 1, 0, true);
+        return Prepare({w.data(), TypeOfWeights(w), depth, columns, columns, 1}, 1, 0, {IsConstant(index)});
       });
       if (!inputs[index].weights) return false;
     }

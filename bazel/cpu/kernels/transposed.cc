@@ -32,7 +32,7 @@ class TransposedKernel : public ConvolutionKernel {
       row.columns *= geometry.width.taps;
       row.scale = scales.empty() ? nullptr : scales.data();
       row.shift = nullptr;
-      return Prepare(row, geometry.height.taps, row.columns * depth, false);
+      return Prepare(row, geometry.height.taps, row.columns * depth, {IsConstant(1), false});
     });
     if (!weights) return;
     Produce(call, y, 1, [&](const Output& output) {

@@ -2,9 +2,9 @@
 #include "cpu/vectors/arithmetic.h"
 #include "cpu/vectors/conversions.h"
 #include "cpu/vectors/depthwise.h"
-#include "cpu/vectors/plain_product.h"
 #include "cpu/vectors/reductions.h"
 #include "cpu/vectors/sigmoid.h"
+#include "cpu/vectors/tiles.h"
 #include "cpu/vectors/winograd.h"
 
 namespace opkiln::cpu::OPKILN_ISA {

@@ -72,6 +72,7 @@ OPKILN_INLINE void StoreSome(float* y, Vector value, size_t count) { _mm256_mask
 }
 #endif
 
+OPKILN_INLINE Vector LoadUpTo(const float* x, size_t count) { return count >= kLanes ? Load(x) : LoadSome(x, count); }
 OPKILN_INLINE void StoreUpTo(float* y, Vector value, size_t count) {
   count >= kLanes ? Store(y, value) : StoreSome(y, value, count);
 }

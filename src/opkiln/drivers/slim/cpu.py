@@ -11,11 +11,12 @@ from opkiln.graphs.ir.tensors import FLOAT
 from opkiln.platforms.table import platform_of
 
 PACKAGE = "cpu"
-_ALWAYS = ("session", "api", "engine", "vectors.base", "xnnpack.base")
+_ALWAYS = "session api vectors.base xnnpack.base"
+#: The other objects, by ELF machine.
 _BY_MACHINE = {
-    "EM_X86_64": ("vectors.avx2", "vectors.avx512", "xnnpack.avx2", "xnnpack.avx512", "xnnpack.avx512vnni"),
-    "EM_ARM": ("xnnpack.assembly", "xnnpack.neonfma"),
-    "EM_AARCH64": ("xnnpack.assembly", "xnnpack.neondot"),
+    "EM_X86_64": "engine.fast vectors.avx2 vectors.avx512 xnnpack.avx2 xnnpack.avx512 xnnpack.avx512vnni",
+    "EM_ARM": "engine.small xnnpack.assembly xnnpack.neonfma",
+    "EM_AARCH64": "engine.small xnnpack.assembly xnnpack.neondot",
 }
 _STACKS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 #: The files of fused ops. Each is linked if the library has an op of each of its groups, for float32.
@@ -38,7 +39,8 @@ def cpu_extensions(build: Build) -> tuple[Extension, ...]:
     if not container or build.recipe.library.backend != "xnnpack":
         return ()
     machine = platform_of(build.target).toolchain(build.catalogue, build.target).elf.machine
-    objects = tuple(f"//{PACKAGE}:{name}" for name in (*_ALWAYS, *_BY_MACHINE.get(machine, ())))
+    names = [*_ALWAYS.split(), *_BY_MACHINE.get(machine, "engine.small").split()]
+    objects = tuple(f"//{PACKAGE}:{name}" for name in names)
     return (Extension(PACKAGE, objects, ("OpkilnModel*",), repositories={"xnnpack": container}),)
 
 
