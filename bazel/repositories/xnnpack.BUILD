@@ -1,3 +1,5 @@
+load("@//rules:locked.bzl", "locked")
+
 cc_library(
     name = "sources",
     defines = ["XNN_LOG_LEVEL=0"],
@@ -5,7 +7,7 @@ cc_library(
         "include",
         "src",
     ],
-    textual_hdrs = glob([
+    textual_hdrs = locked([
         "include/**",
         "src/**",
     ]),

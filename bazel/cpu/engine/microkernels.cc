@@ -11,9 +11,11 @@ namespace opkiln::cpu {
     extern Type name asm(OPKILN_PREFIX(__USER_LABEL_PREFIX__) "xnn_" #name); \
     return &name;                                                            \
   }()
-#define HEIGHT(rows, columns, kind) \
-  {rows, [](const Tile& tile) { MultiplyWith(tile, rows, columns, XNN(Gemm, f32_gemm_minmax_ukernel_##rows##x##columns##__##kind), \
-                      XNN(Igemm, f32_igemm_minmax_ukernel_##rows##x##columns##__##kind)); }}
+#define HEIGHT(rows, columns, kind)                                                                     \
+  {rows, [](const Tile& tile) {                                                                         \
+     MultiplyWith(tile, rows, columns, XNN(Gemm, f32_gemm_minmax_ukernel_##rows##x##columns##__##kind), \
+                  XNN(Igemm, f32_igemm_minmax_ukernel_##rows##x##columns##__##kind));                   \
+   }}
 #define INT8(tile, kind) XNN(Int8Gemm, qd8_f32_qc8w_gemm_minmax_ukernel_##tile##__##kind)
 #define FUNCTIONS(sigmoid, isa, tanh, gelu)                                                                     \
   {XNN(Unary, f32_vsigmoid_ukernel__##sigmoid), XNN(Unary, f32_vtanh_ukernel__##isa##_rational_9_8_div_##tanh), \
@@ -32,8 +34,8 @@ using Igemm = void(size_t rows, size_t columns, size_t run, size_t pointer_bytes
     return gemm(tile.rows, tile.columns, tile.run * kSize, tile.a, tile.a_stride * kSize, tile.panels, tile.y,
                 tile.y_stride * kSize, panel * kSize, &tile.limits);
   }
-  igemm(tile.rows, tile.columns, tile.run * kSize, tile.taps * height * sizeof(float*), tile.pointers, tile.panels, tile.y,
-        tile.y_stride * kSize, panel * kSize, tile.shift * kSize, tile.a, &tile.limits);
+  igemm(tile.rows, tile.columns, tile.run * kSize, tile.taps * height * sizeof(float*), tile.pointers, tile.panels,
+        tile.y, tile.y_stride * kSize, panel * kSize, tile.shift * kSize, tile.a, &tile.limits);
 }
 
 const Products& products() {

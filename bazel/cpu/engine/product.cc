@@ -50,7 +50,8 @@ template <class Finish>
 void MultiplyBlock(const Left& left, size_t first, size_t end, Tile tile, const float** pointers, Finish finish) {
   constexpr size_t kMostAhead = 384 << 10, kCacheLine = 64;
   const size_t depth = tile.taps * tile.run, most = MostRows(tile.columns);
-  const size_t floats = PackedFloats(depth, tile.columns, Chosen().panel), passes = DivideUp(tile.columns, 2 * Chosen().panel);
+  const size_t floats = PackedFloats(depth, tile.columns, Chosen().panel),
+               passes = DivideUp(tile.columns, 2 * Chosen().panel);
   const size_t tiles = DivideUp(end - first, most), short_rows = (end - first) / tiles, tall = (end - first) % tiles;
   tile.ahead = reinterpret_cast<const char*>(tile.panels + floats);
   tile.ahead_step = Least(kCacheLine, DivideUp(Least(floats * kFloat, kMostAhead), tiles * passes * depth));
@@ -78,11 +79,14 @@ void MultiplyBlock(const Left& left, size_t first, size_t end, Tile tile, const 
 
 // The tensor that an output's program only adds, if a tile can do that itself.
 const float* AddedBy(const Output& output) {
-  if (!Chosen().thorough || !output.program || output.program->instructions.size() != 1 || output.count != 2) return nullptr;
+  if (!Chosen().thorough || !output.program || output.program->instructions.size() != 1 || output.count != 2)
+    return nullptr;
   const Instruction& only = output.program->instructions[0];
   const Rows& other = output.operands[1];
   const bool unlimited = output.limits.low == Limits().low && output.limits.high == Limits().high;
-  return unlimited && only.operation == kAdd && only.a + only.b == 1 && !other.flat && other.stride == output.stride ? other.data : nullptr;
+  return unlimited && only.operation == kAdd && only.a + only.b == 1 && !other.flat && other.stride == output.stride
+             ? other.data
+             : nullptr;
 }
 
 // The microkernels take no empty sum.
@@ -150,8 +154,13 @@ void MultiplyHere(size_t rows, size_t depth, size_t columns, const float* a, siz
   if (rows == 1) return row_product().multiply(a, depth, panels, columns, y, limits);
   const size_t width = Blocks(rows, columns, depth * kFloat, 1, BlockUnit(), 1).width;
   for (size_t j = 0; j < columns; j += width) {
-    const Tile tile = {.columns = Least(width, columns - j), .taps = 1, .run = depth, .panels = panels + j * (depth + 1),
-                       .y = y + j, .y_stride = y_stride, .limits = limits};
+    const Tile tile = {.columns = Least(width, columns - j),
+                       .taps = 1,
+                       .run = depth,
+                       .panels = panels + j * (depth + 1),
+                       .y = y + j,
+                       .y_stride = y_stride,
+                       .limits = limits};
     MultiplyBlock({a, rows, a_stride}, 0, rows, tile, nullptr, [](size_t, size_t) {});
   }
 }
@@ -167,15 +176,20 @@ bool Multiply(Context& context, const Left& left, const Weights& weights, size_t
   }
   // With few rows, the time goes into reading the weights.
   const int threads = context.ThreadsFor(1.0 * Most(left.rows, 4) * weights.columns * (depth + kWorkPerElement));
-  const Scratch<const float*> pointers(context, left.geometry ? 1.0 * left.taps() * Chosen().most_narrow_rows : 0, threads);
+  const Scratch<const float*> pointers(context, left.geometry ? 1.0 * left.taps() * Chosen().most_narrow_rows : 0,
+                                       threads);
   if (!pointers) return false;
   const Blocks blocks(left.rows, weights.columns, depth * kFloat, MostRows(weights.columns), BlockUnit(), threads);
   const float* added = AddedBy(output);
   context.Run(blocks.count, threads, [&](size_t task, int thread) {
     const size_t j = task % blocks.across * blocks.width, columns = Least(blocks.width, weights.columns - j);
     const size_t first = task / blocks.across * blocks.height, end = Least(left.rows, first + blocks.height);
-    const Tile tile = {.columns = columns, .taps = left.taps(), .run = depth / left.taps(),
-                       .panels = weights.group(group) + j * (depth + 1), .y = output.y + offset + j, .y_stride = output.stride,
+    const Tile tile = {.columns = columns,
+                       .taps = left.taps(),
+                       .run = depth / left.taps(),
+                       .panels = weights.group(group) + j * (depth + 1),
+                       .y = output.y + offset + j,
+                       .y_stride = output.stride,
                        .limits = added ? output.program->instructions[0].limits : output.limits,
                        .added = added ? added + offset + j : nullptr};
     MultiplyBlock(left, first, end, tile, pointers.part(thread), [&](size_t i, size_t rows) {

@@ -122,7 +122,8 @@ float* Buffer::Allocate(double floats, bool in_line) {
   if (floats * sizeof(float) >= static_cast<double>(PTRDIFF_MAX / 2)) return nullptr;
   const size_t bytes = Most(static_cast<size_t>(floats), 1) * sizeof(float);
   // AddressSanitizer sees an overrun only at the end of an allocation.
-  if (!in_line || __has_feature(address_sanitizer)) return data_ = static_cast<float*>((owner_ = NewMemory(bytes)).get());
+  if (!in_line || __has_feature(address_sanitizer))
+    return data_ = static_cast<float*>((owner_ = NewMemory(bytes)).get());
   static Line& line = *new Line;
   const std::lock_guard lock(line.mutex);
   owner_ = line.chunk.lock();

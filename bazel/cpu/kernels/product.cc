@@ -32,7 +32,8 @@ class ProductKernel : public WeightedKernel {
     Matrix matrix;
     if (!Describe(call, 1, depth, columns, transposed_ ? 1 : columns, transposed_ ? depth : 1, matrix)) return;
     std::unique_ptr<Weights> own;
-    const Weights* weights = weights_.Get(call, IsConstant(1), own, [&] { return Prepare(matrix, 1, 0, {IsConstant(1)}); });
+    const Weights* weights =
+        weights_.Get(call, IsConstant(1), own, [&] { return Prepare(matrix, 1, 0, {IsConstant(1)}); });
     if (!weights) return;
     Produce(call, y, column_axes, [&](const Output& output) {
       return Multiply(call, {call.Floats(0), x.Count(0, kept), depth}, *weights, 0, output);

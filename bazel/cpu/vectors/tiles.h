@@ -13,9 +13,10 @@ OPKILN_INLINE void SumTile(const Tile& tile, size_t j, const char*& ahead) {
   const size_t panel_size = (tile.taps * tile.run + 1) * 2 * kLanes, ahead_step = tile.ahead_step;
   const float* pairs = tile.panels + j / (2 * kLanes) * panel_size;
   const float* half = pairs + kVectors / 2 * panel_size;
-  const auto next_weights = [&](Vector (&weights)[kVectors]) __attribute__((always_inline)) {
+  const auto next_weights = [&](Vector(&weights)[kVectors]) __attribute__((always_inline)) {
     OPKILN_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) weights[v] = Load(v < (kVectors & ~1) ? pairs + v / 2 * panel_size + v % 2 * kLanes : half);
+    for (size_t v = 0; v < kVectors; ++v)
+      weights[v] = Load(v < (kVectors & ~1) ? pairs + v / 2 * panel_size + v % 2 * kLanes : half);
     pairs += 2 * kLanes;
     half += kLanes;
   };
@@ -60,7 +61,8 @@ OPKILN_INLINE void SumTile(const Tile& tile, size_t j, const char*& ahead) {
       // Only the last vector can be cut short, but where panels have no half width it may be missing too.
       const bool whole = v + (kLanes == 16 ? 1 : 2) < kVectors;
       if (i >= rows || (!whole && left <= v * kLanes)) continue;
-      const size_t at = i * stride + j + v * kLanes, count = whole || left - v * kLanes > kLanes ? kLanes : left - v * kLanes;
+      const size_t at = i * stride + j + v * kLanes,
+                   count = whole || left - v * kLanes > kLanes ? kLanes : left - v * kLanes;
       const Vector sum = added ? sums[i][v] + LoadUpTo(added + at, count) : sums[i][v];
       StoreUpTo(y + at, Clamp(sum, limits), count);
     }
@@ -90,8 +92,11 @@ void MultiplyTileOf(const Tile& tile) {
 }
 
 #if defined(__AVX512F__)
-constexpr Products::Height kHeights[] = {{2, MultiplyTileOf<2>}, {4, MultiplyTileOf<4>}, {5, MultiplyTileOf<5>},
-                                         {6, MultiplyTileOf<6>}, {8, MultiplyTileOf<8>}};
+constexpr Products::Height kHeights[] = {{2, MultiplyTileOf<2>},
+                                         {4, MultiplyTileOf<4>},
+                                         {5, MultiplyTileOf<5>},
+                                         {6, MultiplyTileOf<6>},
+                                         {8, MultiplyTileOf<8>}};
 constexpr Products kOwnProducts = {2 * kLanes, 6, 8, kHeights, true};
 #else
 constexpr Products::Height kHeights[] = {{4, MultiplyTileOf<4>}};
