@@ -176,6 +176,16 @@ def pointwise(g):
 
 
 @case("_KilnConv")
+def deep(g):
+    """Sums long enough to be made in parts."""
+    taps, channels = g.pick(([1, 1], 1700), ([3, 3], 200), ([2, 1], 1100), ([1, 1], 3100))
+    sizes, out, attributes = sliding(g, taps, [g.pick(1, 2)] * 2, [1, 1])
+    columns = g.width() * g.pick(1, 3)
+    y = g.op("Conv2D", g.tensor(1, *sizes, channels), g.weights(*taps, channels, columns), **attributes)
+    return finish(g, y, [1, *out, columns])
+
+
+@case("_KilnConv")
 def winograd(g):
     sizes, out, attributes = sliding(g, [3, 3], [1, 1], [1, 1], least=g.pick(14, 14, 40))
     batch, channels, columns = g.between(1, 2), g.pick(16, 17, 32, 40), g.pick(16, 19, 48, 120)

@@ -91,7 +91,9 @@ def test_the_manifest_tells_of_a_small_library_that_ran(dist):
     parity = manifest["models"]["digits"]["parity"]["library, run under qemu-arm"]
     assert parity == {"max_abs_error": 0.001, "in_units_of": "each output's spread", "runs": parity["runs"]}
     assert sum(manifest["sizes"]["components"].values()) == total <= 1_850_000
-    assert manifest["sizes"]["ops"]["Conv2D"] > manifest["sizes"]["ops"]["Reshape"] > 0
+    assert manifest["sizes"]["ops"]["BiasAdd"] > manifest["sizes"]["ops"]["Reshape"] > 0
+    assert manifest["sizes"]["components"]["CPU back end"] > 50_000
+    assert manifest["models"]["digits"]["backend"] == {"share": 1.0, "left": {}}
     assert "Conv2D" in manifest["ops"]
     assert "Tanh" not in manifest["ops"]
     assert (dist / "include/tensorflow/c/tf_tensor.h").is_file()
