@@ -9,13 +9,14 @@ from pathlib import Path
 from benchmarks.peers import models
 from benchmarks.peers.timing import TARGET, Entrant, Timing, measure
 from opkiln.catalogue.project import Catalogue
+from opkiln.drivers.slim.packed import pack_name
 from opkiln.errors import InputError, suggest
 from opkiln.pipeline.execute import execute, steps_of
 from opkiln.platforms.base import LIBRARY
 from opkiln.steps.exported import Exported
 from opkiln.workshop import Workshop
 
-OPKILN, LITERT, ONNX = "opkiln", "LiteRT", "ONNX Runtime"
+OPKILN, PACKED, LITERT, ONNX = "opkiln", "opkiln, .kiln", "LiteRT", "ONNX Runtime"
 #: A network's name, or that and a precision.
 MODELS = (*models.NETWORKS, "minilm-int8")
 ROUNDS = 20
@@ -23,7 +24,8 @@ _THREADED, _TWO_THREADS = "resnet50", ", two threads"
 #: How far an output may be from TensorFlow's float32 one, in its standard deviations. LiteRT's converter
 #: gives a whole matrix one int8 scale, which puts MiniLM off by 1.3; an unrelated answer is off by 4.
 _MOST_ERROR = {"fp32": 0.01, "fp16": 0.5, "int8": 2.0}
-_INT8_TOLERANCE = 0.4
+#: In units of the output's spread, twice its deviation. The library also quantises activations.
+_INT8_TOLERANCE = 0.45
 
 Timings = Mapping[str, Timing]
 
@@ -36,11 +38,12 @@ def beside_peers(shop: Workshop, chosen: Sequence[str] = ()) -> list[list[str]]:
     names = list(dict.fromkeys(chosen or MODELS))
     found = {}
     for model, own in _built(shop, names).items():
-        entrants = {OPKILN: own, **peers(shop, model)}
+        entrants = own | peers(shop, model)
         if model == _THREADED:
             entrants |= {
                 name + _TWO_THREADS: Entrant(entrant.model, entrant.library, 2)
                 for name, entrant in entrants.items()
+                if name != PACKED
             }
         found[model] = timed(shop, model, entrants)
     ratios = [["ratio", "", "measured", "target"], *_ratios(found)]
@@ -78,7 +81,7 @@ def _parts(model: str) -> tuple[str, str]:
     return network, precision or "fp32"
 
 
-def _built(shop: Workshop, names: Sequence[str]) -> dict[str, Entrant]:
+def _built(shop: Workshop, names: Sequence[str]) -> dict[str, dict[str, Entrant]]:
     """Build one recipe of all the models, so that each is exported and proven as a user's is."""
     with shop.store.workdir() as project:
         entries: dict[str, dict[str, object]] = {}
@@ -90,11 +93,18 @@ def _built(shop: Workshop, names: Sequence[str]) -> dict[str, Entrant]:
                 entries[model] |= {"precision": precision, "tolerance": _INT8_TOLERANCE}
         recipe = {"schema": 1, "tensorflow": "2.14.1", "targets": [TARGET], "models": entries}
         (project / "recipes").mkdir()
-        (project / "recipes/peers.yaml").write_text(json.dumps(recipe | {"artifacts": ["library", "graphs"]}))
+        artifacts = ["library", "graphs", "packed"]
+        (project / "recipes/peers.yaml").write_text(json.dumps(recipe | {"artifacts": artifacts}))
         build = Catalogue(project).build("peers", TARGET)
         results = execute(build, shop, steps_of(build, shop))
     library: Path = results["library"].dist / LIBRARY
-    return {model: Entrant(Exported.of(results, model).graph, library) for model in names}
+    return {
+        model: {
+            OPKILN: Entrant(Exported.of(results, model).graph, library),
+            PACKED: Entrant(results[pack_name(model)].dist / f"{model}.kiln", library),
+        }
+        for model in names
+    }
 
 
 def _ratios(found: Mapping[str, Timings]) -> Iterator[list[str]]:
@@ -114,11 +124,8 @@ def _ratios(found: Mapping[str, Timings]) -> Iterator[list[str]]:
         if model not in floats:
             yield ["time over LiteRT's", model, f"{timings[OPKILN].cpu / timings[LITERT].cpu:.2f}", "1.3"]
     for model, timings in found.items():
-        yield ["load time over LiteRT's", model, f"{timings[OPKILN].load / timings[LITERT].load:.2f}", "1.0"]
+        ratio = timings[PACKED].load / timings[LITERT].load
+        yield ["load time of the .kiln over LiteRT's", model, f"{ratio:.2f}", "1.0"]
     for model, timings in found.items():
-        yield [
-            "peak memory over LiteRT's",
-            model,
-            f"{timings[OPKILN].peak / timings[LITERT].peak:.2f}",
-            "1.0",
-        ]
+        ratio = timings[PACKED].peak / timings[LITERT].peak
+        yield ["peak memory of the .kiln over LiteRT's", model, f"{ratio:.2f}", "1.0"]

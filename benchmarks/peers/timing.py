@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.peers.models import INSIDE
 from opkiln.containers.jobs import Job, Mount
+from opkiln.drivers.slim.packed import HEADER
 from opkiln.errors import BuildError
 from opkiln.graphs.ir.tensors import dtype_of
 from opkiln.platforms.base import LIBRARY
@@ -24,7 +25,7 @@ _PEERS, _COMPILER, _SOURCES = "peers", "bazel-6-clang-18", "tensorflow-source-2.
 @dataclass(frozen=True)
 class Entrant:
     model: Path
-    """A .tflite or .onnx file, for the peer that reads it, or a file for `library`."""
+    """A .tflite or .onnx file, for the peer that reads it, or a .pb or .kiln for `library`."""
     library: Path | None = None
     threads: int = 1
 
@@ -94,12 +95,12 @@ def _compile_timer(shop: Workshop, folder: Path) -> None:
     """Link timer.c with the library in `folder`."""
     tools = linux_toolchain(shop.catalogue, shop.catalogue.target(TARGET))
     spec = tools.compiling
-    argv = [f"{tools.compiler}/{spec.clang}", "-O2", *spec.flags, *spec.c_flags, "-I/source"]
+    argv = [f"{tools.compiler}/{spec.clang}", "-O2", *spec.flags, *spec.c_flags, "-I/source", "-I/api"]
     argv += ["/inside/timer.c", "-otimer", "-fuse-ld=lld", *spec.link_flags]
     argv += ["-L.", f"-l:{LIBRARY}", "-Wl,-rpath,$ORIGIN"]
     (folder / "external").mkdir()
     (folder / "external/compiler").symlink_to(tools.compiler)
     (folder / "external/sysroot").symlink_to(tools.sysroot)
-    mounts = [Mount(folder, "/work", writable=True), Mount(INSIDE, "/inside")]
+    mounts = [Mount(folder, "/work", writable=True), Mount(INSIDE, "/inside"), Mount(HEADER.parent, "/api")]
     mounts += [shop.mount(*pair) for pair in {_SOURCES: "/source", **tools.mounts}.items()]
     shop.run(Job(_COMPILER, argv, mounts, cwd="/work"), title="compiling the timer")

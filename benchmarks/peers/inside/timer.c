@@ -8,7 +8,16 @@
 #include <string.h>
 #include <time.h>
 
+#include "opkiln.h"
 #include "tensorflow/c/c_api.h"
+
+// A library with the eigen back end has none of these.
+#pragma weak OpkilnModelOpen
+#pragma weak OpkilnModelInput
+#pragma weak OpkilnModelInputCount
+#pragma weak OpkilnModelOutput
+#pragma weak OpkilnModelOutputCount
+#pragma weak OpkilnModelRun
 
 enum { MOST = 16 };
 
@@ -88,7 +97,33 @@ static void RunGraph(void) {
   Check();
 }
 
-static const Way kWays[] = {{".pb", OpenGraph, RunGraph}};
+static OpkilnModel* model;
+
+// Puts the entry for `port` at `place`, since a model takes and gives its tensors in its own order.
+static void MoveTo(Side* side, const OpkilnPort* port, int place) {
+  int at = place;
+  while (at < side->count && strcmp(side->names[at], port->name)) ++at;
+  Require(at < side->count, port->name);
+  const Side was = *side;
+  side->names[at] = was.names[place], side->names[place] = was.names[at];
+  side->files[at] = was.files[place], side->files[place] = was.files[at];
+  side->tensors[at] = was.tensors[place], side->tensors[place] = was.tensors[at];
+}
+
+static void OpenPacked(const char* path, int threads) {
+  Require(OpkilnModelOpen != NULL, "this library reads no packed model");
+  model = OpkilnModelOpen(path, threads, status);
+  Check();
+  for (int i = 0; i < OpkilnModelInputCount(model); ++i) MoveTo(&inputs, OpkilnModelInput(model, i), i);
+  for (int i = 0; i < OpkilnModelOutputCount(model); ++i) MoveTo(&outputs, OpkilnModelOutput(model, i), i);
+}
+
+static void RunPacked(void) {
+  OpkilnModelRun(model, inputs.tensors, outputs.tensors, status);
+  Check();
+}
+
+static const Way kWays[] = {{".pb", OpenGraph, RunGraph}, {".kiln", OpenPacked, RunPacked}};
 
 static const Way* WayOf(const char* path) {
   const char* ending = strrchr(path, '.');

@@ -16,6 +16,10 @@ from opkiln.steps.step import Step, Work
 HEADER = DATA / "bazel/cpu/api/opkiln.h"
 
 
+def pack_name(model: str) -> str:
+    return f"pack {model}"
+
+
 def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
     if not has_back_end(build):
         return []
@@ -25,7 +29,7 @@ def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
     for model in build.recipe.models if "packed" in build.recipe.artifacts else ():
         steps.append(
             Step(
-                f"pack {model}",
+                pack_name(model),
                 partial(_pack, model, panel, launcher),
                 {"panel": panel, "launcher": launcher},
                 needs=[export_name(model), *(["library"] if launcher else [])],
