@@ -5,14 +5,33 @@ load(":rules.bzl", "android_aar", "android_apk", "android_jar")
 
 LIBRARIES = glob(["jni/*/*.so"])
 
+OWN_CLASSES = glob([
+    "cpu/**/*.java",
+    "gpu/**/*.java",
+])
+
 android_jar(
     name = "android_tensorflow_inference_java",
-    srcs = ["@sources//:java"] + glob(["gpu/**/*.java"]),
+    srcs = ["@sources//:java"] + OWN_CLASSES,
 )
 
 android_aar(
     name = "tensorflow_inference",
     jar = ":android_tensorflow_inference_java",
+    keep_rules = "keep.pro",
+    libraries = LIBRARIES,
+    manifest = "AndroidManifest.xml",
+)
+
+# For `api: minimal`, whose library has nothing behind TensorFlow's classes.
+android_jar(
+    name = "minimal_java",
+    srcs = OWN_CLASSES,
+)
+
+android_aar(
+    name = "minimal",
+    jar = ":minimal_java",
     keep_rules = "keep.pro",
     libraries = LIBRARIES,
     manifest = "AndroidManifest.xml",

@@ -20,6 +20,11 @@ cc_library(
     ]),
 )
 
+cc_library(
+    name = "api_header",
+    textual_hdrs = ["api/opkiln.h"],
+)
+
 microkernels()
 
 [
@@ -68,6 +73,16 @@ unit(
     deps = [
         ":headers",
         "//runtime:headers",
+    ],
+)
+
+unit(
+    name = "jni",
+    srcs = ["api/jni.cc"],
+    copts = SMALLEST,
+    deps = [
+        ":api_header",
+        "@sources//:headers",
     ],
 )
 

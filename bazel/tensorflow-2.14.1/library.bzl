@@ -105,7 +105,7 @@ def inference_library(name, units, exports, jni, minimal, whole, objects, os):
       name: the library's file name, without ".so".
       units: the arguments of each selected_unit, the hot ones first.
       exports: patterns of the symbols to export.
-      jni: whether to link the Java entry points.
+      jni: whether to link the entry points of TensorFlow's Java classes.
       minimal: whether to cut what `api: minimal` does without.
       whole: whether to keep the parts of the runtime and of libc++ that no unit is known to need.
       objects: further object files, which start up after the runtime.

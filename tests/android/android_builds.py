@@ -57,13 +57,22 @@ def jni_functions(sources):
     return sorted({*named, *(f"Java_org_tensorflow_contrib_android_RunStats_{name}" for name in statistics)})
 
 
+def model_functions():
+    names = re.findall(r"^NATIVE\(\w+, (\w+)\)", (REPO / "bazel/cpu/api/jni.cc").read_text(), re.MULTILINE)
+    return [f"Java_org_opkiln_Native_{name}" for name in names]
+
+
 def tiny_library_step(build, workspace, needs):
     """The real step, workspace, toolchain and rules, with empty functions in TensorFlow's place."""
     return replace(library_step(build, workspace, needs), run=partial(_build_tiny, workspace))
 
 
 def _build_tiny(workspace, work):
-    functions = jni_functions(work.shop.tree(workspace.release.sources).path)
+    functions = (
+        jni_functions(work.shop.tree(workspace.release.sources).path) if workspace.api == "full" else []
+    )
+    if any("//cpu:jni" in extension.objects for extension in workspace.extensions):
+        functions += model_functions()
     code = "#include <cstdio>\n#include <stddef.h>\n" + "".join(
         f'extern "C" [[gnu::visibility("default")]] void {name}() {{ puts("{name}"); }}\n'
         for name in functions

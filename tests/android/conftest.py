@@ -22,8 +22,8 @@ def ndk(shop, tmp_path_factory):
 def build_app(ndk, tmp_path_factory):
     """Builds the classifier for some targets around a tiny library. Returns dist/<recipe>."""
 
-    def run(*targets):
-        project = classifier_project(tmp_path_factory.mktemp("app"), targets)
+    def run(*targets, more="artifacts: [library, graphs, demo, packed]"):
+        project = classifier_project(tmp_path_factory.mktemp("app"), targets, more)
         with pytest.MonkeyPatch.context() as patch, Workshop.open(project.root) as shop:
             patch.setenv("ANDROID_NDK_HOME", str(ndk))
             patch.setattr(slim, "library_step", tiny_library_step)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 import stand_in_ndk
-from android_builds import jni_functions, tiny_library_step
+from android_builds import jni_functions, model_functions, tiny_library_step
 from support import Project
 from unkeyed import unkeyed_inputs
 
@@ -76,6 +76,14 @@ def test_the_universal_aar_holds_every_abi_the_jar_and_keep_rules(dist):
     ]
 
 
+def test_android_universal_publishes_the_packed_model_and_the_class_that_opens_it(dist):
+    folder = dist / "android-universal"
+    assert (folder / "digits.kiln").read_bytes() == (dist / "android-arm64-v8a/digits.kiln").read_bytes()
+    assert "digits.kiln was packed, and not run" in manifest_of(folder)["notes"]
+    assert "org/opkiln/Model.class" in entries(folder / JAR)
+    assert b"-keep class org.opkiln.Native" in entries(folder / AAR)["proguard.txt"]
+
+
 def test_plan_knows_that_the_parts_of_android_universal_are_built(dist, ndk, monkeypatch):
     monkeypatch.setenv("ANDROID_NDK_HOME", str(ndk))
     monkeypatch.setattr(slim, "library_step", tiny_library_step)
@@ -102,7 +110,7 @@ def test_the_demo_has_what_current_android_asks_for(shop, dist):
 
 @pytest.mark.report(14)
 def test_java_and_native_parts_of_different_versions_are_refused(shop, ndk, dist, tmp_path):
-    functions = jni_functions(shop.tree(SOURCES).path)
+    functions = jni_functions(shop.tree(SOURCES).path) + model_functions()
 
     def check(exports, **options):
         library = stand_in_ndk.link(shop, ndk, tmp_path / LIBRARY, "x86_64", exports=exports)
@@ -110,9 +118,11 @@ def test_java_and_native_parts_of_different_versions_are_refused(shop, ndk, dist
             dist / "android-universal" / JAR, library, **{"optional": ["org/opkiln/gpu/"], **options}
         )
 
-    assert "98 JNI exports" in check(functions)
+    assert "110 JNI exports" in check(functions)
     with pytest.raises(BuildError, match=r"lacks 1 of .*: org\.tensorflow\.Session\.run\n"):
         check([name for name in functions if name != "Java_org_tensorflow_Session_run"])
+    with pytest.raises(BuildError, match=r"lacks 1 of .*: org\.opkiln\.Native\.run\n"):
+        check([name for name in functions if name != "Java_org_opkiln_Native_run"])
     with pytest.raises(BuildError, match="does not declare: Java_org_tensorflow_Session_walk"):
         check([*functions, "Java_org_tensorflow_Session_walk"])
     with pytest.raises(BuildError, match=r"org\.opkiln\.gpu\.Gpu"):

@@ -88,7 +88,7 @@ def run_demo(shop, dist, read_picture, tmp_path):
     def run(library, container, java, mount):
         for path in (library, dist / TARGET / JAR, dist / TARGET / "demo.apk"):
             shutil.copy(path, tmp_path)
-        assert "98 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
+        assert "110 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
         sources = [*HERE.glob("jvm/android/**/*.java"), HERE / "jvm/RunDemo.java"]
         sources += [REPO / f"demos/android/java/org/opkiln/demo/{n}.java" for n in ("Classifier", "Picture")]
         compile_java(shop, tmp_path, [path.relative_to(REPO) for path in sources], JAR)
@@ -127,6 +127,27 @@ def test_the_demo_classifies_with_the_linux_armv7_library(shop, project, run_dem
     library = project.root / "dist/classifier/linux-armv7" / LIBRARY
     java = ["qemu-arm", "-L", "/jvm", "/jvm/usr/lib/jvm/java-17-openjdk-armhf/bin/java"]
     assert run_demo(library, "qemu", java, shop.mount("jvm-armhf", "/jvm")) < 1e-5
+
+
+def test_a_minimal_library_serves_the_model_class_alone(shop, build_app, tmp_path):
+    more = "library: {api: minimal, jni: true}\n        artifacts: [library, demo, packed]"
+    android = build_app("android-universal", TARGET, more=more) / "android-universal"
+    assert not [name for name in zipfile.ZipFile(android / JAR).namelist() if "tensorflow" in name]
+    assert "there is no demo.apk, since it uses TensorFlow's" in (android / "manifest.json").read_text()
+    classifier_project(tmp_path, ["linux-armv7"], more).run("build")
+    folder = shutil.copytree(tmp_path / "dist/app/linux-armv7", tmp_path / "work")
+    for name in (JAR, "digits.kiln"):
+        (folder / name).unlink(missing_ok=True)
+        shutil.copy(android / name, folder)
+    assert "12 JNI exports" in check_jni(folder / JAR, folder / LIBRARY, optional=["org/opkiln/gpu/"])
+    compile_java(shop, folder, ["tests/android/jvm/RunModel.java"], JAR)
+    sample = load_samples(REPO / "models/digits/digits.npz")[0]
+    sample.inputs["image:0"].tofile(folder / "pixels")
+    argv = ["qemu-arm", "-L", "/jvm", "/jvm/usr/lib/jvm/java-17-openjdk-armhf/bin/java"]
+    argv += ["-Djava.library.path=/work", "-cp", f".:{JAR}", "RunModel"]
+    mounts = [shop.mount("jvm-armhf", "/jvm"), Mount(folder, "/work")]
+    scores = json.loads(shop.run(Job("qemu", argv, mounts, cwd="/work")).lines[-1])
+    assert np.abs(scores - sample.outputs["probabilities:0"].ravel()).max() < 1e-5
 
 
 def test_a_glibc_library_is_never_published_as_an_android_one(library, glibc_ndk, app):

@@ -159,7 +159,11 @@ def test_what_was_cut_gives_a_status(run, full, minimal):
 @pytest.mark.parametrize(
     ("targets", "more", "error"),
     [
-        (TARGET, "library:\n  api: minimal\n  jni: true", "app.yaml:7: .*Java classes need `api: full`"),
+        (
+            TARGET,
+            "library:\n  api: minimal\n  jni: true\n  backend: eigen",
+            "app.yaml:7: .*Java classes need `api: full`",
+        ),
         (TARGET, "library:\n  api: small", 'app.yaml:6: library.api cannot be "small"'),
         ("android-universal, android-x86_64", "library:\n  api: minimal", "app.yaml:6: .* has no JNI"),
     ],

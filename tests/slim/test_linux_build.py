@@ -102,7 +102,8 @@ def test_the_manifest_tells_of_a_small_library_that_ran(dist):
 def test_it_exports_the_c_api_and_all_of_jni(dist):
     facts = read_facts(dist / LIBRARY)
     assert (facts.machine, facts.hard_float) == ("EM_ARM", True)
-    assert len([name for name in facts.exports if name.startswith("Java_")]) == 98
+    assert len([name for name in facts.exports if name.startswith("Java_org_tensorflow_")]) == 98
+    assert {"OpkilnModelRun", "Java_org_opkiln_Native_run"} <= facts.exports
     assert {"TF_SessionRun", "TF_GraphImportGraphDef", "Java_org_tensorflow_Session_run"} <= facts.exports
 
 

@@ -20,9 +20,9 @@ class Library(Section):
     size_budgets: dict[Name, ByteCount] = Field(default_factory=dict)
     """Budgets for single targets, in place of `size_budget`."""
     api: Literal["full", "minimal"] = "full"
-    """`minimal` exports only the C functions that load and run a graph, and turns `jni` off."""
+    """`minimal` exports only the C functions that load and run a graph, and `jni` is then off unless set."""
     jni: bool = True
-    """Whether to export the Java entry points beside the C API."""
+    """Whether to export the Java entry points beside the C API. With `api: minimal`, only `org.opkiln`'s."""
 
     @model_validator(mode="before")
     @classmethod
@@ -33,9 +33,12 @@ class Library(Section):
 
     @field_validator("jni")
     @classmethod
-    def _jni_needs_the_full_api(cls, jni: bool, info: ValidationInfo) -> bool:
-        if jni and info.data.get("api") == "minimal":
-            raise ValueError("TensorFlow's Java classes need `api: full`; remove `jni` or `api`")
+    def _jni_needs_some_classes(cls, jni: bool, info: ValidationInfo) -> bool:
+        if jni and info.data.get("api") == "minimal" and info.data.get("backend") == "eigen":
+            raise ValueError(
+                "TensorFlow's Java classes need `api: full`, and org.opkiln.Model needs `backend: xnnpack`; "
+                "remove `jni`, `api` or `backend`"
+            )
         return jni
 
 

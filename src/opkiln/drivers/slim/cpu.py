@@ -40,6 +40,8 @@ def cpu_extensions(build: Build) -> tuple[Extension, ...]:
         return ()
     machine = platform_of(build.target).toolchain(build.catalogue, build.target).elf.machine
     names = [*_ALWAYS.split(), *_BY_MACHINE.get(machine, "engine.small").split()]
+    if build.recipe.library.jni:
+        names.append("jni")
     objects = tuple(f"//{PACKAGE}:{name}" for name in names)
     return (Extension(PACKAGE, objects, ("OpkilnModel*",), repositories={"xnnpack": container}),)
 

@@ -171,7 +171,7 @@ def _within_budget(build: Build, total: int, by_op: dict[str, int]) -> list[str]
             "library", *(("size_budgets", build.target.name) if own else ("size_budget",))
         ),
         log=[f"{size(by_op[op]):>10}  {op}" for op in largest],
-        mend="raise the budget, cut these ops out of the models, or set `api: minimal` if no Java calls it",
+        mend="raise the budget, cut these ops out of the models, or set `api: minimal`",
     )
 
 

@@ -53,11 +53,11 @@ def _parts(build: Build) -> list[Build]:
     def refusal(cause: str, mend: str) -> InputError:
         return InputError(f"{build.target.name} {cause}", where=build.where, mend=mend)
 
-    if build.recipe.library.api == "minimal":
+    if build.recipe.library.api == "minimal" and not build.recipe.library.jni:
         raise InputError(
-            f"{build.target.name} is an AAR for Java, and `api: minimal` has no JNI",
+            f"{build.target.name} is an AAR for Java, and `api: minimal` has no JNI unless it is asked for",
             where=build.recipe.where("library", "api"),
-            mend=f"remove this line, or remove {build.target.name} from `targets`",
+            mend="add `jni: true` for org.opkiln.Model alone, or remove this line",
         )
     parts: dict[str, Build] = {}
     for target in build.siblings:
@@ -74,10 +74,13 @@ def _parts(build: Build) -> list[Build]:
 
 
 def _gather(parts: Sequence[Build], work: Work) -> Record:
-    """Carry over what the parts' manifests say, and the licences of the user's own tools."""
+    """Carry over what the parts' manifests say, their packed models, and the licences of the user's tools."""
     manifests = {part.target.abi: read_manifest(work.results[part.target.name].dist) for part in parts}
     for notices in work.results[parts[0].target.name].dist.glob("licenses/own-*"):
         shutil.copytree(notices, work.dist / "licenses" / notices.name)
+    # ARM sorts first, so these suit phones. A library for another CPU repacks them as it loads.
+    for packed in work.results[parts[0].target.name].dist.glob("*.kiln"):
+        shutil.copyfile(packed, work.dist / packed.name)
     first = manifests[parts[0].target.abi]
     return {
         "evidence": "built",

@@ -51,7 +51,7 @@ class LibraryWorkspace(Workspace):
     def exports(self) -> list[str]:
         own = [*MINIMAL] if self.api == "minimal" else ["TF_*"]
         if self.jni:
-            own.append("Java_*")
+            own.append("Java_org_opkiln_*" if self.api == "minimal" else "Java_*")
         return own + [name for extension in self.extensions for name in extension.exports]
 
     def invocation(
@@ -87,7 +87,7 @@ class LibraryWorkspace(Workspace):
             "What the recipe's models need.",
             LIBRARY={
                 "exports": self.exports,
-                "jni": self.jni,
+                "jni": self.jni and self.api == "full",
                 "minimal": self.api == "minimal",
                 "objects": objects,
                 "os": self.os,

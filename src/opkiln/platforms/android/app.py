@@ -20,9 +20,22 @@ JAR = "libandroid_tensorflow_inference_java.jar"
 AAR = "tensorflow_inference.aar"
 UNSIGNED = "demo_unsigned.apk"
 
-_LABELS = {JAR: "//:android_tensorflow_inference_java", AAR: "//:tensorflow_inference", UNSIGNED: "//:demo"}
+#: By the recipe's `api`, the label of each product and the file that Bazel writes for it.
+_PRODUCTS = {
+    "full": {
+        JAR: ("//:android_tensorflow_inference_java", JAR),
+        AAR: ("//:tensorflow_inference", AAR),
+        UNSIGNED: ("//:demo", UNSIGNED),
+    },
+    "minimal": {JAR: ("//:minimal_java", "libminimal_java.jar"), AAR: ("//:minimal", "minimal.aar")},
+}
 _SOURCES = "/sources"
-_COPIED = ((".", DATA / "bazel/android"), ("gpu", DATA / "bazel/gpu/java"), ("demo", DATA / "demos/android"))
+_COPIED = (
+    (".", DATA / "bazel/android"),
+    ("cpu", DATA / "bazel/cpu/java"),
+    ("gpu", DATA / "bazel/gpu/java"),
+    ("demo", DATA / "demos/android"),
+)
 _OPENCL = ("libGLES_mali.so", "libOpenCL-car.so", "libOpenCL-pixel.so", "libOpenCL.so", "libPVROCL.so")
 
 
@@ -40,10 +53,11 @@ def app_workspace(build: Build, libraries: Libraries) -> Workspace:
         "api_level": max(map(api_level_of, libraries.targets.values())),
         "native_libraries": vendor_libraries(libraries),
     }
+    labels = [label for label, _ in _PRODUCTS[build.recipe.library.api].values()]
     rendered = {
         "WORKSPACE": workspace_file({"sources": _SOURCES, "sdk": TOOLS_PATH}, "//"),
         ".bazelrc": render("bazel/android/bazelrc"),
-        "commands.txt": "".join(shlex.join(["bazel", "build", label]) + "\n" for label in _LABELS.values()),
+        "commands.txt": "".join(shlex.join(["bazel", "build", label]) + "\n" for label in labels),
         "AndroidManifest.xml": render("bazel/android/AndroidManifest.xml.tmpl", **values),
         "demo/AndroidManifest.xml": render("demos/android/AndroidManifest.xml.tmpl", **values),
     }
@@ -57,15 +71,20 @@ def build_app(
     assets: Mapping[str, bytes],
     to: Path,
     gpu: bool,
+    api: str = "full",
+    backend: str = "xnnpack",
 ) -> list[str]:
     """Leave JAR and AAR in `to`, and UNSIGNED if there are assets. Returns the checks passed."""
     names = [JAR, AAR, UNSIGNED] if assets else [JAR, AAR]
+    made = {name: _PRODUCTS[api][name] for name in names}
     files = {f"jni/{abi}/{LIBRARY}": path.read_bytes() for abi, path in by_abi.items()}
     files |= {f"assets/{name}": data for name, data in assets.items()}
     # The JDK is not an input that Bazel can see, so only opkiln's own step cache may keep these.
-    with workspace.build(shop, files, [_LABELS[name] for name in names], cached=False) as products:
-        for name in names:
-            shutil.copyfile(products.bin / name, to / name)
-    optional = () if gpu else ("org/opkiln/gpu/",)
+    with workspace.build(shop, files, [label for label, _ in made.values()], cached=False) as products:
+        for name, (_, file) in made.items():
+            shutil.copyfile(products.bin / file, to / name)
+    optional = [] if gpu else ["org/opkiln/gpu/"]
+    if backend == "eigen":
+        optional.append("org/opkiln/Native")
     checks = {check_jni(to / JAR, library, optional=optional) for library in by_abi.values()}
     return [*sorted(checks), *check_package(to / AAR, list(by_abi), [LIBRARY])]

@@ -36,7 +36,7 @@ class NativeMethod:
 
 
 def check_jni(jar: Path, library: Path, *, optional: Sequence[str] = ()) -> str:
-    """`optional` names packages, as org/example/, whose native methods the library may lack."""
+    """`optional` names packages or classes, as org/example/, whose native methods the library may lack."""
     methods = native_methods(jar)
     exports = {name for name in read_facts(library).exports if name.startswith("Java_")}
     required = [method for method in methods if not method.owner.startswith(tuple(optional))]

@@ -30,7 +30,7 @@ def _inspect(work: Work) -> Record:
     build, data = work.build, (work.results["library"].dist / LIBRARY).read_bytes()
     notes = ["nothing has run on Android: install the demo, or build a Linux target to run the same kernels"]
     if not build.recipe.library.jni:
-        notes.append("with `jni: false` or `api: minimal` there is no jar, AAR or demo")
+        notes.append("without `jni`, which `api: minimal` turns off, there is no jar, AAR or demo")
     return {
         "evidence": "built",
         "checks": check_library(LIBRARY, data, abi_of(build.target), api_level=api_level_of(build.target)),
@@ -43,11 +43,19 @@ def _package(build: Build, libraries: Libraries) -> list[Step]:
     if not build.recipe.library.jni:
         return []
     workspace, wants_demo = app_workspace(build, libraries), "demo" in build.recipe.artifacts
+    api, backend = build.recipe.library.api, build.recipe.library.backend
+    if not (build.release.slim and build.release.slim.xnnpack):
+        backend = "eigen"
     abis = [target.abi for target in libraries.targets.values()]
     java = Step(
         "java",
-        partial(_java, workspace, libraries, wants_demo),
-        {"workspace": workspace, "ABIs": abis, "demo": demo_inputs(build) if wants_demo else None},
+        partial(_java, workspace, libraries, api, backend, wants_demo),
+        {
+            "workspace": workspace,
+            "ABIs": abis,
+            "library": [api, backend],
+            "demo": demo_inputs(build) if wants_demo else None,
+        },
         needs=[*libraries.targets, *(export_names(build) if wants_demo else ())],
         containers=workspace.containers,
         publish="library" in build.recipe.artifacts,
@@ -61,13 +69,18 @@ def _render(build: Build, libraries: Libraries) -> dict[str, str]:
     return {f"java/{name}": text for name, text in files.items()}
 
 
-def _java(workspace: Workspace, libraries: Libraries, wants_demo: bool, work: Work) -> Record:
-    demo, reasons = first_classifier(work) if wants_demo else (None, [])
+def _java(
+    workspace: Workspace, libraries: Libraries, api: str, backend: str, wants_demo: bool, work: Work
+) -> Record:
+    demo, reasons = None, ["it uses TensorFlow's Java classes, which `api: minimal` leaves out"]
+    if wants_demo and api == "full":
+        demo, reasons = first_classifier(work)
     why = "; ".join(reasons) or "the recipe has no model"
     notes = [f"there is no {APK}, since {why}"] if wants_demo and not demo else []
     files = {target.abi: work.results[name].dist / LIBRARY for name, target in libraries.targets.items()}
     assets = demo.assets if demo else {}
-    checks = build_app(work.shop, workspace, files, assets, work.out, gpu=bool(vendor_libraries(libraries)))
+    gpu = bool(vendor_libraries(libraries))
+    checks = build_app(work.shop, workspace, files, assets, work.out, gpu, api, backend)
     for name in (JAR, AAR):
         shutil.move(work.out / name, work.dist)
     return {"evidence": "built", "checks": checks, "notes": notes, "warnings": demo.warnings if demo else []}
