@@ -44,36 +44,93 @@ class Pointing {
   size_t first_ = 0, rows_ = 0, end_ = 0;
 };
 
-// Multiplies rows `first` to `end` by the tile's panels, whose `y` and `added` are those of row 0. What follows the
-// panels in memory is fetched meanwhile: it is the next block of weights, or the next layer's.
+// What a block's tiles fetch for the time after them: the last few the next weights, and the others the next rows.
+class Fetching {
+ public:
+  Fetching(const Tile& block, size_t tiles)
+      : steps_(DivideUp(block.columns, 2 * Chosen().panel) * block.taps * block.run),
+        last_(Least(tiles, 8)),
+        tiles_(tiles) {
+    const size_t end = block.skipped + block.taps * block.run, panel = Chosen().panel;
+    const bool split = block.taps * block.run < block.depth;
+    const size_t floats = PackedFloats(block.depth, block.columns, panel);
+    // After the last panel comes the next block, or the next layer's weights.
+    weights_ = block.panels + (end < block.depth ? (end + 1) * panel : floats);
+    panels_ = split && last_ > 1 ? 2 : 1;
+    panel_size_ = (block.depth + 1) * panel;
+    step_ = Least(kCacheLine,
+                  DivideUp((split ? block.taps * block.run * panel : floats) * kFloat, last_ / panels_ * steps_));
+  }
+
+  void Aim(size_t number, Tile& tile) const {
+    if (number + last_ >= tiles_) {
+      const size_t turn = number + last_ - tiles_;
+      tile.ahead =
+          reinterpret_cast<const char*>(weights_ + turn % panels_ * panel_size_) + turn / panels_ * steps_ * step_;
+      tile.ahead_step = step_;
+    } else {
+      const bool unbroken = !tile.pointers && tile.a_stride == tile.run;
+      tile.ahead = reinterpret_cast<const char*>(tile.a + (unbroken ? tile.rows * tile.run : 0));
+      tile.ahead_step = unbroken && steps_ == tile.run ? tile.rows * kFloat : 0;
+    }
+  }
+
+ private:
+  static constexpr size_t kCacheLine = 64;
+  const size_t steps_, last_, tiles_;
+  const float* weights_;
+  size_t panels_, panel_size_, step_;
+};
+
+// Multiplies rows `first` to `end` by the tile's panels. Its `y` and `added` are those of row 0.
 template <class Finish>
 void MultiplyBlock(const Left& left, size_t first, size_t end, Tile tile, const float** pointers, Finish finish) {
-  constexpr size_t kMostAhead = 384 << 10, kCacheLine = 64;
-  const size_t depth = tile.taps * tile.run, most = MostRows(tile.columns);
-  const size_t floats = PackedFloats(depth, tile.columns, Chosen().panel),
-               passes = DivideUp(tile.columns, 2 * Chosen().panel);
-  const size_t tiles = DivideUp(end - first, most), short_rows = (end - first) / tiles, tall = (end - first) % tiles;
-  tile.ahead = reinterpret_cast<const char*>(tile.panels + floats);
-  tile.ahead_step = Least(kCacheLine, DivideUp(Least(floats * kFloat, kMostAhead), tiles * passes * depth));
+  const size_t tiles = DivideUp(end - first, MostRows(tile.columns)), short_rows = (end - first) / tiles,
+               tall = (end - first) % tiles;
+  const size_t skipped_taps = left.geometry ? tile.skipped / tile.run : 0;
   float* const y = tile.y;
   const float* const added = tile.added;
+  const Fetching fetching(tile, tiles);
   Pointing pointing(left, pointers);
   // The tiles are as equal as can be, since a thin one takes nearly as long as any.
-  for (size_t t = 0, i = first; t < tiles; ++t, i += tile.rows, tile.ahead += tile.ahead_step * passes * depth) {
+  for (size_t t = 0, i = first; t < tiles; ++t, i += tile.rows) {
     tile.rows = short_rows + (t < tall);
     tile.y = y + i * tile.y_stride;
     tile.added = added ? added + i * tile.y_stride : nullptr;
     const Products::Height* height = Chosen().heights;
     while (height->rows < tile.rows) ++height;
-    tile.a = left.geometry ? left.zeros : left.data + i * left.stride;
+    tile.a = left.geometry ? left.zeros : left.data + i * left.stride + tile.skipped;
     tile.a_stride = left.stride;
-    if (left.geometry) pointing.Point(i, height->rows, tile);
-    if (tile.rows == 1 && !left.geometry && !added) {
-      row_product().multiply(tile.a, depth, tile.panels, tile.columns, tile.y, tile.limits);
+    if (left.geometry) {
+      pointing.Point(i, height->rows, tile);
+      tile.pointers += skipped_taps * height->rows;
+    }
+    if (tile.rows == 1 && !left.geometry && !added && tile.run == tile.depth) {
+      row_product().multiply(tile.a, tile.depth, tile.panels, tile.columns, tile.y, tile.limits);
     } else {
+      if (Chosen().thorough) fetching.Aim(t, tile);
       height->multiply(tile);
     }
     finish(i, tile.rows);
+  }
+}
+
+// The same, in parts of the depth whose weights stay in the second cache. Each part adds to the last.
+template <class Finish>
+void MultiplyInParts(const Left& left, size_t first, size_t end, const Tile& whole, const float** pointers,
+                     Finish finish) {
+  constexpr size_t kPart = 1024;
+  const bool split = Chosen().thorough && whole.depth > kPart * 3 / 2 && end - first > 1;
+  const size_t unit = left.geometry ? whole.run : 1;
+  const size_t step = split ? EvenPart(whole.depth / unit, kPart / unit) * unit : whole.depth;
+  for (Tile part = whole; part.skipped < whole.depth; part.skipped += step, part.added = whole.y) {
+    const size_t length = Least(step, whole.depth - part.skipped);
+    const bool last = part.skipped + length == whole.depth;
+    (left.geometry ? part.taps : part.run) = length / unit;
+    part.limits = last ? whole.limits : Limits();
+    MultiplyBlock(left, first, end, part, pointers, [&](size_t i, size_t rows) {
+      if (last) finish(i, rows);
+    });
   }
 }
 
@@ -131,7 +188,7 @@ Blocks::Blocks(size_t rows, size_t columns, size_t row_bytes, size_t tile, size_
   constexpr size_t kWeightBytes = 128 << 10, kRowBytes = 512 << 10, kLeastRows = 256, kMostColumns = 512;
   row_bytes = Most(row_bytes, 1);
   width = RoundUp(EvenPart(columns, Least(kMostColumns, Most(kWeightBytes / row_bytes / panel, 1) * panel)), panel);
-  height = EvenPart(rows, Most(kLeastRows, kRowBytes / row_bytes));
+  height = rows <= kLeastRows ? rows : EvenPart(rows, Most(kLeastRows, kRowBytes / row_bytes));
   // Each thread gets several tasks, so that they finish together. Whichever side is longer is cut.
   while (threads > 1 && DivideUp(rows, height) * DivideUp(columns, width) < 8u * threads) {
     if (height >= 4 * tile && (height > width || width == panel)) {
@@ -155,6 +212,7 @@ void MultiplyHere(size_t rows, size_t depth, size_t columns, const float* a, siz
   const size_t width = Blocks(rows, columns, depth * kFloat, 1, BlockUnit(), 1).width;
   for (size_t j = 0; j < columns; j += width) {
     const Tile tile = {.columns = Least(width, columns - j),
+                       .depth = depth,
                        .taps = 1,
                        .run = depth,
                        .panels = panels + j * (depth + 1),
@@ -185,6 +243,7 @@ bool Multiply(Context& context, const Left& left, const Weights& weights, size_t
     const size_t j = task % blocks.across * blocks.width, columns = Least(blocks.width, weights.columns - j);
     const size_t first = task / blocks.across * blocks.height, end = Least(left.rows, first + blocks.height);
     const Tile tile = {.columns = columns,
+                       .depth = depth,
                        .taps = left.taps(),
                        .run = depth / left.taps(),
                        .panels = weights.group(group) + j * (depth + 1),
@@ -192,7 +251,7 @@ bool Multiply(Context& context, const Left& left, const Weights& weights, size_t
                        .y_stride = output.stride,
                        .limits = added ? output.program->instructions[0].limits : output.limits,
                        .added = added ? added + offset + j : nullptr};
-    MultiplyBlock(left, first, end, tile, pointers.part(thread), [&](size_t i, size_t rows) {
+    MultiplyInParts(left, first, end, tile, pointers.part(thread), [&](size_t i, size_t rows) {
       if (!added) output.Finish(i, rows, offset + j, columns);
     });
   });

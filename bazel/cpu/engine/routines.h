@@ -29,8 +29,8 @@ using Int8Gemm = void(size_t rows, size_t columns, size_t depth, const int8_t* a
 // A few rows of a product: y = clamp(a x panels + added).
 struct Tile {
   size_t rows, columns;
-  // A row of `a` is `taps` runs of so many floats.
-  size_t taps, run;
+  // Of the panels' `depth`, it sums `taps` runs of so many after the `skipped`. If any are skipped, so is the bias.
+  size_t depth, skipped, taps, run;
   // Plain rows, unless there are `pointers` to each run: tap by tap, as many to a tap as the routine's height. `a` is
   // then a run of zeros, and every other pointer is to be moved on by `shift`.
   const float* a;
@@ -57,7 +57,7 @@ struct Products {
   size_t panel, most_rows, most_narrow_rows;
   // By rising rows.
   const Height* heights;
-  // Whether these heed `added` and `ahead`.
+  // Whether these heed `skipped`, `added` and `ahead`.
   bool thorough;
 };
 constexpr size_t kWidestPanel = 32;

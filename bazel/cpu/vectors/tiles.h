@@ -10,7 +10,7 @@ namespace {
 // kRows x kVectors sums, from column `j` on. A panel is two vectors wide, but for a last one of half the width.
 template <size_t kRows, size_t kVectors>
 OPKILN_INLINE void SumTile(const Tile& tile, size_t j, const char*& ahead) {
-  const size_t panel_size = (tile.taps * tile.run + 1) * 2 * kLanes, ahead_step = tile.ahead_step;
+  const size_t panel_size = (tile.depth + 1) * 2 * kLanes, ahead_step = tile.ahead_step;
   const float* pairs = tile.panels + j / (2 * kLanes) * panel_size;
   const float* half = pairs + kVectors / 2 * panel_size;
   const auto next_weights = [&](Vector(&weights)[kVectors]) __attribute__((always_inline)) {
@@ -22,6 +22,12 @@ OPKILN_INLINE void SumTile(const Tile& tile, size_t j, const char*& ahead) {
   };
   Vector sums[kRows][kVectors];
   next_weights(sums[0]);
+  if (tile.skipped) {
+    pairs += tile.skipped * 2 * kLanes;
+    half += tile.skipped * kLanes;
+    OPKILN_UNROLL
+    for (Vector& sum : sums[0]) sum = Vector{};
+  }
   OPKILN_UNROLL
   for (size_t i = 0; i < kRows; ++i) {
     OPKILN_UNROLL
