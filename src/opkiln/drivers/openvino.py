@@ -37,12 +37,12 @@ def _step(build: Build, name: str) -> Step:
     samples = model.samples.path if model.samples else None
     has_features = opened and has_columns(opened, list(build.recipe.models[name].inputs), samples)
     containers = [] if has_features else [release.worker for release in model.producers]
+    place = name if len(build.recipe.models) > 1 else ""
+    inputs: dict[str, object] = {"folder": place}
     if has_features or not opened:  # What a download holds is not known until it is here.
         containers.append(column_models.TENSORFLOW)
-    place = name if len(build.recipe.models) > 1 else ""
-    return export_step(
-        model, partial(_convert, name, place), {"folder": place}, [*containers, converter.CONTAINER]
-    )
+        inputs["loader of columns"] = build.catalogue.release(column_models.RELEASE)
+    return export_step(model, partial(_convert, name, place), inputs, [*containers, converter.CONTAINER])
 
 
 def _convert(name: str, place: str, request: ModelRequest, work: Work) -> Record:

@@ -36,8 +36,8 @@ from opkiln.proof.samples import Sample, holds_arrays, load_samples
 from opkiln.proof.worker import WorkerFailure, run_worker
 from opkiln.workshop import Workshop
 
-_VERSION = "2.15.1"
-TENSORFLOW = f"tf-{_VERSION}"
+RELEASE = "2.15.1"
+TENSORFLOW = f"tf-{RELEASE}"
 """The last release with Estimators. It loads what every release since 1.14 saved."""
 _ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -59,7 +59,7 @@ def export_columns(shop: Workshop, request: ModelRequest, servable: Servable, fo
         digest = _write_rows(folder, halves, chain(_sample_rows(samples, arrays, halves), seeded))
         tensorflow.answer(halves, samples)
     with blaming(request.path):
-        halves, warnings = exact_halves(halves, Runtime.named(shop.catalogue, _VERSION))
+        halves, warnings = exact_halves(halves, Runtime.named(shop.catalogue, RELEASE))
 
     out = folder / "out"
     (out / "preprocess.py").write_text(script.script(), encoding="utf-8")
@@ -79,7 +79,7 @@ def export_columns(shop: Workshop, request: ModelRequest, servable: Servable, fo
         outputs=[{"name": name, "tensor": tensor} for name, tensor in servable.outputs.items()],
         precision=request.precision,
         parity={**parity, "rows_sha256": digest},
-        versions={"openvino": version, "tensorflow": _VERSION},
+        versions={"openvino": version, "tensorflow": RELEASE},
         warnings=warnings,
         measured_error=error,
     )
