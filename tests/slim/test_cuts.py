@@ -121,11 +121,12 @@ def run(shop, clang, full, tmp_path_factory):
 
 def test_both_libraries_are_within_their_budgets(full, minimal):
     assert (full / LIBRARY).stat().st_size <= 1_850_000
-    assert (minimal / LIBRARY).stat().st_size <= 1_500_000
+    assert (minimal / LIBRARY).stat().st_size <= 1_350_000
 
 
 def test_a_minimal_library_exports_what_the_manual_lists_and_passes_its_proof(minimal):
-    assert read_facts(minimal / LIBRARY).exports == set(MINIMAL)
+    declared = re.findall(r"(OpkilnModel\w+)\(", (minimal / "include/opkiln.h").read_text())
+    assert read_facts(minimal / LIBRARY).exports == {*MINIMAL, *declared}
     section = (REPO / "docs/linux.md").read_text().partition("## A minimal library")[2].partition("\n## ")[0]
     assert set(re.findall(r"TF_\w+", section)) == set(MINIMAL)
     manifest = json.loads((minimal / "manifest.json").read_text())

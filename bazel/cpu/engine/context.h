@@ -64,21 +64,22 @@ class Scratch {
   Scratch(Context& context, double count, int parts = 1) : context_(context) {
     if ((count * sizeof(T) + 64) * parts >= static_cast<double>(PTRDIFF_MAX)) return;
     part_ = RoundUp(static_cast<size_t>(count) * sizeof(T), 64);
-    data_ = part_ ? static_cast<char*>(context.Allocate(part_ * parts)) : nullptr;
-    ok_ = data_ || !part_;
+    data_ = part_ * parts <= kSmall ? small_ : static_cast<char*>(context.Allocate(part_ * parts));
   }
   Scratch(const Scratch&) = delete;
   ~Scratch() {
-    if (data_) context_.Free(data_);
+    if (data_ && data_ != small_) context_.Free(data_);
   }
-  explicit operator bool() const { return ok_; }
+  explicit operator bool() const { return data_; }
   T* part(int thread = 0) const { return reinterpret_cast<T*>(data_ + part_ * thread); }
 
  private:
   Context& context_;
   size_t part_ = 0;
   char* data_ = nullptr;
-  bool ok_ = false;
+  // AddressSanitizer would not see an overrun within this.
+  static constexpr size_t kSmall = __has_feature(address_sanitizer) ? 0 : 256;
+  alignas(64) char small_[Most(kSmall, 1)];
 };
 
 }  // namespace opkiln::cpu

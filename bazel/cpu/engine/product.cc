@@ -17,31 +17,32 @@ size_t MostRows(size_t columns) { return columns <= Chosen().panel ? Chosen().mo
 // A block is a whole number of these columns.
 size_t BlockUnit() { return Chosen().panel == kWidestPanel ? 2 * kWidestPanel : Chosen().panel; }
 
-// Gives the pointers of one tile after another. Along a row and away from its ends, they differ only by a shift.
+// Gives the pointers of one tile after another. Where no tap meets the padding, they differ only by a shift.
 class Pointing {
  public:
   Pointing(const Left& left, const float** pointers) : left_(left), pointers_(pointers) {}
 
   void Point(size_t first, size_t height, Tile& tile) {
+    const Axis &h = left_.geometry->height, &w = left_.geometry->width;
+    const size_t x = first % w.out, line = first / w.out, last = x + tile.rows - 1;
+    const bool inside_across = last < w.out && w.At(x, 0) < w.size && w.At(last, w.taps - 1) < w.size;
+    const bool same_lines = line == line_ || (!h.Padded() && left_.geometry->depth.Plain());
+    const size_t place = (line / h.out * h.size + line % h.out * h.stride) * w.size + x * w.stride;
     tile.pointers = pointers_;
-    if (tile.rows == rows_ && first + rows_ <= end_) {
-      tile.shift = (first - first_) * left_.geometry->width.stride * left_.stride;
-      return;
+    if (!inside_across || !same_lines || tile.rows != rows_) {
+      left_.Point(first, tile.rows, height, pointers_);
+      rows_ = inside_across ? tile.rows : 0;
+      line_ = line;
+      place_ = place;
     }
-    const Axis& w = left_.geometry->width;
-    const size_t x = left_.Point(first, tile.rows, height, pointers_), reach = (w.taps - 1) * w.dilation;
-    // The outputs up to here have their last tap inside.
-    const size_t inside = w.size + w.before > reach ? Least(w.out, (w.size + w.before - reach - 1) / w.stride + 1) : 0;
-    tile.shift = 0;
-    first_ = first;
-    rows_ = tile.rows;
-    end_ = w.At(x, 0) < w.size ? first - x + inside : 0;
+    tile.shift = (place - place_) * left_.stride;
   }
 
  private:
   const Left& left_;
   const float** const pointers_;
-  size_t first_ = 0, rows_ = 0, end_ = 0;
+  // Of the tile that the pointers were made for. No rows if they serve no other.
+  size_t rows_ = 0, line_ = 0, place_ = 0;
 };
 
 // What a block's tiles fetch for the time after them: the last few the next weights, and the others the next rows.
@@ -153,10 +154,9 @@ void CopyBiases(size_t rows, size_t columns, const float* biases, float* y, size
 
 }  // namespace
 
-size_t Left::Point(size_t first, size_t count, size_t tile, const float** pointers) const {
+void Left::Point(size_t first, size_t count, size_t tile, const float** pointers) const {
   const Axis &d = geometry->depth, &h = geometry->height, &w = geometry->width;
-  const size_t first_x = first % w.out;
-  size_t x = first_x, rest = first / w.out, y = rest % h.out;
+  size_t x = first % w.out, rest = first / w.out, y = rest % h.out;
   rest /= h.out;
   size_t z = d.out == 1 ? 0 : rest % d.out, image = d.out == 1 ? rest : rest / d.out;
   // A run is the part of the tile that lies in one row of the output.
@@ -181,7 +181,6 @@ size_t Left::Point(size_t first, size_t count, size_t tile, const float** pointe
   for (size_t tap = 0; count < tile && tap < taps(); ++tap) {
     for (size_t i = count; i < tile; ++i) pointers[tap * tile + i] = pointers[tap * tile + count - 1];
   }
-  return first_x;
 }
 
 Blocks::Blocks(size_t rows, size_t columns, size_t row_bytes, size_t tile, size_t panel, int threads) {

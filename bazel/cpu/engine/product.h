@@ -17,8 +17,7 @@ struct Left {
   size_t taps() const { return geometry ? geometry->taps() : 1; }
 
   // Where each tap of `count` rows starts, tap by tap, `tile` pointers to a tap. Further places repeat the last row.
-  // Returns the first row's place along the width.
-  size_t Point(size_t first, size_t count, size_t tile, const float** pointers) const;
+  void Point(size_t first, size_t count, size_t tile, const float** pointers) const;
 };
 
 // y = a x panels, on this thread.

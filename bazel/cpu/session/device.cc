@@ -40,7 +40,7 @@ class Arena : public tf::Allocator, public tf::core::RefCounted {
 
  private:
   // AddressSanitizer sees an overrun only in memory from malloc.
-  static constexpr size_t kLeastBytes = __has_feature(address_sanitizer) ? SIZE_MAX : 512;
+  static constexpr size_t kLeastBytes = __has_feature(address_sanitizer) ? SIZE_MAX : kLeastInArena;
   static constexpr size_t kAlignment = 64, kFirstChunk = sizeof(void*) == 8 ? 256 << 20 : 16 << 20;
 
   struct Span {

@@ -5,6 +5,9 @@
 
 namespace opkiln::cpu {
 
+// Smaller tensors come from malloc.
+constexpr size_t kLeastInArena = 512;
+
 std::unique_ptr<tensorflow::Device> NewDevice(const tensorflow::SessionOptions& options);
 
 }  // namespace opkiln::cpu

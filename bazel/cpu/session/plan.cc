@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "cpu/kernels/kernel.h"
+#include "cpu/session/device.h"
 #include "cpu/session/store.h"
 #include "tensorflow/core/common_runtime/graph_constructor.h"
 #include "tensorflow/core/graph/algorithm.h"
@@ -24,6 +25,16 @@ bool FitsAList(const tf::Node& node) {
     if (tf::IsRefType(type) || type == tf::DT_RESOURCE) return false;
   }
   return !node.IsControlFlow() && (node.IsArg() || node.IsRetval() || IsForgetful(node.op_def(), true));
+}
+
+// A copy, unless the tensor is too small to be in the arena, or too large for many to be kept.
+tf::Tensor OutsideTheArena(const tf::Tensor& tensor) {
+  const size_t bytes = tensor.TotalBytes();
+  if (bytes < kLeastInArena || bytes > 1 << 20) return tensor;
+  tf::Tensor copy(tensor.dtype(), tensor.shape());
+  if (!copy.data()) return tensor;
+  memcpy(copy.data(), tensor.data(), bytes);
+  return copy;
 }
 
 double Now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
@@ -251,6 +262,9 @@ tf::Status Plan::Run(const Feeds& feeds, std::vector<tf::Tensor>& fetched) {
   for (size_t i = 0; i < fetches_.size(); ++i) {
     const Slot& slot = slots_[fetches_[i]];
     fetched[i] = slot.kind == Kind::kConstant ? slot.constant : frame->values[fetches_[i]];
+    // An app may keep thousands of results, and the arena looks through all that it holds for each new tensor.
+    if (slot.kind == Kind::kVarying && tf::DataTypeCanUseMemcpy(fetched[i].dtype()))
+      fetched[i] = OutsideTheArena(fetched[i]);
   }
   for (const int slot : fetches_) {
     if (slots_[slot].kind == Kind::kVarying) const tf::Tensor dropped(std::move(frame->values[slot]));

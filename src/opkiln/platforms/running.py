@@ -62,6 +62,8 @@ class LibraryRunner:
     def parity(self) -> Record:
         """Prove that the library gives what TensorFlow's own wheel gave for the exported graph."""
         mend = "nothing was published. If small errors add up in this model, fetch an earlier tensor"
+        if "backend" in self.exported.facts:
+            mend += ", or set `library: {backend: eigen}`, which adds in TensorFlow's own order"
         proof = self.exported.prove(self, mend)
         if isinstance(proof, NarrowProof):
             self.shop.reporter.say(f"in {self.description}, {proof.summary()}")

@@ -1,5 +1,6 @@
 """What to link of the CPU back end, for a toolchain and for some ops. The code is in bazel/cpu."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from opkiln.catalogue.project import Build
@@ -9,8 +10,10 @@ from opkiln.drivers.slim.workspace import Extension
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.tensors import FLOAT
 from opkiln.platforms.table import platform_of
+from opkiln.resources import DATA
 
 PACKAGE = "cpu"
+HEADER = DATA / "bazel/cpu/api/opkiln.h"
 _ALWAYS = "session api vectors.base xnnpack.base"
 #: The other objects, by ELF machine.
 _BY_MACHINE = {
@@ -28,6 +31,11 @@ _FUSED: Mapping[str, Sequence[Sequence[str]]] = {
     "norm": [["Rsqrt", "Sqrt", "FusedBatchNormV3"], ["Mean", "Fill"]],
     "product": [["Einsum"]],
 }
+
+
+def declared_functions() -> list[str]:
+    """Those of opkiln.h."""
+    return re.findall(r"(OpkilnModel\w+)\(", HEADER.read_text())
 
 
 def has_back_end(build: Build) -> bool:

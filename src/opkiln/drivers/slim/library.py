@@ -106,7 +106,8 @@ def _budget(build: Build) -> int | None:
 def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     build, library = work.build, work.dist / LIBRARY
     selection, link_map = _link(workspace, work)
-    declared = _index(build, workspace.release).exports
+    declared = [*_index(build, workspace.release).exports]
+    declared += cpu.declared_functions() if cpu.has_back_end(build) else []
     entry_points = [name for pattern in workspace.exports for name in fnmatch.filter(declared, pattern)]
     checks = verify_elf(library, workspace.toolchain.elf, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)

@@ -4,16 +4,13 @@ import shutil
 from functools import partial
 
 from opkiln.catalogue.project import Build
-from opkiln.drivers.slim.cpu import has_back_end
+from opkiln.drivers.slim.cpu import HEADER, has_back_end
 from opkiln.export.packed import panel_of, write_packed
 from opkiln.platforms.base import Launcher, Toolchain
 from opkiln.platforms.running import LibraryRunner
-from opkiln.resources import DATA
 from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.manifest import Record
 from opkiln.steps.step import Step, Work
-
-HEADER = DATA / "bazel/cpu/api/opkiln.h"
 
 
 def pack_name(model: str) -> str:
