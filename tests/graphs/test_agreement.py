@@ -80,6 +80,12 @@ def test_what_check_calls_mendable_is_exported_and_right(shop, path, version):
     assert not compare([sample.outputs], [result.runs[0].outputs]).mismatches
 
 
+@pytest.mark.parametrize("path", [MADE / "functional_while.pb", CASES / "phase_cond.pb"])
+def test_a_call_that_a_release_knows_and_cannot_load_is_found(path):
+    assert "function" in [finding.kind for finding in check_file(path, runtime("1.14.0")).findings]
+    assert check_file(path, runtime("1.15")).runs
+
+
 def test_a_list_of_strings_is_mendable():
     assert check_file(CASES / "string_list.pb", runtime("1.1.0")).fixable
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opkiln.graphs.findings import Finding, describe, from_failures
-from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef, copied
+from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef, NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature, TensorSpec
-from opkiln.graphs.ir.tables import Table
+from opkiln.graphs.ir.tables import Table, version_key
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.cut import (
@@ -30,6 +31,8 @@ from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
+
+_LOWERS_STATELESS_FROM = (1, 15)
 
 
 @dataclass(frozen=True)
@@ -179,8 +182,8 @@ def _as_it_is(
     if graph.library.function:
         inlined = inline({name: copied(node) for name, node in net.nodes.items()}, graph, runtime.tables)
         for call in inlined.calls:
-            if runtime.tables.op(call.op) and call.op not in runtime.table:
-                cause = f"{runtime.problems(net, call)[0].message}; it calls into the graph's functions"
+            if cause := _call_problem(net, call, runtime):
+                cause += "; it calls into the graph's functions"
                 found.append(Finding(call.name, call.op, "function", cause, True))
         net = Net(needed(inlined.nodes, inlined.nodes), runtime.tables, net.graph_version)
         made_for = inlined.scaffolding
@@ -189,6 +192,19 @@ def _as_it_is(
     live = [name for name in reached if name not in fed]
     found += _node_findings(net, runtime, (name for name in net.nodes if name not in made_for), live)
     return found + _missing_parts(net, live, signature, fixable=True), made_for
+
+
+def _call_problem(net: Net, call: NodeDef, runtime: Runtime) -> str | None:
+    """Why the release cannot load a node that calls a function, whatever that function holds."""
+    if not runtime.tables.op(call.op):
+        return None
+    for problem in runtime.problems(net, call):
+        if call.op not in runtime.table or problem.kind in ("unknown-attr", "missing-attr"):
+            return problem.message
+    is_too_old = version_key(runtime.table.version) < _LOWERS_STATELESS_FROM
+    if is_too_old and call.op.startswith("Stateless") and attrs.get(call, "_lower_using_switch_merge"):
+        return f"{runtime.release} cannot lower {call.op} to Switch and Merge, as this node asks"
+    return None
 
 
 def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Iterable[str]) -> list[Finding]:
