@@ -88,6 +88,12 @@ def _is_steep(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if net.attr(node, "alpha") > 1 else False
 
 
+def _trains_beside_a_mean(net: Net, node: NodeDef, inputs: list[str]) -> bool | None:
+    """With a factor of 1 the given mean is not read, and before that attr existed it had to be empty."""
+    is_unread = net.attr(node, "is_training") and net.attr(node, "exponential_avg_factor", 1) == 1
+    return None if is_unread and any(net.shape(inputs[3]) or ()) else False
+
+
 def _waits_for_a_fill(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
 
@@ -122,5 +128,6 @@ LIMITS = (
     # These two give other numbers in 1.14 and 1.8, so export rewrites them wherever it can.
     Limit(None, ("LeakyRelu",), "may take the larger of x and alpha * x", _is_steep),
     Limit(None, ("Roll",), "may shift differently", lambda *_: None),
+    Limit(None, BATCH_NORMS, "may take no mean in training mode", _trains_beside_a_mean),
     Limit(None, ("LookupTableFind", "LookupTableFindV2"), "needs its table filled once", _waits_for_a_fill),
 )
