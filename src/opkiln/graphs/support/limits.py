@@ -94,6 +94,11 @@ def _trains_beside_a_mean(net: Net, node: NodeDef, inputs: list[str]) -> bool | 
     return None if is_unread and any(net.shape(inputs[3]) or ()) else False
 
 
+def _may_be_empty(net: Net, node: NodeDef, inputs: list[str]) -> bool | None:
+    shapes = map(net.shape, inputs)
+    return False if all(shape is not None and all(shape) for shape in shapes) else None
+
+
 def _waits_for_a_fill(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
 
@@ -117,6 +122,8 @@ LIMITS = (
         "batch-gather", ("GatherV2",), "ignores batch_dims", lambda net, n, _: bool(net.attr(n, "batch_dims"))
     ),
     Limit("batch-gather-whole", ("GatherV2",), "needs an index axis beyond batch_dims", _has_only_batch_axes),
+    Limit("empty-einsum", ("Einsum",), "crashes on an empty tensor", _may_be_empty),
+    Limit("norm-of-one", ("EuclideanNorm",), "keeps the sign on an axis of size 1", lambda *_: None),
     Limit("nearest-corners", ("ResizeNearestNeighbor",), "rounds down with align_corners", _rounds_corners),
     Limit("grouped-conv", ("Conv2D",), "has no grouped convolution", _is_grouped),
     *(Limit(f"dilation:{op}", (op,), "does not dilate on a CPU", is_dilated) for op in CONVOLUTIONS),

@@ -75,6 +75,8 @@ def probes() -> Iterator[Probe]:
     batched = {"T": None, "Tparams": FLOAT, "Tindices": INT32, "Taxis": INT32, "batch_dims": 1}
     yield _probe("batch-gather", "GatherV2", [table, [[2], [0]], 1], [[2], [3]], **batched)
     yield _probe("batch-gather-whole", "GatherV2", [table, [2, 0], 1], [2, 3], **batched)
+    yield _probe("empty-einsum", "Einsum", [_ones(0, 3)], _ones(3, 0), equation="ab->ba", N=1)
+    yield _probe("norm-of-one", "EuclideanNorm", [-_ones(2, 1), 1], [1, 1])
     corners = np.array([0, 1, 1, 2], np.float32).reshape(1, 1, 4, 1)
     yield _probe(
         "nearest-corners", "ResizeNearestNeighbor", [_count(1, 1, 3, 1), [1, 4]], corners, align_corners=True
