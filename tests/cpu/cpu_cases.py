@@ -1,6 +1,7 @@
 """Seeded graphs for the CPU back end. Each case draws one piece of a network, and returns its outputs."""
 
 import math
+from functools import partial
 
 import numpy as np
 from graph_maker import Maker, runtime
@@ -8,6 +9,7 @@ from graph_maker import Maker, runtime
 from opkiln.export.tuning import tune
 from opkiln.graphs.fusion.fuse import find_fusions
 from opkiln.graphs.fusion.hints import write_hints
+from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import by_name, needed
@@ -453,7 +455,18 @@ def inside(g, value):
 
 
 def times_weights(g, x, depth, columns):
-    return g.op("MatMul", x, g.held(g.weights(depth, columns)))
+    return g.op("MatMul", x, g.pick(g.held, partial(carried, g))(g.weights(depth, columns)))
+
+
+def carried(g, tensor):
+    """A loop variable that never changes, as a graph has that was frozen with its loops lowered."""
+    frame = attrs.get(next(node for node in reversed(g.graph.node) if node.op == "Enter"), "frame_name")
+    go_on = next(node.name for node in reversed(g.graph.node) if node.op == "LoopCond")
+    back = f"next_{len(g.graph.node)}"
+    merged = g.op("Merge", [g.op("Enter", tensor, frame_name=frame), f"{back}:0"])
+    inner = g.op("Identity", g.ops("Switch", merged, f"{go_on}:0")[1])
+    g.op("NextIteration", g.op("Identity", inner), name=back)
+    return g.op("Identity", inner, after=[g.op("NoOp", after=[inner])])
 
 
 @case("_KilnLoop")

@@ -166,6 +166,23 @@ std::vector<tf::Node*> InOrder(const tf::Graph& graph) {
   return order;
 }
 
+const tf::Edge* InputOf(const tf::Node* node, int index) {
+  const tf::Edge* edge = nullptr;
+  node->input_edge(index, &edge).IgnoreError();
+  return edge;
+}
+
+// Whether a Merge is that of a loop variable which each turn hands on as it got it.
+bool IsCarried(const tf::Node* merge) {
+  const tf::Edge* edge = merge->IsMerge() && merge->num_inputs() == 2 ? InputOf(merge, 1) : nullptr;
+  if (!edge || !edge->src()->IsNextIteration()) return false;
+  do {
+    edge = InputOf(edge->src(), 0);
+  } while (edge && edge->src()->IsIdentity());
+  edge = edge && edge->src()->IsSwitch() ? InputOf(edge->src(), 0) : nullptr;
+  return edge && edge->src() == merge && edge->src_output() == 0;
+}
+
 void MarkConstantInputs(tf::Graph& graph) {
   std::vector<bool> constant(graph.num_node_ids());
   for (tf::Node* node : InOrder(graph)) {
@@ -177,7 +194,7 @@ void MarkConstantInputs(tf::Graph& graph) {
       if (constant[edge->src()->id()] && edge->dst_input() < 63) mask |= int64_t{1} << edge->dst_input();
     }
     // What passes a Switch or enters a loop is still the same whenever it is there at all.
-    const bool passes = node->IsSwitch() || node->IsEnter();
+    const bool passes = node->IsSwitch() || node->IsEnter() || IsCarried(node);
     constant[node->id()] = node->IsConstant() || node->type_string() == kStoredOp || (passes && mask & 1) ||
                            (all && !node->IsControlFlow() && !node->op_def().is_stateful() && !node->IsFunctionCall());
     const std::string& op = node->type_string();

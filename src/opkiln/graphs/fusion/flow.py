@@ -74,8 +74,15 @@ class Flow:
         self.constants: set[str] = set()
         """The nodes that give the same in every run."""
         self.copies: dict[str, str] = {}
+        self.carried = _carried(net)
+        """The tensors of loop variables that never change, each with its value outside the loop."""
+        self.idle: set[str] = set()
+        """The nodes that only say when a turn of a loop begins. Waiting for one has no other effect."""
         self._baked: dict[str, Array] = {}
         for node in net.nodes.values():
+            passes = node.op in ("Identity", "NoOp") and all(node_of(t) in self.idle for t in node.input)
+            if passes or node.op in ("Const", "Enter", "LoopCond") or self._is_of_a_variable(node):
+                self.idle.add(node.name)
             self._note_constant(node)
             self._note_copies(node)
         self._all = {
@@ -111,7 +118,7 @@ class Flow:
         return float(value) if value is not None and value.ndim == 0 else None
 
     def is_constant(self, tensor: str) -> bool:
-        return node_of(tensor) in self.constants
+        return node_of(self.carried.get(full_name(tensor), tensor)) in self.constants
 
     def is_float(self, tensor: str) -> bool:
         rank = self.net.rank(tensor)
@@ -139,6 +146,11 @@ class Flow:
         self.steps = {name: step for name, step in self._all.items() if name in live}
         self._readers = readers
 
+    def _is_of_a_variable(self, node: NodeDef) -> bool:
+        return self.net.is_loop_merge(node) or (
+            node.op == "Switch" and self.net.op_of(node.input[1]) == "LoopCond"
+        )
+
     def _note_constant(self, node: NodeDef) -> None:
         inputs, definition = data_inputs(node), self.net.tables.op(node.op)
         entering = node.op == "Enter" and self.net.attr(node, "is_constant")
@@ -162,7 +174,10 @@ class Flow:
 
     def _note_copies(self, node: NodeDef) -> None:
         inputs = data_inputs(node)
-        if len(inputs) < len(node.input):
+        waits = [control[1:] for control in control_inputs(node)]
+        if waits and not (
+            node.op == "Identity" and self.net.depth(node.name) and self.idle.issuperset(waits)
+        ):
             return
         copied = []
         if node.op in _COPIES or node.op == "IdentityN":
@@ -175,6 +190,27 @@ class Flow:
             copied = [inputs[1 - side] for side in (0, 1) if self.number(inputs[side]) == 1][:1]
         for port, tensor in enumerate(copied):
             self.copies[f"{node.name}:{port}"] = self.source(tensor)
+
+
+def _carried(net: Net) -> dict[str, str]:
+    def before_copies(tensor: str) -> str:
+        while net.op_of(tensor) == "Identity":
+            tensor = net.nodes[node_of(tensor)].input[0]
+        return full_name(tensor)
+
+    carried = {}
+    for merge in filter(net.is_loop_merge, net.nodes.values()):
+        ends = {net.op_of(tensor): net.nodes[node_of(tensor)].input[0] for tensor in data_inputs(merge)}
+        if ends.keys() != {"Enter", "NextIteration"}:
+            continue
+        switch, port = split(before_copies(ends["NextIteration"]))
+        if (
+            net.op_of(switch) == "Switch"
+            and port == 1
+            and full_name(net.nodes[switch].input[0]) == f"{merge.name}:0"
+        ):
+            carried[f"{merge.name}:0"] = carried[f"{switch}:1"] = ends["Enter"]
+    return carried
 
 
 def _may_be_baked(constant: NodeDef) -> bool:

@@ -115,7 +115,7 @@ def _window(flow: Flow, step: Step) -> tuple[str, Attributes]:
 
 def _weighted(flow: Flow, layer: _Layer, column_axes: range) -> _Layer | None:
     """Give a layer its columns, which are these axes of its weights, and the narrow weights if any."""
-    shape = flow.net.shape(layer.inputs[1])
+    shape = flow.net.shape(flow.carried.get(layer.inputs[1], layer.inputs[1]))
     if not shape or not all(shape):
         return None
     sizes = [size or 0 for size in shape]

@@ -156,6 +156,8 @@ class _Loop:
         return self._new(kind, shape[-1] or 0, self._input(tensor, "f"))
 
     def _invariant(self, tensor: str) -> str:
+        if tensor in self._flow.carried:
+            return self._flow.source(self._flow.carried[tensor])
         enter = self._flow.maker(tensor)
         _require(enter.op == "Enter" and self._flow.attr(enter, "is_constant"))
         return enter.inputs[0]
@@ -219,7 +221,7 @@ class _Loop:
         _require(flow.net.dtype(tensor) == FLOAT)
         if (number := flow.number(tensor)) is not None:
             return self.number(number)
-        if step.op == "Enter":
+        if step.op == "Enter" or tensor in flow.carried:
             return self._from_outside(self._invariant(tensor), _Kind.GIVEN, 2)
         if step.op == "Switch":
             _require(port_of(tensor) == 1)
@@ -301,7 +303,4 @@ class _Loop:
         flow, nodes = self._flow, self._flow.net.nodes
         outside = {node_of(tensor) for tensor in (*self._inputs, *self._ignored)}
         for name, node in needed(nodes, [root.name], outside, controls=False).items():
-            for control in [] if name in outside else control_inputs(node):
-                pivot = flow.maker(flow.source(control[1:]))
-                _require(pivot.op in ("Switch", "Merge"))
-                self._variable(pivot)
+            _require(name in outside or all(control[1:] in flow.idle for control in control_inputs(node)))
