@@ -351,7 +351,9 @@ def layer_norm(g):
         y = g.op("RealDiv", centred, g.op("Sqrt", g.op("AddV2", 1e-5, variance)))
     else:
         x = g.tensor(2, rows, width, known=3)
-        ones, zeros = (g.op("Fill", [2 * rows], value) for value in (1.0, 0.0))
+        filled = partial(g.op, "Fill", [2 * rows])
+        make = g.pick(filled, lambda value: g.const(np.full(2 * rows, value)))
+        ones, zeros = make(1.0), make(0.0)
         empty = np.zeros(0, np.float32)
         channels = g.op("Reshape", x, [1, 2 * rows, width, 1])
         y = g.op("FusedBatchNormV3", channels, ones, zeros, empty, empty, data_format="NCHW", epsilon=1e-3)
@@ -506,6 +508,29 @@ def swapping_states(g):
     return recurrent(
         g, lambda g, x, width, units, a, b: [b, g.op("Sub", times_weights(g, x, width, units), a)], 2
     )
+
+
+@case("_KilnLoop")
+def states_of_two_batches(g):
+    """No sequence, no product for one state, and another that never meets the batch."""
+    units = g.width()
+
+    def body(_, wide, narrow):
+        narrow = g.op("Tanh", times_weights(g, narrow, units, units))
+        return [g.op("Tanh", g.op("AddV2", wide, narrow)), narrow]
+
+    return g.loop(3, [g.tensor(5, units), g.tensor(1, units)], body)
+
+
+@case("_KilnLoop")
+def scan(g):
+    return recurrent(g, lambda g, x, width, units, h: [g.op("Mul", g.op("Tanh", h), inside(g, 0.9))], 1)
+
+
+@case()
+def copies_of_inputs(g):
+    x = g.tensor(2, g.width())
+    return [g.op("Identity", x), g.op("Mul", x, 1.0), g.op("Relu", x)]
 
 
 @case("_KilnProduct")

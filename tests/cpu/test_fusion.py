@@ -134,6 +134,31 @@ def test_a_loop_that_reads_its_count_or_waits_for_an_assert_stays_a_loop():
     assert "_KilnLoop" not in ops(g, total)
 
 
+def test_a_list_of_vectors_is_not_given_a_batch():
+    g = Drawing(0)
+    vector, outputs = g.tensor(4), g.op("TensorListReserve", [4], 3, element_dtype=1)
+    (outputs,) = g.loop(
+        3, [outputs], lambda at, to: [g.op("TensorListSetItem", to, at, g.op("Tanh", g.held(vector)))]
+    )
+    assert "_KilnLoop" not in ops(g, g.op("TensorListStack", outputs, [4], element_dtype=1))
+
+
+def test_a_copy_that_waits_for_a_branch_is_not_looked_through():
+    g = Drawing(0)
+    x = g.tensor(2, 3)
+    _, taken = g.ops("Switch", x, g.input(np.True_))
+    gated = g.op("IdentityN", [x, taken])
+    assert fused(g, g.op("Relu", gated))[0].inputs == [gated]
+
+
+def test_a_sum_of_many_tensors_is_left_to_tensorflow():
+    g = Drawing(0)
+    x = g.tensor(2, 3)
+    g.fetch = [g.op("AddN", [g.op("Tanh", g.op("Mul", x, float(n + 2))) for n in range(1500)])]
+    net = g.net()
+    assert list(work_left(net, g.hints(net), g.fetch)) == ["AddN"]
+
+
 def test_a_long_chain_is_cut_into_programs():
     g = Drawing(0)
     y = g.tensor(2, 3)

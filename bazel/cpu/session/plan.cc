@@ -27,13 +27,11 @@ bool FitsAList(const tf::Node& node) {
   return !node.IsControlFlow() && (node.IsArg() || node.IsRetval() || IsForgetful(node.op_def(), true));
 }
 
-// A copy, unless the tensor is too small to be in the arena, or too large for many to be kept.
-tf::Tensor OutsideTheArena(const tf::Tensor& tensor) {
-  const size_t bytes = tensor.TotalBytes();
-  if (bytes < kLeastInArena || bytes > 1 << 20) return tensor;
+tf::Tensor CopyOutsideTheArena(const tf::Tensor& tensor) {
+  if (!tf::DataTypeCanUseMemcpy(tensor.dtype())) return tensor;
   tf::Tensor copy(tensor.dtype(), tensor.shape());
   if (!copy.data()) return tensor;
-  memcpy(copy.data(), tensor.data(), bytes);
+  memcpy(copy.data(), tensor.data(), tensor.TotalBytes());
   return copy;
 }
 
@@ -262,9 +260,11 @@ tf::Status Plan::Run(const Feeds& feeds, std::vector<tf::Tensor>& fetched) {
   for (size_t i = 0; i < fetches_.size(); ++i) {
     const Slot& slot = slots_[fetches_[i]];
     fetched[i] = slot.kind == Kind::kConstant ? slot.constant : frame->values[fetches_[i]];
-    // An app may keep thousands of results, and the arena looks through all that it holds for each new tensor.
-    if (slot.kind == Kind::kVarying && tf::DataTypeCanUseMemcpy(fetched[i].dtype()))
-      fetched[i] = OutsideTheArena(fetched[i]);
+    // An app may write into what a later run would read. It may also keep thousands of results, and the arena looks
+    // through all that it holds for each new tensor.
+    const size_t bytes = fetched[i].TotalBytes();
+    if (slot.kind != Kind::kVarying || (bytes >= kLeastInArena && bytes <= 1 << 20))
+      fetched[i] = CopyOutsideTheArena(fetched[i]);
   }
   for (const int slot : fetches_) {
     if (slots_[slot].kind == Kind::kVarying) const tf::Tensor dropped(std::move(frame->values[slot]));

@@ -33,7 +33,8 @@ def panel_of(machine: str) -> int:
     return _WIDEST_PANEL if machine == "EM_X86_64" else 8
 
 
-def write_packed(graph_path: Path, to: Path, panel: int) -> None:
+def write_packed(graph_path: Path, to: Path, panel: int) -> set[str]:
+    """Returns the ops that the file holds."""
     graph = GraphDef.FromString(graph_path.read_bytes())
     (holder,) = (node for node in graph.node if SIGNATURE in node.attr)
     ports = GraphDef.FromString(holder.attr[SIGNATURE].s)
@@ -61,6 +62,7 @@ def write_packed(graph_path: Path, to: Path, panel: int) -> None:
         file.write(data)
         file.seek(0)
         file.write(_HEADER.pack(_MAGIC, _FORMAT, zlib.crc32(data), offset + len(data), offset))
+    return {node.op for node in fused.node}
 
 
 def _stored(file: IO[bytes], name: str, value: Array, controls: list[str] | None = None) -> NodeDef:

@@ -7,6 +7,7 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.drivers.slim.selection import Index, IndexedKernel, Selection, Unit, Uses, select
 from opkiln.drivers.slim.workspace import Extension
+from opkiln.graphs.fusion.programs import BATCH_NORMS
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.tensors import FLOAT
 from opkiln.platforms.table import platform_of
@@ -26,9 +27,9 @@ _STACKS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 #: Ops decide this, and not hints, so a model that is downloaded later finds what it needs.
 _FUSED: Mapping[str, Sequence[Sequence[str]]] = {
     "attention": [_STACKS, ["Softmax"]],
-    "loop": [["MatMul"], ["TensorListGetItem"]],
+    "loop": [["LoopCond"]],
     "mean": [["Mean"]],
-    "norm": [["Rsqrt", "Sqrt", "FusedBatchNormV3"], ["Mean", "Fill"]],
+    "norm": [["Rsqrt", "Sqrt", *BATCH_NORMS], ["Mean", *BATCH_NORMS]],
     "product": [["Einsum"]],
 }
 
@@ -95,4 +96,4 @@ def _is_taken(kernel: IndexedKernel) -> bool:
 
 
 def _has(variants: Collection[Mapping[str, str]] | None, dtype: str) -> bool:
-    return variants is None or any(dtype in attrs.values() for attrs in variants)
+    return variants is None or any(not attrs or dtype in attrs.values() for attrs in variants or [{}])

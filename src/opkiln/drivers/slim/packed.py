@@ -5,8 +5,9 @@ from functools import partial
 
 from opkiln.catalogue.project import Build
 from opkiln.drivers.slim.cpu import HEADER, has_back_end
+from opkiln.errors import BuildError
 from opkiln.export.packed import panel_of, write_packed
-from opkiln.platforms.base import Launcher, Toolchain
+from opkiln.platforms.base import LIBRARY, Launcher, Toolchain
 from opkiln.platforms.running import LibraryRunner
 from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.manifest import Record
@@ -29,7 +30,7 @@ def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
                 pack_name(model),
                 partial(_pack, model, panel, launcher),
                 {"panel": panel, "launcher": launcher},
-                needs=[export_name(model), *(["library"] if launcher else [])],
+                needs=[export_name(model), "library"],
                 containers=launcher.containers if launcher else (),
             )
         )
@@ -44,7 +45,15 @@ def _header(work: Work) -> Record:
 
 def _pack(model: str, panel: int, launcher: Launcher | None, work: Work) -> Record:
     exported, path = Exported.of(work.results, model), work.dist / f"{model}.kiln"
-    write_packed(exported.graph, path, panel)
+    library = (work.results["library"].dist / LIBRARY).read_bytes()
+    # An op is registered by its name, so a library that lacks the text lacks the op.
+    if lacking := sorted(
+        op for op in write_packed(exported.graph, path, panel) if op.encode() not in library
+    ):
+        raise BuildError(
+            f"{path.name} needs {', '.join(lacking)}, which {LIBRARY} lacks",
+            mend="nothing was published. Leave `packed` out of `artifacts`, and report this",
+        )
     if launcher is None:
         return {"notes": [f"{path.name} was packed, and not run"]}
     with work.shop.store.workdir() as folder:

@@ -8,7 +8,8 @@ from opkiln.graphs.fusion.programs import program_after
 def fuse_attention(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
     """A product, any element-wise steps such as a scale and a mask, a Softmax, and another product."""
     scoring = contraction_of(flow, step)
-    if scoring is None or len(scoring.result) < 2:
+    # A library of dense layers and a Softmax is not given the attention op, so a MatMul starts none.
+    if scoring is None or len(scoring.result) < 2 or step.op == "MatMul":
         return None
     program = program_after(flow, step.tensor, taken, clamps=False)
     between = list(program.steps) if program else []

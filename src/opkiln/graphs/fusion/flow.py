@@ -180,10 +180,12 @@ class Flow:
         ):
             return
         copied = []
-        if node.op in _COPIES or node.op == "IdentityN":
+        if node.op in _COPIES:
             copied = inputs
         elif self.net.depth(node.name):
-            return  # A constant there waits for its loop or branch, and a copy would not.
+            return  # Its other inputs there wait for the loop or branch, and a copy would not.
+        elif node.op == "IdentityN":
+            copied = inputs
         elif node.op == "Transpose" and (order := self.baked(inputs[1])) is not None:
             copied = inputs[:1] if np.array_equal(order, np.arange(order.size)) else []
         elif node.op == "Mul" and self.net.dtype(node.name) == FLOAT:

@@ -49,6 +49,11 @@ def follow_hints(nodes: Nodes, inputs: Sequence[str], outputs: Sequence[str]) ->
         set_inputs(node, map(now, node.input[:]))
         node.attr.pop(HINT, None)
     results = [now(tensor) for tensor in outputs]
+    for place, tensor in enumerate(results):
+        if tensor in inputs:  # TensorFlow fetches nothing that is fed.
+            copy = NodeDef(name=names.new(f"{node_of(tensor)}/fetched"), op="Identity", input=[tensor])
+            attrs.put(copy, "T", "type", attrs.get(nodes[node_of(tensor)], "dtype"))
+            fused[copy.name], results[place] = copy, f"{copy.name}:0"
     return needed(fused, [*inputs, *results]), results
 
 

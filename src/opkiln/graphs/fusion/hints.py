@@ -70,7 +70,7 @@ def _hint(net: Net, table: Table, fusion: Fusion) -> Hint | None:
                 walk.append(0)
             checksum = zlib.crc32(struct.pack("<i", net.dtype(tensor) if walk[-1] < 0 else port), checksum)
     waits = [] if fusion.exits is not None else _waits(net, hint)
-    if waits is None or not set(read) <= set(hint.boundary):
+    if waits is None or not set(read) <= set(hint.boundary) or not set(fusion.exits or ()) <= places.keys():
         return None
     names = {tensor: f"${place}" for place, tensor in enumerate(hint.boundary)}
     header = NodeDef(input=[names.get(tensor, tensor[1:]) for tensor in fusion.outputs])

@@ -18,6 +18,7 @@ from opkiln.graphs.ir.order import control_inputs, needed
 from opkiln.graphs.ir.tensors import FLOAT, INT32, node_of
 
 _Kind = IntEnum("_Kind", "NUMBER GIVEN SEQUENCE STATE AHEAD EACH", start=0)
+_BATCHED = (_Kind.SEQUENCE, _Kind.STATE)
 _PRODUCT = 100
 _MOST_STEPS = 200
 
@@ -66,6 +67,7 @@ class _Loop:
         """Each with its letter in the kernel's `kinds`."""
         self._values: list[tuple[_Kind, int, int]] = []
         self._orders: list[int] = []
+        self._reads: dict[int, set[int]] = {}
         self._numbers: list[float] = []
         self._parts: dict[str, _Part] = {}
         self._states: dict[str, _Part] = {}
@@ -86,7 +88,13 @@ class _Loop:
         for name, update in updates.items():
             _require(update.width == self._states[name].width)
             self._order(Operation.COPY, self._states[name], update, update)
-        exits = {name: len(results) + place for place, name in enumerate(self._states)}
+        # Every result gets the batch of all the inputs, which a state that reads fewer may not have.
+        whole = {value for value, (kind, _, _) in enumerate(self._values) if kind in _BATCHED}
+        exits = {
+            name: len(results) + place
+            for place, (name, state) in enumerate(self._states.items())
+            if self._batched_sources(state) == whole
+        }
         results += [(state, False) for state in self._states.values()]
         limits = [self._input(limit, "i") for limit in self._limits(self._condition.inputs[0])]
         self._require_no_other_effect(root)
@@ -140,11 +148,23 @@ class _Loop:
             to.width,
             *(n for part in (to, a, b) for n in (part.value, part.offset)),
         ]
+        self._reads.setdefault(to.value, set()).update(
+            [a.value] if operation == _PRODUCT else [a.value, b.value]
+        )
         return to
+
+    def _batched_sources(self, part: _Part) -> set[int]:
+        """The states and sequences that a part is made from."""
+        met, waiting = {part.value}, [part.value]
+        while waiting:
+            more = self._reads.get(waiting.pop(), set()) - met
+            met |= more
+            waiting += more
+        return {value for value in met if self._values[value][0] in _BATCHED}
 
     def _fresh(self, part: _Part) -> _Part:
         """The part, or a copy that no state's update will change."""
-        _require(self._kind(part) >= _Kind.SEQUENCE)
+        _require(self._batched_sources(part))
         return part if self._kind(part) >= _Kind.AHEAD else self.apply(Operation.COPY, part, part)
 
     def _from_outside(self, tensor: str, kind: _Kind, rank: int) -> _Part:

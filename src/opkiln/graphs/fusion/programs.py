@@ -50,6 +50,8 @@ class Writer(Protocol[_Value]):
 
 
 def is_elementwise(flow: Flow, step: Step) -> bool:
+    if len(step.inputs) > _MOST_OPERANDS:
+        return False
     if not all(map(flow.is_float, (*step.inputs, step.tensor))) or flow.attr(step, "data_format") == "NCHW":
         return False
     if step.op == "Pow":
