@@ -67,9 +67,14 @@ def test_help_runs_nothing_and_imports_nothing_heavy(project):
 def test_every_command_and_flag_has_help():
     for name, task in namespace.tasks.items():
         assert task.__doc__, name
-    for context in namespace.to_contexts():
-        assert not context.positional_args
-        assert [argument.name for argument in context.args.values() if not argument.help] == []
+    # Invoke hands out a task's help only once in a process.
+    code = (
+        "from opkiln.tasks import namespace\n"
+        "for context in namespace.to_contexts():\n"
+        "    print(len(context.positional_args), *(a.name for a in context.args.values() if not a.help))"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert lines == ["0"] * len(namespace.tasks)
 
 
 def test_version_and_completion(project):

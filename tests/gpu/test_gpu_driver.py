@@ -34,7 +34,8 @@ def build_of(project, target, **more):
 @pytest.mark.parametrize(("suffix", "kernels"), [("-gpu", {"matmul", "conv"}), ("-gpu-matmul", {"matmul"})])
 def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, kernels):
     plain, offloading = (slim.workspace_of(build_of(project, target)) for target in (base, base + suffix))
-    (feature,) = offloading.extensions
+    *others, feature = offloading.extensions
+    assert others == list(plain.extensions)
     assert set(feature.objects) == {f"//gpu:{name}" for name in ("engine", "wrap", "jni", *kernels)}
     # So every other object comes from the base target's cache.
     assert (offloading.rendered, offloading.mounts) == (plain.rendered, plain.mounts)
@@ -42,8 +43,8 @@ def test_a_target_adds_only_the_kernels_that_it_requires(project, base, suffix, 
 
 
 def test_a_library_without_jni_has_no_java_entry_points(project):
-    (feature,) = slim.workspace_of(build_of(project, "linux-x86_64-gpu", library={"jni": False})).extensions
-    assert "//gpu:jni" not in feature.objects
+    cpu, gpu = slim.workspace_of(build_of(project, "linux-x86_64-gpu", library={"jni": False})).extensions
+    assert [label for label in (*cpu.objects, *gpu.objects) if "jni" in label] == []
 
 
 def test_parity_is_forced_on_pocl_where_it_can_run_and_always_without_opencl(project):

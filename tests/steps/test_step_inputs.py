@@ -204,9 +204,9 @@ def test_a_model_saved_between_hashing_and_reading_is_refused(graphs_app, projec
 def test_a_model_saved_in_mid_export_does_not_reach_that_build(graphs_app, project, new_cache, monkeypatch):
     export = exports.export_graphdef
 
-    def saving_first(*arguments):
+    def saving_first(*arguments, **options):
         shutil.copyfile(MADE / "einsum.pb", graphs_app)
-        return export(*arguments)
+        return export(*arguments, **options)
 
     monkeypatch.setattr(exports, "export_graphdef", saving_first)
     with Workshop.open(project.root) as shop:

@@ -11,13 +11,36 @@ namespace {
 // Microkernels and the quantiser run past the end of a row by at most this.
 constexpr size_t kInt8Slack = 16;
 
+// Sixteen columns, in runs of eight. Three rounds of interleaving transpose them.
+void PackEightRows(const int8_t* from, size_t down, int8_t* to, int32_t* negated_sums) {
+  using Bytes = int8_t __attribute__((vector_size(16)));
+  using Shorts = int16_t __attribute__((vector_size(32)));
+  Bytes rows[8], mixed[8];
+  Shorts sums = {};
+  for (size_t k = 0; k < 8; ++k) {
+    memcpy(&rows[k], from + k * down, sizeof(Bytes));
+    sums += __builtin_convertvector(rows[k], Shorts);
+  }
+  for (size_t j = 0; j < 16; ++j) negated_sums[j] -= sums[j];
+  for (int round = 0; round < 3; ++round) {
+    for (size_t i = 0; i < 4; ++i) {
+      mixed[2 * i] =
+          __builtin_shufflevector(rows[i], rows[i + 4], 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      mixed[2 * i + 1] =
+          __builtin_shufflevector(rows[i], rows[i + 4], 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    }
+    memcpy(rows, mixed, sizeof rows);
+  }
+  memcpy(to, rows, sizeof rows);
+}
+
 }  // namespace
 
-bool PackInt8(const Matrix& matrix, Weights& weights) {
+bool PackInt8(const Matrix& matrix, bool kept, Weights& weights) {
   const Int8Products& kind = int8_products();
   const size_t depth = RoundUp(matrix.depth, kind.run), panel_bytes = (depth + 3 * sizeof(float)) * kind.panel;
   const size_t floats = DivideUp(matrix.columns, kind.panel) * panel_bytes / sizeof(float) + kInt8Slack;
-  weights.data = weights.buffer.Allocate(floats);
+  weights.data = weights.buffer.Allocate(floats, kept);
   if (!weights.data) return false;
   memset(weights.buffer.data(), 0, floats * sizeof(float));
   char* panel = reinterpret_cast<char*>(weights.buffer.data());
@@ -25,8 +48,13 @@ bool PackInt8(const Matrix& matrix, Weights& weights) {
     const size_t count = Least(kind.panel, matrix.columns - first);
     int32_t* sums = reinterpret_cast<int32_t*>(panel);
     int8_t* runs = reinterpret_cast<int8_t*>(sums + kind.panel);
-    for (size_t k = 0; k < matrix.depth; ++k) {
-      const int8_t* from = static_cast<const int8_t*>(matrix.data) + k * matrix.down + first * matrix.across;
+    const int8_t* columns = static_cast<const int8_t*>(matrix.data) + first * matrix.across;
+    size_t k = 0;
+    for (; matrix.across == 1 && kind.run == 8 && count == 16 && k + 8 <= matrix.depth; k += 8) {
+      PackEightRows(columns + k * matrix.down, matrix.down, runs + k * kind.panel, sums);
+    }
+    for (; k < matrix.depth; ++k) {
+      const int8_t* from = columns + k * matrix.down;
       int8_t* to = runs + (k & -kind.run) * kind.panel + (k & (kind.run - 1));
       const size_t across = matrix.across, run = kind.run;
       for (size_t j = 0; j < count; ++j) sums[j] -= to[j * run] = from[j * across];

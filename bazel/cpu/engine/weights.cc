@@ -146,7 +146,7 @@ std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step
   if (use.may_stay_int8 && PackInt8 && first.type == Matrix::kInt8 && groups == 1 && first.depth >= kLeastInt8 &&
       first.depth < kMostInt8Depth && first.columns >= kLeastInt8) {
     weights->int8 = true;
-    return PackInt8(first, *weights) ? std::move(weights) : nullptr;
+    return PackInt8(first, use.kept, *weights) ? std::move(weights) : nullptr;
   }
   weights->group_size = PackedFloats(first.depth, first.columns);
   if (first.panel == products().panel && reinterpret_cast<uintptr_t>(first.data) % 64 == 0) {

@@ -75,7 +75,7 @@ std::unique_ptr<Weights> Prepare(const Matrix& first, size_t groups, size_t step
 // int8.cc, where it is linked.
 struct Output;
 struct Left;
-[[gnu::weak, gnu::visibility("hidden")]] bool PackInt8(const Matrix&, Weights&);
+[[gnu::weak, gnu::visibility("hidden")]] bool PackInt8(const Matrix&, bool kept, Weights&);
 [[gnu::weak, gnu::visibility("hidden")]] bool MultiplyInt8(Context&, const Left&, const Weights&, const Output&);
 
 }  // namespace opkiln::cpu
