@@ -71,7 +71,7 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
     apart, original, plain = pair.producer.run(
         [
             Trial(pair.plain + serialize(twins), fetch, nudged, fresh=pair.original.fresh),
-            replace(pair.original, feeds=runs),
+            replace(pair.original, feeds=[_nudged(feeds, way) for feeds in runs for way in (0, 1, -1)]),
             replace(pair.original, feeds=runs, graph=pair.plain, setup=()),
         ]
     )
@@ -80,7 +80,8 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
         answers = [
             dict(zip(judged, run.outputs.values(), strict=False)) for run in apart.runs[3 * at : 3 * at + 3]
         ]
-        fault = _freezing(original.runs[at], plain.runs[at])
+        overflows = not all(map(_is_finite, values.values()))
+        fault = None if overflows else _freezing(original.runs[3 * at : 3 * at + 3], plain.runs[at])
         if not fault and (refusing := failing_node(apart.runs[3 * at].error or "")):
             fault = _unseen_ties(pair, refusing, values)
         faults.append(fault or _first_fault(pair, values, answers))
@@ -237,10 +238,14 @@ def _is_near_the_limit(array: Array) -> bool:
     return array.dtype.kind in "fc" and magnitude([array]) > np.finfo(array.dtype).max / 2
 
 
-def _freezing(original: Run, plain: Run) -> Fault | None:
-    """The same kernels run the model and its frozen graph, so those two must agree."""
+def _freezing(originals: Sequence[Run], plain: Run) -> Fault | None:
+    """Compare the model with its frozen graph. Its runs on nudged inputs show how far rounding moves it."""
+    original, *nudged = originals
     for name, right in original.outputs.items():
-        allowed = TOLERANCE * magnitude([right]) if right.dtype.kind in "fc" else 0
+        allowed = 0.0
+        if right.dtype.kind in "fc":
+            noise = max((gap(right, run.outputs[name]) for run in nudged if not run.error), default=0)
+            allowed = TOLERANCE * magnitude([right]) + _LEEWAY * noise
         if plain.error or gap(right, plain.outputs[name]) > allowed:
             return Fault(None, f"{name} already differs once the model is frozen")
     return None
