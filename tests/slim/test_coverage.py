@@ -136,7 +136,7 @@ def test_the_shell_has_the_workspace_and_a_bazel_that_shares_the_cache(project):
     project.run("build", "--recipe", "classifier", "--target", "linux-armv7")
     arguments = ["shell", "--recipe", "classifier", "--target", "linux-armv7"]
     with project.start(*arguments, stdin=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
-        said, _ = child.communicate("bazel build //:kernels.softmax_op\n")
+        said, _ = child.communicate("bazel build //:cpu.softmax\n")
     assert child.returncode == 0, said
     assert "3 disk cache hit" in said
 
