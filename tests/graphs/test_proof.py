@@ -13,7 +13,8 @@ from opkiln.export import graphdef
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.order import by_name, needed
-from opkiln.proof.wheel import Trial, run_trials
+from opkiln.proof import nodewise
+from opkiln.proof.wheel import Run, Trial, run_trials
 
 UNSEEN = REPO / "tests/data/unseen"
 #: What release one exported for the models of the same names, with exit status 0.
@@ -264,3 +265,11 @@ def test_the_session_options_do_not_abort_1_1_0(shop):
     graph = GraphDef.FromString((UNSEEN / "conv_shapes.pb").read_bytes())
     trial = Trial(serialize(graph), ["y:0"], [{"x:0": np.ones((1, 6, 6, 3), np.float32)}])
     assert run_trials(shop, "tf-1.1.0", [trial])[0].error is None
+
+
+@pytest.mark.parametrize(
+    ("nudged", "frozen", "passes"), [(1, 1, True), (1, 1.01, False), (1.005, 1.01, True), (1.005, 2, False)]
+)
+def test_a_frozen_graph_may_differ_only_as_far_as_rounding_moves_the_model(nudged, frozen, passes):
+    original, moved, plain = (Run({"y": np.float32([value])}) for value in (1, nudged, frozen))
+    assert (nodewise._freezing([original, moved, original], plain) is None) == passes

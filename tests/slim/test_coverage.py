@@ -65,7 +65,7 @@ def test_every_made_graph_shares_one_library(project):
 
 def test_mtcnn_fits_in_seven_megabytes(project):
     manifest = build(project, public("mtcnn_112"), more="library: {size_budget: 7 MB}\n")
-    assert "TensorArrayScatterV3" in manifest["ops"]
+    assert "TensorArrayWriteV3" in manifest["ops"]
 
 
 def test_other_peoples_graphs(project):
