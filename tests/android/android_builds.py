@@ -17,6 +17,8 @@ from opkiln.platforms.elf import verify_elf
 
 JDK = "/opt/env/lib/jvm/bin"
 _JNI_HEADERS = ("tensorflow/java/src/main/native", "tensorflow/tools/android/inference_interface/jni")
+#: What packing looks for in the library.
+_OPS = "Const MaxPool Placeholder Reshape Softmax _KilnConv _KilnProduct _KilnStored"
 _BUILD = """
 load("//rules:cc.bzl", "link", "unit")
 
@@ -74,7 +76,7 @@ def _build_tiny(workspace, work):
     if any("//cpu:jni" in extension.objects for extension in workspace.extensions):
         functions += model_functions()
     code = "#include <cstdio>\n#include <stddef.h>\n" + "".join(
-        f'extern "C" [[gnu::visibility("default")]] void {name}() {{ puts("{name}"); }}\n'
+        f'extern "C" [[gnu::visibility("default")]] void {name}() {{ puts("{name}"), puts("{_OPS}"); }}\n'
         for name in functions
     )
     with work.shop.store.workdir() as folder:

@@ -1,20 +1,27 @@
 """What an app may do with a hinted graph or a packed model, on a real library."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from cpu_cases import Drawing, batch_norm, draw, gelu
-from cpu_lab import faults
+from cpu_lab import Lab, faults
+from support import Project, exported_by_hand
 
 from opkiln.containers.jobs import Job, JobError, Mount
+from opkiln.drivers.slim import packed as packing
+from opkiln.errors import BuildError
 from opkiln.export.packed import write_packed
 from opkiln.graphs.fusion.hints import HINT
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, serialize
 from opkiln.graphs.ir.tensors import from_array
 from opkiln.graphs.passes.narrow import narrow
+from opkiln.platforms.base import LIBRARY
+from opkiln.proof.samples import Sample
 from opkiln.proof.wheel import Trial, run_trials
+from opkiln.steps.step import Result
 
 
 def block():
@@ -104,8 +111,8 @@ def test_a_loop_of_no_steps_gives_its_first_state(shop, lab):
     assert faults(lab.run(g.bytes(), runs, states).outputs[0], right.runs[0].outputs) == []
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 3e-5), ("int8", 0.02)])
-def test_narrow_weights_give_what_their_widening_does(shop, lab, tmp_path, precision, tolerance):
+def narrowed_layers(shop, precision):
+    """A graph with narrow weights, and the wheel's outputs."""
     g = Drawing(3)
     for rows, depth, columns in ((1, 64, 48), (23, 37, 65), (11, 200, 33)):
         g.fetch.append(gelu(g, g.op("MatMul", g.tensor(rows, depth), g.weights(depth, columns))))
@@ -123,12 +130,46 @@ def test_narrow_weights_give_what_their_widening_does(shop, lab, tmp_path, preci
     g.net = lambda: net
     (right,) = run_trials(shop, "tf-2.14.1", [Trial(g.bytes(), g.fetch, [g.feeds])])
     assert len(names) == 7
+    return g, right.runs[0].outputs
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 3e-5), ("int8", 0.02)])
+def test_narrow_weights_give_what_their_widening_does(shop, lab, tmp_path, precision, tolerance):
+    g, right = narrowed_layers(shop, precision)
     for level in ("base", "avx2", "avx512", "all"):
         ran = lab.run(g.bytes(), [g.feeds], g.fetch, OPKILN_CPU=level)
-        assert faults(ran.outputs[0], right.runs[0].outputs, tolerance) == []
-        assert bool(faults(ran.outputs[0], right.runs[0].outputs)) == (precision == "int8")
+        assert faults(ran.outputs[0], right, tolerance) == []
+        assert bool(faults(ran.outputs[0], right)) == (precision == "int8")
     ran = lab.run(packed(tmp_path, g.bytes()), [g.feeds], g.fetch, threads=2, flag="--model")
-    assert faults(ran.outputs[0], right.runs[0].outputs, tolerance) == []
+    assert faults(ran.outputs[0], right, tolerance) == []
+
+
+@pytest.mark.full
+def test_int8_products_are_right_on_arm_and_stay_in_bounds(shop, sanitized_lab, tmp_path):
+    g, right = narrowed_layers(shop, "int8")
+    for level in ("base", "avx2", "avx512", "all"):
+        assert (
+            faults(sanitized_lab.run(g.bytes(), [g.feeds], g.fetch, OPKILN_CPU=level).outputs[0], right, 0.02)
+            == []
+        )
+    # The Cortex-A76 has the dot product.
+    for target, cpus in (("linux-armv7", ["cortex-a9"]), ("linux-aarch64", ["cortex-a53", "cortex-a76"])):
+        (tmp_path / target).mkdir()
+        lab = Lab.build(shop, target, tmp_path / target)
+        for cpu in cpus:
+            assert faults(lab.on(cpu).run(g.bytes(), [g.feeds], g.fetch).outputs[0], right, 0.02) == []
+
+
+def test_a_model_is_not_packed_for_a_library_that_lacks_its_ops(tmp_path):
+    g, *_ = block()
+    library = Project(tmp_path / "library")
+    library.write(f"dist/{LIBRARY}", b"Placeholder _KilnStored _KilnProduct")
+    exported = exported_by_hand(tmp_path / "export", g.bytes(), {}, [Sample(g.feeds, {})])
+    work = SimpleNamespace(
+        results={"library": Result(library.root), "export-m": exported.result}, dist=tmp_path
+    )
+    with pytest.raises(BuildError, match=r"m\.kiln needs _KilnConv, which"):
+        packing._pack("m", 8, None, work)
 
 
 def test_a_packed_model_that_is_damaged_or_foreign_is_refused_by_name(lab, tmp_path):
