@@ -188,11 +188,13 @@ Blocks::Blocks(size_t rows, size_t columns, size_t row_bytes, size_t tile, size_
   row_bytes = Most(row_bytes, 1);
   width = RoundUp(EvenPart(columns, Least(kMostColumns, Most(kWeightBytes / row_bytes / panel, 1) * panel)), panel);
   height = rows <= kLeastRows ? rows : EvenPart(rows, Most(kLeastRows, kRowBytes / row_bytes));
-  // Each thread gets several tasks, so that they finish together. Whichever side is longer is cut.
-  while (threads > 1 && DivideUp(rows, height) * DivideUp(columns, width) < 8u * threads) {
-    if (height >= 4 * tile && (height > width || width == panel)) {
+  // Each thread gets several tasks, so that they finish together. Cutting the rows has each thread read all the
+  // weights, so where those are the larger side it is the last resort.
+  for (size_t tasks; threads > 1 && (tasks = DivideUp(rows, height) * DivideUp(columns, width)) < 8u * threads;) {
+    const bool narrowest = width == panel;
+    if (height >= 4 * tile && (rows > columns ? height > width || narrowest : narrowest && tasks < 2u * threads)) {
       height = DivideUp(height, 2);
-    } else if (width > panel) {
+    } else if (!narrowest) {
       width = RoundUp(width / 2, panel);
     } else {
       break;
