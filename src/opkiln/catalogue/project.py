@@ -55,6 +55,12 @@ class Build:
         return [target for target in targets if target.os == self.target.os and target.driver != "universal"]
 
     @property
+    def xnnpack(self) -> str | None:
+        """The container of XNNPACK's source, if the recipe's libraries have the CPU back end."""
+        slim = self.release.slim
+        return slim.xnnpack if slim and self.recipe.library.backend == "xnnpack" else None
+
+    @property
     def named_files(self) -> list[Path]:
         """Every model's samples, labels and picture, whether or not they exist or this build shows them."""
         names = [name for m in self.recipe.models.values() for name in (m.samples, m.labels, m.picture)]
@@ -216,13 +222,6 @@ class Catalogue:
                 where=where,
                 mend="choose another target" + (f", or pin one of: {', '.join(able)}" if able else ""),
             )
-        tuned = release.slim and release.slim.xnnpack and recipe.library.backend == "xnnpack"
-        if "packed" in recipe.artifacts and not tuned:
-            raise InputError(
-                "only a library with the xnnpack back end reads a packed model",
-                where=recipe.where("artifacts", recipe.artifacts.index("packed")),
-                mend="remove `packed`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
-            )
         driver = target.driver or ("exports" if set(recipe.artifacts) == {"graphs"} else None)
         driver = driver or release.drivers.get(target.os)
         if driver is None:
@@ -232,7 +231,14 @@ class Catalogue:
                 where=where,
                 mend=f"set `artifacts: [graphs]`, or pin one of: {', '.join(able)}",
             )
-        return Build(recipe, target, release, driver, self)
+        build = Build(recipe, target, release, driver, self)
+        if "packed" in recipe.artifacts and not build.xnnpack:
+            raise InputError(
+                "only a library with the xnnpack back end reads a packed model",
+                where=recipe.where("artifacts", recipe.artifacts.index("packed")),
+                mend="remove `packed`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
+            )
+        return build
 
     def _get(self, model: type[_D], kind: str, name: str, where: str | None) -> _D:
         known = self.files(kind)

@@ -61,7 +61,7 @@ def _export(model: RecipeModel, write: Format, work: Work) -> Record:
 
 def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Record:
     runtime = Runtime(build.catalogue, build.release, build.target)
-    export = export_graphdef(work.shop, request, runtime, hinted=build.recipe.library.backend == "xnnpack")
+    export = export_graphdef(work.shop, request, runtime, hinted=bool(build.xnnpack))
     (work.dist / f"{name}.pb").write_bytes(export.graph)
     (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
     (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))

@@ -7,6 +7,7 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.drivers.slim.selection import Index, IndexedKernel, Selection, Unit, Uses, select
 from opkiln.drivers.slim.workspace import Extension
+from opkiln.graphs.fusion.products import BATCH_MATMULS
 from opkiln.graphs.fusion.programs import BATCH_NORMS
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.tensors import FLOAT
@@ -22,11 +23,10 @@ _BY_MACHINE = {
     "EM_ARM": "engine.small xnnpack.assembly xnnpack.neonfma",
     "EM_AARCH64": "engine.small xnnpack.assembly xnnpack.neondot",
 }
-_STACKS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")
 #: The files of fused ops. Each is linked if the library has an op of each of its groups, for float32.
 #: Ops decide this, and not hints, so a model that is downloaded later finds what it needs.
 _FUSED: Mapping[str, Sequence[Sequence[str]]] = {
-    "attention": [_STACKS, ["Softmax"]],
+    "attention": [[*BATCH_MATMULS, "Einsum"], ["Softmax"]],
     "loop": [["LoopCond"]],
     "mean": [["Mean"]],
     "norm": [["Rsqrt", "Sqrt", *BATCH_NORMS], ["Mean", *BATCH_NORMS]],
@@ -39,20 +39,15 @@ def declared_functions() -> list[str]:
     return re.findall(r"(OpkilnModel\w+)\(", HEADER.read_text())
 
 
-def has_back_end(build: Build) -> bool:
-    return bool(cpu_extensions(build))
-
-
 def cpu_extensions(build: Build) -> tuple[Extension, ...]:
-    container = build.release.slim.xnnpack if build.release.slim else None
-    if not container or build.recipe.library.backend != "xnnpack":
+    if not build.xnnpack:
         return ()
     machine = platform_of(build.target).toolchain(build.catalogue, build.target).elf.machine
     names = [*_ALWAYS.split(), *_BY_MACHINE.get(machine, "engine.small").split()]
     if build.recipe.library.jni:
         names.append("jni")
     objects = tuple(f"//{PACKAGE}:{name}" for name in names)
-    return (Extension(PACKAGE, objects, ("OpkilnModel*",), repositories={"xnnpack": container}),)
+    return (Extension(PACKAGE, objects, ("OpkilnModel*",), repositories={"xnnpack": build.xnnpack}),)
 
 
 def select_with_back_end(

@@ -75,8 +75,8 @@ def selection_of(
             "the library would hold no ops", where=build.recipe.where("models"), mend="add `models` or `ops`"
         )
     uses = {**_model_uses(build, results), **dict.fromkeys(extra)}
-    tuned = any(extension.package == cpu.PACKAGE for extension in workspace.extensions)
-    return (cpu.select_with_back_end if tuned else select)(uses, index, workspace.release, whole=whole)
+    choose = cpu.select_with_back_end if build.xnnpack else select
+    return choose(uses, index, workspace.release, whole=whole)
 
 
 def _near(op: str, index: Index) -> str:
@@ -107,7 +107,7 @@ def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     build, library = work.build, work.dist / LIBRARY
     selection, link_map = _link(workspace, work)
     declared = [*_index(build, workspace.release).exports]
-    declared += cpu.declared_functions() if cpu.has_back_end(build) else []
+    declared += cpu.declared_functions() if build.xnnpack else []
     entry_points = [name for pattern in workspace.exports for name in fnmatch.filter(declared, pattern)]
     checks = verify_elf(library, workspace.toolchain.elf, entry_points, workspace.exports)
     sizes = apportion(link_map, library.stat().st_size, selection.users)

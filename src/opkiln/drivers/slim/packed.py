@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 
 from opkiln.catalogue.project import Build
-from opkiln.drivers.slim.cpu import HEADER, has_back_end
+from opkiln.drivers.slim.cpu import HEADER
 from opkiln.errors import BuildError
 from opkiln.export.packed import panel_of, write_packed
 from opkiln.platforms.base import LIBRARY, Launcher, Toolchain
@@ -19,7 +19,7 @@ def pack_name(model: str) -> str:
 
 
 def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
-    if not has_back_end(build):
+    if not build.xnnpack:
         return []
     publish = "library" in build.recipe.artifacts or "demo" in build.recipe.artifacts
     steps = [Step("header", _header, {"header": HEADER}, publish=publish)]

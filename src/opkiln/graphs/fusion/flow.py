@@ -67,6 +67,12 @@ class Fusion:
     exits: Mapping[str, int] | None = None
     """For a whole loop: the Switch of each variable, with the output that holds its last value."""
 
+    @property
+    def reads(self) -> list[str]:
+        """The graph's tensors that the replacement reads."""
+        named = [*self.outputs, *(tensor for made in self.nodes for tensor in made.inputs)]
+        return [tensor for tensor in named if not tensor.startswith("#")]
+
 
 class Flow:
     def __init__(self, net: Net, outputs: Iterable[str]) -> None:

@@ -46,9 +46,7 @@ def write_hints(net: Net, table: Table, fusions: Iterable[Fusion]) -> dict[str, 
 
 
 def _hint(net: Net, table: Table, fusion: Fusion) -> Hint | None:
-    read = [*fusion.outputs, *(tensor for made in fusion.nodes for tensor in made.inputs)]
-    read = [tensor for tensor in read if not tensor.startswith("#")]
-    stops, hint = {*read, *fusion.ignored}, Hint(fusion, [fusion.root])
+    stops, hint = {*fusion.reads, *fusion.ignored}, Hint(fusion, [fusion.root])
     places, ports = {fusion.root: 0}, {fusion.root: -1}
     walk, checksum = [], 0
     for name in hint.covered:
@@ -70,7 +68,7 @@ def _hint(net: Net, table: Table, fusion: Fusion) -> Hint | None:
                 walk.append(0)
             checksum = zlib.crc32(struct.pack("<i", net.dtype(tensor) if walk[-1] < 0 else port), checksum)
     waits = [] if fusion.exits is not None else _waits(net, hint)
-    if waits is None or not set(read) <= set(hint.boundary) or not set(fusion.exits or ()) <= places.keys():
+    if waits is None or not {*fusion.reads} <= {*hint.boundary} or not {*(fusion.exits or ())} <= {*places}:
         return None
     names = {tensor: f"${place}" for place, tensor in enumerate(hint.boundary)}
     header = NodeDef(input=[names.get(tensor, tensor[1:]) for tensor in fusion.outputs])

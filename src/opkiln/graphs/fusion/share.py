@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from opkiln.graphs.fusion.hints import Hint
+from opkiln.graphs.fusion.products import BATCH_MATMULS
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
@@ -15,7 +16,7 @@ _FREE = op_set(
     "Enter Exit Merge Switch NextIteration LoopCond NoOp"
 )
 _WEIGHTED = op_set("Conv2D Conv3D Conv2DBackpropInput DepthwiseConv2dNative")
-_PRODUCTS = op_set("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum")
+_PRODUCTS = ("MatMul", *BATCH_MATMULS, "Einsum")
 #: An element that another op reads or writes counts as so many multiplications, as in the back end itself.
 _PER_ELEMENT = 16
 #: What is assumed of each size that the graph leaves open after the batch, and of a loop's turns.
@@ -29,12 +30,11 @@ def work_left(net: Net, hints: Mapping[str, Hint], outputs: Iterable[str]) -> di
     while waiting:
         name = waiting.pop()
         if name in hints:
-            fusion = hints[name].fusion
-            read = [*fusion.outputs, *(tensor for made in fusion.nodes for tensor in made.inputs)]
+            read = hints[name].fusion.reads
         else:
             stock.add(name)
             read = net.nodes[name].input[:]
-        more = {node_of(tensor) for tensor in read if not tensor.startswith("#")} - seen
+        more = {node_of(tensor) for tensor in read} - seen
         seen |= more
         waiting += more
     constants: set[str] = set()

@@ -43,9 +43,7 @@ def _package(build: Build, libraries: Libraries) -> list[Step]:
     if not build.recipe.library.jni:
         return []
     workspace, wants_demo = app_workspace(build, libraries), "demo" in build.recipe.artifacts
-    api, backend = build.recipe.library.api, build.recipe.library.backend
-    if not (build.release.slim and build.release.slim.xnnpack):
-        backend = "eigen"
+    api, backend = build.recipe.library.api, "xnnpack" if build.xnnpack else "eigen"
     abis = [target.abi for target in libraries.targets.values()]
     java = Step(
         "java",
