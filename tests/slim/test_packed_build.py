@@ -96,6 +96,20 @@ def test_an_eigen_library_runs_and_has_nothing_of_the_back_end(project):
 
 
 @pytest.mark.full
+def test_a_bundle_without_xnnpack_builds_as_in_the_first_release(project, tmp_path):
+    dist, manifest = built(project, "library: {backend: eigen}")
+    project.run("vendor", "--to", tmp_path / "bundle")
+    text, env = (project.root / "recipes/app.yaml").read_text(), {"OPKILN_BUNDLE": tmp_path / "bundle"}
+    project.write("recipes/app.yaml", text.replace("library: {backend: eigen}", ""))
+    assert "holds no XNNPACK" in project.run("build", "--offline", env=env).stderr
+    assert json.loads((dist / "manifest.json").read_text()) == manifest
+    project.run("vendor", "--to", tmp_path / "bundle")
+    assert "holds no XNNPACK" not in project.run("build", "--offline", env=env).stderr
+    assert (dist / "include/opkiln.h").exists()
+    shutil.rmtree(tmp_path / "bundle")
+
+
+@pytest.mark.full
 def test_no_step_reads_an_unkeyed_input(packed):
     with Workshop.open(packed[0].parents[2]) as shop:
         assert unkeyed_inputs(shop.catalogue.build("app", TARGET), shop) == []

@@ -9,6 +9,7 @@ from opkiln.catalogue.project import Build
 from opkiln.errors import OpkilnError, from_os_error
 from opkiln.pipeline.execute import execute, steps_of
 from opkiln.pipeline.publish import destination, files_read, publish
+from opkiln.pipeline.vendor import as_bundled
 from opkiln.steps.manifest import Manifest, read_manifest
 from opkiln.workshop import Workshop
 
@@ -30,12 +31,13 @@ def run_builds(
     """Build and publish each. `named` are further outputs of the command, which may lie in dist/."""
     shop.store.sweep()
     outcomes = []
-    for build in builds:
-        folder = (dist or shop.catalogue.root / "dist") / build.id
+    for asked in builds:
+        folder = (dist or shop.catalogue.root / "dist") / asked.id
         start = time.monotonic()
         manifest, error = None, None
-        with shop.reporter.section(build.id):
+        with shop.reporter.section(asked.id):
             try:
+                build = as_bundled(asked, shop)
                 steps = steps_of(build, shop)
                 to = destination(folder, files_read(build, steps), named)
                 package = execute(build, shop, steps)["package"]
@@ -45,5 +47,5 @@ def run_builds(
                 error = failure
             except OSError as failure:
                 error = from_os_error(failure)
-        outcomes.append(Built(build.id, folder, time.monotonic() - start, manifest, error))
+        outcomes.append(Built(asked.id, folder, time.monotonic() - start, manifest, error))
     return outcomes

@@ -18,6 +18,7 @@ from opkiln.pipeline.differences import Difference, differences
 from opkiln.pipeline.execute import packaged, steps_of
 from opkiln.pipeline.package import DESCRIPTIONS, manifest_inputs
 from opkiln.pipeline.publish import destination, files_read, publish
+from opkiln.pipeline.vendor import as_bundled
 from opkiln.settings import Settings
 from opkiln.steps.inputs import Account
 from opkiln.steps.manifest import read_manifest
@@ -38,7 +39,7 @@ class Reproduced:
 
 def reproduce(build: Build, shop: Workshop) -> Reproduced:
     """Compare a second build with dist/, which is never changed: it may be a release from elsewhere."""
-    dist = shop.catalogue.root / "dist"
+    build, dist = as_bundled(build, shop), shop.catalogue.root / "dist"
     inputs = files_read(build, steps_of(build, shop))
     first, kept = dist / build.id, destination(dist / KEPT / build.id, inputs)
     if first.exists():
@@ -51,7 +52,8 @@ def reproduce(build: Build, shop: Workshop) -> Reproduced:
         shop.reporter.section(f"{build.id}, second build"),
         elsewhere(shop, replace(shop.settings, remote=None)) as other,
     ):
-        second = packaged(other.catalogue.build(build.recipe.name, build.target.name), other).dist
+        again = other.catalogue.build(build.recipe.name, build.target.name)
+        second = packaged(as_bundled(again, other), other).dist
         found = sorted(differences(first, second), key=lambda difference: difference.file in DESCRIPTIONS)
         if found:
             publish(second, kept, build, shop)

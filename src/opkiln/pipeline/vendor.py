@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opkiln import __version__
@@ -48,6 +49,29 @@ def needed_downloads(builds: Sequence[Build], shop: Workshop) -> list[Download]:
     return downloads
 
 
+def as_bundled(build: Build, shop: Workshop) -> Build:
+    """The build, or offline its twin on TensorFlow's own kernels if it was vendored without the back end.
+
+    A bundle from the first release holds no XNNPACK. The cache has no say, so a bundle gives one result.
+    """
+    bundle, library = shop.settings.bundle, build.recipe.library
+    # A recipe that names one of these is newer than such a bundle.
+    asks = library.model_fields_set & {"backend", "api"} or "packed" in build.recipe.artifacts
+    if not (shop.settings.offline and bundle and build.xnnpack) or asks:
+        return build
+    ids, names = _parse_index(bundle)
+    if build.id not in ids or build.xnnpack not in containers_of(steps_of(build, shop)):
+        return build
+    if any(download.sha256 in names for download in shop.lock(build.xnnpack).downloads()):
+        return build
+    shop.reporter.warn(
+        f"{bundle} holds no XNNPACK, so {build.id} is built as with `library: {{backend: eigen}}`, which is "
+        "slower. Run `opkiln vendor` again for the CPU back end, or write that line to keep this"
+    )
+    older = build.recipe.model_copy(update={"library": library.model_copy(update={"backend": "eigen"})})
+    return replace(build, recipe=older)
+
+
 def copy_verified(blob: Path, to: Path) -> Path:
     """Copy a blob unless it is there. A link would let the bundle and the cache damage each other."""
     if not to.is_file() or file_digest(to) != blob.name:
@@ -58,6 +82,10 @@ def copy_verified(blob: Path, to: Path) -> Path:
 
 def _read_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
     Destination(bundle / INDEX).check()
+    return _parse_index(bundle)
+
+
+def _parse_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
     try:
         index = json.loads((bundle / INDEX).read_bytes())
         if index["schema"] > SCHEMA:

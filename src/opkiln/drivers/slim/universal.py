@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from opkiln.catalogue.project import Build
@@ -61,7 +62,7 @@ def _parts(build: Build) -> list[Build]:
         )
     parts: dict[str, Build] = {}
     for target in build.siblings:
-        part = build.catalogue.build(build.recipe.name, target.name)
+        part = replace(build.catalogue.build(build.recipe.name, target.name), recipe=build.recipe)
         if part.driver != "slim" or not build.recipe.library.jni:
             mend = "remove it, or pin TensorFlow 2.14.1 with `library` in `artifacts` and `jni` left on"
             raise refusal("wraps only the slim driver's JNI libraries", mend)
