@@ -93,7 +93,7 @@ def test_ops_all_runs_graphs_that_it_was_not_built_for(project, shop):
     """They are not exported either, so their functions and lookup tables are the runtime's to run."""
     build(project, [REPO / "models/digits/digits.pb"], more="ops: all\n")
     folder = project.root / "dist/app/linux-x86_64"
-    runner = linux_toolchain(shop.catalogue, shop.catalogue.target("linux-x86_64")).runner
+    launcher = linux_toolchain(shop.catalogue, shop.catalogue.target("linux-x86_64")).launcher
     for graph in [*families(shop), MADE / "functional_while.pb", MADE / "lstm_tensor_list.pb"]:
         sample = load_samples(graph.with_suffix(".npz"))[0]
         arguments = ["--graph", Path(shutil.copy(graph, folder)).name, "--save", "outputs.npy"]
@@ -102,7 +102,7 @@ def test_ops_all_runs_graphs_that_it_was_not_built_for(project, shop):
         for number, (tensor, array) in enumerate(sample.inputs.items()):
             write_arrays(folder / f"{number}.npy", [array])
             arguments += ["--input", tensor, f"{number}.npy"]
-        run_demo(shop, runner, folder, arguments)
+        run_demo(shop, launcher, folder, arguments)
         got = dict(zip(sample.outputs, read_arrays(folder / "outputs.npy"), strict=True))
         assert not compare([sample.outputs], [got]).problems, graph.name
 
