@@ -123,6 +123,15 @@ def extras(feed):
         tf.quantization.quantize_and_dequantize_v2(x, -2, 2, range_given=True),
         tf.image.resize(picture, [4, 5], antialias=True),
         tf.image.extract_glimpse(picture, [3, 3], [[0.1, 0.2]]),
+        # From optimize_for_inference. Though stateless, it keeps a buffer among the device's resources.
+        raw.FusedPadConv2D(
+            input=picture,
+            paddings=[[0, 0], [1, 1], [1, 1], [0, 0]],
+            filter=noise(3, 3, 2, 4),
+            mode="REFLECT",
+            strides=[1, 1, 1, 1],
+            padding="VALID",
+        ),
     ]
 
 

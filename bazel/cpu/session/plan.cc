@@ -6,6 +6,7 @@
 #include "cpu/session/device.h"
 #include "cpu/session/store.h"
 #include "tensorflow/core/common_runtime/graph_constructor.h"
+#include "tensorflow/core/framework/resource_mgr.h"
 #include "tensorflow/core/graph/algorithm.h"
 #include "tensorflow/core/graph/subgraph.h"
 #include "tensorflow/core/platform/denormal.h"
@@ -50,6 +51,17 @@ bool IsForgetful(const tf::OpDef& op, bool in_a_list) {
 }
 
 struct Plan::Frame {
+  // Some stateless kernels keep a buffer among the device's resources, as QuantizedConv2D does.
+  explicit Frame(tf::Device& device)
+      : of_one_run(reinterpret_cast<intptr_t>(this),
+                   [&device](const std::string& name) { device.resource_manager()->Cleanup(name).IgnoreError(); }) {
+    params.device = &device;
+    params.resource_manager = device.resource_manager();
+    params.step_container = &of_one_run;
+    params.runner = &runner;
+  }
+
+  tf::ScopedStepContainer of_one_run;
   std::vector<tf::Tensor> values, lent;
   std::vector<tf::TensorValue> inputs;
   std::vector<tf::AllocatorAttributes> output_attributes;
@@ -158,7 +170,7 @@ bool Plan::Add(const tf::Node& node, std::vector<int> inputs, bool waits, std::v
   steps_.push_back({kernel.get(), kind, std::move(inputs), first});
   if (kind == Kind::kConstant) {
     // A step that fails is left to fail in each run.
-    Frame frame;
+    Frame frame(device_);
     if (Take(steps_.size() - 1, frame).ok()) {
       for (const int slot : outputs) slots_[slot] = {kind, frame.lent[slot - first], frame.lent[slot - first]};
       return steps_.pop_back(), true;
@@ -200,8 +212,6 @@ tf::Status Plan::Take(int index, Frame& frame) {
         &(last ? frame.lent[i] = std::move(frame.values[place]) : frame.lent[i] = frame.values[place]);
   }
   tf::OpKernelContext::Params& params = frame.params;
-  params.device = &device_;
-  params.runner = &frame.runner;
   params.op_kernel = step.kernel;
   params.inputs = absl::MakeConstSpan(frame.inputs.data(), count);
   params.output_attr_array = frame.output_attributes.data();
@@ -233,7 +243,7 @@ tf::Status Plan::Run(const Feeds& feeds, std::vector<tf::Tensor>& fetched) {
     idle_.pop_back();
   }
   if (!frame) {
-    frame = std::make_unique<Frame>();
+    frame = std::make_unique<Frame>(device_);
     frame->values.resize(slots_.size());
     frame->changed.resize(slots_.size());
   }
@@ -269,6 +279,7 @@ tf::Status Plan::Run(const Feeds& feeds, std::vector<tf::Tensor>& fetched) {
   for (const int slot : fetches_) {
     if (slots_[slot].kind == Kind::kVarying) const tf::Tensor dropped(std::move(frame->values[slot]));
   }
+  frame->of_one_run.CleanUp();
   frame->used = true;
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(frame));
