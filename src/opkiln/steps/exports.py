@@ -78,6 +78,7 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         },
     }
     checks = [f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"]
+    notes = [*runtime.caveats]
     if narrowing := export.narrowing:
         (work.out / "float32.npz").write_bytes(samples_bytes(export.proof.samples))
         facts["precision"], facts["tolerance"] = request.precision, narrowing.tolerance
@@ -94,9 +95,9 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         (work.out / "seeded.pb").write_bytes(with_seeds(export.graph, runtime.tables))
         facts["random"] = export.proof.random
         checks.append(f"{name}.pb is {export.proof.random_note}")
-        work.shop.reporter.say(checks[-1])
+        notes.append(checks[-1])
     if export.proof.unproven:
         facts["unproven"] = export.proof.unproven
     warnings = [f"{name}.pb is unproven here: {what}" for what in export.proof.unproven]
     warnings += [f"{name}.pb: {warning}" for warning in export.rewrites.warnings]
-    return {"models": {name: facts}, "checks": checks, "warnings": warnings, "notes": runtime.caveats}
+    return {"models": {name: facts}, "checks": checks, "warnings": warnings, "notes": notes}
