@@ -57,8 +57,8 @@ def _refuse_inside_functions(graph: GraphDef) -> None:
             seen.add(name)
             waiting.append(functions[name].node_def)
             for node in functions[name].node_def:
-                is_integer = attrs.get(node, "T") in INTEGERS
-                if (node.op in REWRITTEN and is_integer) or node.op in DIVISIONS - {"Div"}:
+                on_integers = node.op in REWRITTEN and attrs.get(node, "T") in INTEGERS
+                if on_integers or node.op in DIVISIONS - {"Div"}:
                     raise BuildError(
                         f'{node.op} "{node.name}" cannot be made exact in OpenVINO inside a loop or a branch',
                         mend="move it out of the tf.while_loop or tf.cond",

@@ -234,8 +234,9 @@ def shift(site: Site) -> Results:
 
 def require_exact(site: Site) -> None:
     """Refuse an op on large integers that is neither rewritten nor known to be exact."""
-    op, dtype = site.node.op, site.attr("T")
-    if op in _EXACT or op in REWRITTEN or dtype not in INTEGERS or site.net.dtype(site.node.name) != dtype:
+    op, dtype = site.node.op, site.net.dtype(site.node.name)
+    # T may be a list, as in an Assert.
+    if op in _EXACT or op in REWRITTEN or dtype not in INTEGERS or site.attr("T") != dtype:
         return
     if site.definition.outputs[0].type_attr == "T" and not all(
         x.bounds.within(_IN_FLOAT) for x in _data(site)
