@@ -1,9 +1,13 @@
 """Make a graph and samples for each kind of op, in TensorFlow 2.14.1: make_families.py FOLDER NAME..."""
 
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
+
+# On some CPUs, oneDNN would record other answers for quantised ops.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 import tensorflow as tf
 
 v1, raw = tf.compat.v1, tf.raw_ops

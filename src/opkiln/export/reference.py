@@ -163,7 +163,8 @@ def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, r
         if needed(source.net.nodes, [output.name]).keys().isdisjoint(random):
             raise BuildError(
                 f"{cause} does not give the samples' outputs: {output.name} {output.mismatch}",
-                mend="record the samples again with this model, or leave their out| arrays out",
+                mend="record the samples again with this model and TF_ENABLE_ONEDNN_OPTS=0, "
+                "or leave their out| arrays out",
             )
         shop.reporter.warn(f"out|{output.name} in the samples depends on random draws, so it is not compared")
 
