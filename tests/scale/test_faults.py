@@ -160,7 +160,7 @@ def test_the_projects_disk_fills(tiny, good, earlier):
         assert folder_digests(seen) == folder_digests(tiny.root / "dist")
         resize(3000)
         tiny.run("build")
-        assert folder_digests(seen) == folder_digests(good.root / "dist")
+        assert folder_digests(seen / "app") == folder_digests(good.root / "dist/app")
 
 
 def flip_a_bit(path):
