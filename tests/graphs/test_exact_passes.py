@@ -70,7 +70,13 @@ def writing(op="Assign", variable="state", *, is_read=True, switched=False):
     x, state = maker.input(X, "x"), maker.const(X, name=variable)
     value = x
     if switched:
-        sides = maker.ops("Switch", x, maker.input(np.array(False), "mode"))
+        by_data = switched == "by data"
+        flag = (
+            maker.op("Greater", maker.op("Max", x, 0), 1.0)
+            if by_data
+            else maker.input(np.array(False), "mode")
+        )
+        sides = maker.ops("Switch", x, flag)
         value = maker.op("Merge", [maker.op("ZerosLike", sides[0]), sides[1]])
     write = maker.op(op, state, *([np.int32([0, 1, 2])] if "Scatter" in op else []), value, name="write")
     maker.op("Mul", x, maker.op("Identity", state) if is_read else x, name="y", after=[write])
@@ -100,6 +106,7 @@ def test_only_a_batch_norms_switched_update_is_dropped_and_listed(source, refusa
     assert source(writing("AssignSub", "bn/moving_mean", switched=True)).rewrites.nodes[STALE] == ["write"]
     assert refusals(writing("AssignSub", "bn/moving_mean"))
     assert refusals(writing("AssignSub", "state", switched=True))
+    assert dict(refusals(writing("AssignSub", "cmvn/moving_mean", switched="by data"))).keys() == {"write"}
 
 
 def test_a_temporary_variable_is_no_state(refusals):

@@ -12,7 +12,7 @@ from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, TensorProto, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, set_inputs, upstream
 from opkiln.graphs.ir.signature import PLACEHOLDERS
-from opkiln.graphs.ir.tensors import INT32, RESOURCE, node_of, numpy_dtype
+from opkiln.graphs.ir.tensors import BOOL, INT32, RESOURCE, node_of, numpy_dtype
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Problem
 
@@ -113,14 +113,23 @@ def settle_writes(net: Net, writes: list[NodeDef], outputs: list[str]) -> list[s
     for write in writes:
         if write.name not in net.nodes or (variable := _referent(nodes, write).name) not in read:
             continue
-        # Such an update takes effect only on the training side of some Switch.
-        is_statistic = _STATISTIC.search(variable)
-        if is_statistic and any(net.op_of(name) in SWITCH for name in upstream(nodes, [write.name])):
+        if _STATISTIC.search(variable) and _is_behind_a_flag(nodes, write):
             stale.append(write.name)
         else:
             node = net.nodes[write.name]
             become(node, write.op, [variable, data_inputs(node)[-1]], T=attrs.get(write, "T"))
     return stale
+
+
+def _is_behind_a_flag(nodes: Nodes, write: NodeDef) -> bool:
+    """Whether a Switch before it goes by a fed flag, as a training switch does, and not by the data."""
+    before = [nodes[name] for name in upstream(nodes, [write.name]) if name in nodes]
+    for switch in (node for node in before if node.op in SWITCH):
+        deciding = upstream(nodes, data_inputs(switch)[1:]) & nodes.keys()
+        fed = [nodes[name] for name in deciding if nodes[name].op in PLACEHOLDERS]
+        if fed and all(attrs.get(node, "dtype") == BOOL or attrs.get(node, "shape") == () for node in fed):
+            return True
+    return False
 
 
 def wait_for_fills(nodes: Nodes) -> None:
