@@ -18,6 +18,11 @@ platforms:
     lacks: [cwise_op_abs.cc, cwise_op_floor.cc, function_ops.cc, random_op.cc, summary_op.cc]
     slim_types: true
 never: [DecodeBmp, DecodeGif, DecodeImage, DecodeJpeg, DecodePng, EncodeJpeg, EncodePng]
+# Ops that later releases' phone builds lack too, by the last release of which that is known. It was read in
+# both lists of uve/tensorflow (2.0.0) at e08079463bf43e5963acc41da1f57e95603f8080, and in mobile-1.13.1.yaml's sources.
+left_out_until:
+  "1.13": [IRFFT, RFFT]
+  "2.0": [BlockLSTM, BlockLSTMV2, Complex, Conj, GRUBlockCell, Imag, LSTMBlockCell, NthElement, Real]
 typed:
   aggregate_ops.cc: [AddN]
   argmax_op.cc: [ArgMax, ArgMin]

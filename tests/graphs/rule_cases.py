@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opkiln.graphs.ir.tensors import BOOL, DOUBLE, FLOAT, HALF, INT32, INT64, UINT8
+from opkiln.graphs.ir.tensors import BOOL, COMPLEX64, DOUBLE, FLOAT, HALF, INT32, INT64, UINT8
 
 CASES = {}
 SPECIAL = np.array([0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1, -1, 1e-9, -1e-9, 3e9, -3e9], np.float32)
@@ -21,11 +21,13 @@ class Case:
     sums: bool = False
     """It adds up floats, so huge ones would cancel in another order, and its error is absolute."""
     rounding: float = 0
-    """An absolute error that the producer's own kernel makes."""
+    """An absolute error that the producer's own kernel makes, or an older one."""
     since: tuple = ()
     """The first release in which it can be made to run."""
     kernel: bool = False
     """It is about a kernel that differs between releases, so the quick test runs it in three."""
+    slim: bool = False
+    """The library of 2.14.1 needs a rule for it, so the quick test runs that too."""
 
 
 def case(*variants, **traits):
@@ -548,3 +550,123 @@ def table(g, r):
     return g.op(
         "LookupTableFindV2", handle, g.input(np.array([b"bc", b"?", b"a"])), np.int64(-1), after=[fill]
     )
+
+
+def lstm_inputs(g, r, steps):
+    """An LSTM's inputs, for so many steps or for one. The state is large enough to be clipped."""
+    batch, depth, cells = 2, r.randint(5, 8), 3
+    x = g.input(floats(r, [*steps, batch, depth]))
+    states = [g.input(floats(r, [batch, cells]) * 2) for _ in "ch"]
+    weights = [floats(r, [depth + cells, 4 * cells]) / 2, *floats(r, [3, cells]), floats(r, [4 * cells])]
+    return [x, *states, *weights]
+
+
+@case("plain", "peephole", sums=True)
+def lstm_cell(g, r, kind):
+    traits = {"forget_bias": pick(r, 0.0, 1.0, -2.5), "cell_clip": pick(r, -1.0, 0.0, 0.7)}
+    return g.ops("LSTMBlockCell", *lstm_inputs(g, r, []), use_peephole=kind == "peephole", **traits)
+
+
+@case("BlockLSTM", "BlockLSTMV2", "shorter", "branch", sums=True)
+def lstm_sequence(g, r, kind):
+    x, *rest = lstm_inputs(g, r, [4])
+    if kind == "branch":
+        skipped, x = g.ops("Switch", x, g.op("Greater", g.op("Sum", x, [0, 1, 2]), 0.0))
+        x = g.op("Identity", x)
+    steps = g.ops("Unpack", g.op("Shape", x), num=3)[0]
+    if kind == "shorter":
+        steps = g.op("Minimum", g.op("Maximum", g.input(np.int32(r.randint(1, 4))), 0), steps)
+    traits = {"use_peephole": flip(r), **pick(r, {}, {"cell_clip": 0.7})}
+    op = "BlockLSTMV2" if kind == "BlockLSTMV2" else "BlockLSTM"
+    results = g.ops(op, g.op("Cast", steps, DstT=INT64), x, *rest, **traits)
+    if kind == "branch":
+        return g.op("Merge", [results[6], g.op("Neg", skipped)])
+    # Past the last step, the kernel writes only the state and the output.
+    return [results[1], results[6]] if kind == "shorter" else results
+
+
+@case("alone", "looped", sums=True)
+def gru_cell(g, r, kind):
+    x, state = g.input(floats(r, [2, 5])), g.input(floats(r, [2, 3]))
+    weights = [g.const(floats(r, shape)) for shape in ([8, 6], [8, 3], [6], [3])]
+    if kind == "alone":
+        return g.ops("GRUBlockCell", x, state, *weights)
+    return g.loop(3, [state], lambda _, h: g.ops("GRUBlockCell", g.held(x), h, *map(g.held, weights))[3:])
+
+
+@case()
+def parallel_stitch(g, r):
+    x = g.input(floats(r, [5, 2], special=True))
+    parts = g.op("Cast", g.op("Greater", g.input(floats(r, [5])), 0.0), DstT=INT32)
+    rows = g.op("Range", 0, g.op("Size", parts), 1)
+    indices, data = (g.ops("DynamicPartition", tensor, parts, num_partitions=2) for tensor in (rows, x))
+    return g.op("ParallelDynamicStitch", indices, [data[0], g.op("Neg", data[1])])
+
+
+@case("Sum", sums=True)
+@case("Max", "Min", "Prod")
+def segments(g, r, name):
+    """Long runs, negative ids, and a last segment that is empty."""
+    shape = pick(r, [19], [5, 6])
+    ids = r.randint(-2, 4, shape).astype(pick(r, np.int32, np.int64))
+    return g.op(f"UnsortedSegment{name}", g.input(floats(r, shape + sizes(r, 0, 2))), g.input(ids), 5)
+
+
+@case("Sum", "Max", "Min", "Prod")
+def integer_segments(g, r, name):
+    """The ids are held in range, so that the limits of the data's dtype are tried too."""
+    data = g.input(r.randint(-128, 128, [9, 2]).astype(pick(r, np.int32, np.uint8)))
+    ids = g.op("Minimum", g.input(np.int32(r.randint(-1, 3, 9))), 2)
+    return g.op(f"UnsortedSegment{name}", data, ids, g.op("Add", g.op("Size", ids), 3))
+
+
+@case("float32", "int32", "uint8")
+def nth_element(g, r, dtype):
+    x = g.input(r.randint(0, 9, [*sizes(r, 0, 2), 7]).astype(dtype))
+    return g.op("NthElement", x, g.input(np.int32(pick(r, 0, 3, 6))), reverse=flip(r))
+
+
+def spectrum(g, r, length):
+    """The RFFT of a signal that is two samples too long, scaled so that the spectrum is about 1."""
+    x = floats(r, [*sizes(r, 0, 2), length + 2])
+    signal = g.op("Mul", g.input(x, shape=(*g.hide(x.shape)[:-1], length + 2)), length**-0.5)
+    return g.op("RFFT", signal, [length])
+
+
+@case(1, 2, 15, 512, sums=True)
+@case(131, 400, sums=True, rounding=5e-5)
+@case(17000, sums=True, kernel=True)
+def fourier(g, r, length):
+    x = spectrum(g, r, length)
+    return [g.op(op, x) for op in (("ComplexAbs",) if length == 512 else ("Real", "Imag"))]
+
+
+@case("moved", "power", "odd", sums=True)
+@case("filtered", sums=True, rounding=5e-5)
+def spectra(g, r, kind):
+    length = {"odd": 9, "filtered": 160}.get(kind, 8)
+    x, bins = spectrum(g, r, length), length // 2 + 1
+    if kind == "moved":
+        both = g.op("ConcatV2", [x, g.op("Neg", x)], -1)
+        return g.op("ComplexAbs", g.op("GatherV2", g.op("Reshape", both, [-1, bins]), [3, 1], 1))
+    if kind == "power":
+        return g.op("Cast", g.op("Mul", x, g.op("Conj", x)), DstT=FLOAT)
+    gains = np.complex64(floats(r, [bins]) + 1j * floats(r, [bins]))
+    mask = g.op("Cast", g.op("Tanh", g.op("Real", x)), DstT=COMPLEX64)
+    return g.op("IRFFT", g.op("Mul", g.op("Mul", x, gains), mask), [length])
+
+
+@case()
+def magnitude(g, r):
+    return g.op("ComplexAbs", g.op("Complex", g.input(floats(r, [40])), g.input(floats(r, [40]))))
+
+
+@case("XlaDynamicSlice", "XlaDynamicUpdateSlice", "ids", slim=True)
+def dynamic_slices(g, r, kind):
+    """The start may lie before the tensor, or so far in that the window would stick out."""
+    shape, window, dtype = [5, 6, 4], [2, 3, 4], np.int32 if kind == "ids" else np.float32
+    x, index = g.input(dtype(floats(r, shape) * 9), shape=shape), pick(r, np.int32, np.int64)
+    start = g.input(index([r.randint(-2, 2), r.randint(2, 9), 1]), shape=(3,))
+    if kind == "XlaDynamicSlice":
+        return g.op(kind, x, start, index(window))
+    return g.op("XlaDynamicUpdateSlice", x, g.input(dtype(floats(r, window) * 9)), start)

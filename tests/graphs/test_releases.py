@@ -6,10 +6,10 @@ from support import REPO
 
 from opkiln.export.releases import _failed_probes, container_text
 from opkiln.graphs.ir.messages import DESCRIPTORS
-from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.ir.tables import FOLDER, Tables
 from opkiln.graphs.passes.rules import MENDS
 from opkiln.graphs.passes.rules.cautions import CAUTIONS
-from opkiln.graphs.support.kernels import MOBILE, MobileKernels
+from opkiln.graphs.support.kernels import MobileKernels
 from opkiln.graphs.support.limits import LIMITS
 from opkiln.graphs.support.probes import probes
 from opkiln.proof.worker import run_worker
@@ -18,7 +18,7 @@ TABLES = Tables(CATALOGUE)
 
 
 def test_releases_are_in_numeric_order_and_are_what_the_command_writes():
-    assert list(TABLES.paths)[:5] == ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.14.0"]
+    assert list(TABLES.paths)[:5] == ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.13.1"]
     for name in TABLES.paths:
         release = CATALOGUE.release(name)
         assert TABLES[name].version == release.version
@@ -38,12 +38,29 @@ def test_each_table_lists_the_probes_that_its_wheel_fails(shop, name):
     assert set(_failed_probes(shop, CATALOGUE.release(name).worker)) == TABLES[name].lacks
 
 
-def test_the_mobile_lists_name_only_kernels_of_their_release():
-    lists = MobileKernels.load(REPO / MOBILE, MOBILE)
+@pytest.mark.parametrize("path", sorted((REPO / FOLDER).glob("mobile*.yaml")), ids=lambda path: path.name)
+def test_the_mobile_lists_name_only_kernels_of_their_release(path):
+    lists = MobileKernels.load(path, path.name)
     groups = (lists.typed, lists.elementwise, lists.untyped, lists.left_out)
     ops = [op for files in groups for names in files.values() for op in names]
     assert len(ops) == len(set(ops))
     assert set(ops) <= set(runtime(lists.tables).table.kernels)
+
+
+@pytest.mark.parametrize(
+    ("version", "target", "has", "lacks"),
+    [
+        ("1.13.1", "android-arm64-v8a", "BatchMatMul Mfcc UnsortedSegmentMin", "Cumsum Erf RFFT VarHandleOp"),
+        ("1.13.1", "ios-arm64", "Cumsum", "NthElement RFFT"),
+        ("1.15", "android-arm64-v8a", "RFFT", "BlockLSTM NthElement Real"),
+        ("2.15.1", "android-arm64-v8a", "BlockLSTM NthElement Real", "DecodePng"),
+    ],
+)
+def test_a_phone_has_fewer_kernels_than_its_wheel(version, target, has, lacks):
+    ops, phone = f"{has} {lacks}".split(), runtime(version, target)
+    assert all(map(runtime(version).kernels, ops))
+    assert list(filter(phone.kernels, ops)) == has.split()
+    assert bool(phone.caveats) == ((version, target) != ("1.13.1", "android-arm64-v8a"))
 
 
 def test_what_is_not_a_version_is_refused(project):

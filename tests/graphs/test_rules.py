@@ -21,7 +21,8 @@ from opkiln.graphs.passes.rules import MENDS, RULES
 from opkiln.graphs.passes.rules.registry import NOT_FINITE
 from opkiln.proof.wheel import Trial, run_trials
 
-PHONES = {"1.1.0": ("android-armeabi-v7a", "ios-arm64"), "1.15": ("android-armeabi-v7a",)}
+PHONES = {"1.1.0": ("android-armeabi-v7a", "ios-arm64"), "2.14.1": ("linux-x86_64",)}
+PHONES |= dict.fromkeys(("1.13.1", "1.15"), ("android-armeabi-v7a",))
 #: How much of its inputs' shapes a graph is told.
 HIDINGS = (
     lambda shape: (None,) * len(shape),
@@ -99,7 +100,7 @@ def difference(case, feeds, right, got):
         if expected.dtype.kind == "f":
             relative = 4e-3 if expected.dtype == np.float16 else 1e-5
             # Kernels flush what is below the smallest normal float to zero.
-            absolute = relative if case.sums else case.rounding or 3e-38
+            absolute = case.rounding or (relative if case.sums else 3e-38)
             with np.errstate(over="ignore"):
                 same = np.isclose(actual, expected, relative, absolute, equal_nan=True)
         if not same.all():
@@ -122,6 +123,7 @@ def outcome(shop):
         patch.setattr(Lowering, "_rewrite", recording)
         try_in(shop, every, "1.1.0", (None, "ios-arm64"))
         try_in(shop, [drawn for drawn in every if CASES[drawn.case].kernel], "1.15", [None])
+        try_in(shop, [drawn for drawn in every if CASES[drawn.case].slim], "2.14.1", ["linux-x86_64"])
     return every, used
 
 
@@ -147,7 +149,9 @@ def many(shop):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("version", ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.14.0", "1.15", "2.14.1"])
+@pytest.mark.parametrize(
+    "version", ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.13.1", "1.14.0", "1.15", "2.14.1"]
+)
 def test_many_more_graphs_in_each_release(shop, many, version):
     for drawn in many:
         drawn.faults.clear()

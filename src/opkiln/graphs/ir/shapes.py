@@ -27,19 +27,20 @@ _SAME = op_set("""
     NextIteration OnesLike PreventGradient Reciprocal Relu Relu6 ReverseSequence ReverseV2 Rint Roll Round
     Rsqrt Selu Sigmoid Sign Sin Sinh Snapshot Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh
     TensorListFromTensor TensorScatterAdd TensorScatterUpdate ZerosLike FakeQuantWithMinMaxVars
-    FakeQuantWithMinMaxArgs Dequantize
+    FakeQuantWithMinMaxArgs Dequantize ComplexAbs Conj Imag Real TensorStridedSliceUpdate
+    XlaDynamicUpdateSlice
 """)
 _BROADCAST = op_set("""
     Add AddV2 Atan2 Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual LogicalAnd
     LogicalOr Maximum Minimum Mod Mul MulNoNan NotEqual Pow RealDiv SelectV2 SquaredDifference Sub
-    TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
+    TruncateDiv TruncateMod Xdivy Xlog1py Xlogy Complex
 """)
 _REDUCE = op_set("All Any ArgMax ArgMin EuclideanNorm Max Mean Min Prod Sum")
 _WINDOWS = op_set("AvgPool AvgPool3D Conv2D Conv3D DepthwiseConv2dNative MaxPool MaxPool3D")
 _RESIZE = op_set("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor")
 #: Ops whose output shape is the value of one input, by that input's position.
 _GIVEN = dict.fromkeys(op_set("Conv2DBackpropInput Conv3DBackpropInputV2 Fill RandomUniform"), 0)
-_GIVEN |= {"BroadcastTo": 1, "ScatterNd": 2}
+_GIVEN |= {"BroadcastTo": 1, "ScatterNd": 2, "XlaDynamicSlice": 2}
 _SCALAR = op_set("L2Loss Rank Size TensorArraySizeV3 TensorListLength")
 _VECTOR = op_set("NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 Range")
 
@@ -144,6 +145,10 @@ def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> lis
         case "Unpack":
             at = net.attr(node, "axis") % len(given[0])
             return [given[0][:at] + given[0][at + 1 :]] * len(net.dtypes(node))
+        case "GRUBlockCell" | "LSTMBlockCell":
+            return [given[1] or (None, None)] * len(net.dtypes(node))
+        case "BlockLSTM" | "BlockLSTMV2":
+            return [((given[1] or (None,))[0], *(given[2] or (None, None)))] * len(net.dtypes(node))
         case "TopKV2":
             return [(*given[0][:-1], *_dims_of(net, inputs[1]))] * 2
     return []
@@ -207,6 +212,15 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
         case "OneHot":
             at = net.attr(node, "axis") % (len(first) + 1)
             return (*first[:at], *_dims_of(net, inputs[1]), *first[at:])
+        case "NthElement":
+            return tuple(first[:-1])
+        case "RFFT" | "IRFFT":
+            (length,) = _dims(net, inputs[1])
+            return (*first[:-1], length and (length // 2 + 1 if node.op == "RFFT" else length))
+        case "UnsortedSegmentMax" | "UnsortedSegmentMin" | "UnsortedSegmentProd" | "UnsortedSegmentSum":
+            return (*_dims_of(net, inputs[2]), *first[len(given[1]) :])
+        case "DynamicStitch" | "ParallelDynamicStitch":
+            return (None, *given[len(given) // 2][len(first) :])
         case "Where":
             return (None, None if first is None else len(first))
         case "MatMul":

@@ -59,6 +59,9 @@ class Uses:
         self._net, self._runtime, self.originals = net, runtime, dict(net.nodes)
         self._outputs = {full_name(tensor) for tensor in outputs}
 
+    def is_output(self, tensor: str) -> bool:
+        return full_name(tensor) in self._outputs
+
     def is_only_cast(self, tensor: str, dtype: int) -> bool:
         """Whether all that happens to an original tensor is a Cast to `dtype`."""
         readers = self._readers.get(full_name(tensor), ())

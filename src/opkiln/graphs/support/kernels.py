@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from pydantic import Field
+
 from opkiln.catalogue.base import Document, Name, Section
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.catalogue.target import Target
-from opkiln.graphs.ir.tables import FOLDER, KernelTypes, Table
+from opkiln.graphs.ir.tables import FOLDER, KernelTypes, Table, version_key
 from opkiln.graphs.ir.tensors import FLOAT, INT32, dtype_number
 from opkiln.graphs.support.kernel_index import KernelIndex, read_kernel_index
 
@@ -21,24 +23,26 @@ Files = dict[str, tuple[Name, ...]]
 class MobileBuild(Section):
     listed_in: str
     """The file that lists this build's kernel sources."""
-    lacks: tuple[str, ...]
+    lacks: tuple[str, ...] = ()
     """Source files that only the other build compiles."""
     slim_types: bool = False
     """Whether it sets __ANDROID_TYPES_SLIM__: float32 alone in element-wise kernels, two inputs in AddN."""
 
 
 class MobileKernels(Document):
-    """releases/tables/mobile.yaml: source files and the ops that they register."""
+    """releases/tables/mobile.yaml, or a release's own mobile-<tables>.yaml: source files and their ops."""
 
     tables: Name
     """The release that the lists of files are true of."""
     dtypes: tuple[str, ...]
     """What the TF_CALL macros keep in that release."""
-    later_dtypes: tuple[str, ...]
+    later_dtypes: tuple[str, ...] = ()
     """What they keep in later ones."""
     platforms: dict[str, MobileBuild]
     never: tuple[Name, ...]
     """Ops that no release's mobile build has."""
+    left_out_until: dict[str, tuple[Name, ...]] = Field(default_factory=dict)
+    """Ops that later releases' builds lack too, by the last release of which that is known."""
     typed: Files
     """Files that register through the TF_CALL macros."""
     elementwise: Files
@@ -73,8 +77,12 @@ class UpstreamMobile:
         if not self._listed:
             self.caveat = (
                 f"there is no list of the kernels in {table.version}'s {target.os} build, so this was "
-                "judged by the wheel's kernels, less the image codecs and the dtypes that mobile builds drop"
+                "judged by the wheel's kernels, less the ops and dtypes that mobile builds are known to drop"
             )
+        series = version_key(table.version)[:2]
+        self._dropped = {
+            op for last, ops in lists.left_out_until.items() if series <= version_key(last) for op in ops
+        }
         self._dtypes = {dtype_number(name) for name in (lists.dtypes if self._listed else lists.later_dtypes)}
         self._typed, self._elementwise = _by_op(lists.typed), _by_op(lists.elementwise)
         self._files = self._typed | self._elementwise | _by_op(lists.untyped)
@@ -83,7 +91,9 @@ class UpstreamMobile:
     def lacks(self, op: str) -> str | None:
         if op in self._lists.never:
             return "mobile builds have no image codecs"
-        if not self._listed or (op in self._files and self._files[op] not in self._build.lacks):
+        if not self._listed:
+            return f"its source file is not in {self._build.listed_in}" if op in self._dropped else None
+        if op in self._files and self._files[op] not in self._build.lacks:
             return None
         file = self._files.get(op) or self._left_out.get(op, "its source file")
         return f"{file} is not in {self._build.listed_in}"
@@ -128,9 +138,12 @@ def kernel_set(catalogue: Catalogue, release: Release, target: Target, table: Ta
     if slim := release.slim_for(target):
         index = catalogue.find(slim.index)
         return SlimBuild(read_kernel_index(index)) if index else None
-    path = catalogue.find(MOBILE)
-    lists = MobileKernels.load(path, catalogue.label(path)) if path else None
-    return UpstreamMobile(lists, target, release, table) if lists and target.os in lists.platforms else None
+    for name in (f"{FOLDER}/mobile-{release.tables}.yaml", MOBILE):
+        path = catalogue.find(name)
+        lists = MobileKernels.load(path, catalogue.label(path)) if path else None
+        if lists and target.os in lists.platforms:
+            return UpstreamMobile(lists, target, release, table)
+    return None
 
 
 def _by_op(files: Files) -> dict[str, str]:

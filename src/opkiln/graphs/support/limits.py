@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.tensors import INT8, INT64, UINT16
+from opkiln.graphs.ir.tensors import COMPLEX64, COMPLEX128, INT8, INT64, UINT16
 
 BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
 POOLS = ("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D")
+COMPLEXES = (COMPLEX64, COMPLEX128)
 #: Ops that fill a table from two tensors.
 FILLS = ("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
 #: The position of each op's axis among its data inputs.
@@ -103,6 +104,10 @@ def _waits_for_a_fill(net: Net, node: NodeDef, _: object) -> bool | None:
     return None if any(net.op_of(tensor) in FILLS for tensor in node.input) else False
 
 
+def _reads_complex_numbers(net: Net, _: NodeDef, inputs: list[str]) -> bool | None:
+    return None if inputs and net.dtype(inputs[0]) in COMPLEXES else False
+
+
 LIMITS = (
     Limit("softmax-rank", ("Softmax", "LogSoftmax"), "takes only tensors of rank 2", _not_a_matrix),
     Limit("negative-perm", ("Transpose",), "takes no negative axis", lambda net, _, i: _negative(net, i[1])),
@@ -135,6 +140,12 @@ LIMITS = (
     # These two give other numbers in 1.14 and 1.8, so export rewrites them wherever it can.
     Limit(None, ("LeakyRelu",), "may take the larger of x and alpha * x", _is_steep),
     Limit(None, ("Roll",), "may shift differently", lambda *_: None),
+    Limit(
+        None,
+        ("Cast", "ComplexAbs", "Imag", "IRFFT", "Real"),
+        "may read complex numbers that the runtime cannot make",
+        _reads_complex_numbers,
+    ),
     Limit(None, BATCH_NORMS, "may take no mean in training mode", _trains_beside_a_mean),
     Limit(None, ("LookupTableFind", "LookupTableFindV2"), "needs its table filled once", _waits_for_a_fill),
 )

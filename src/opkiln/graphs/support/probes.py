@@ -121,6 +121,9 @@ def _edges() -> Iterator[Probe]:
     yield _each("small-sigmoid", "Sigmoid", [-30], math.exp(-30))
     zero = np.zeros((), np.float32)
     yield _probe("no-levels", "FakeQuantWithMinMaxVars", [_ones(2), zero, zero], [0, 0], T=None)
+    yield _probe("negative-segment", "UnsortedSegmentSum", [_count(2), [-1, 0], 1], [1], Tindices=INT32)
+    pulse = np.float32(_count(30000) == 29999)
+    yield _probe("fourier-drift", "RFFT", [pulse, [pulse.size]], np.fft.rfft(pulse), T=None)
     yield _probe("empty-reshape", "Reshape", [_ones(0, 2, 3), [0, -1]], _ones(0, 6))
 
 
@@ -137,6 +140,9 @@ def _not_finite() -> Iterator[Probe]:
         yield _each(f"not-finite:{op}", op, list(given), expected)
     row = _floats([nan, *range(39)])
     yield _probe("not-finite:Max", "Max", [row[:, ::-1], 1], [nan])
+    op = "UnsortedSegmentMax"
+    yield _probe(f"not-finite:{op}", op, [_floats(nan, 1, nan), [0, 0, 1], 2], [nan, nan], Tindices=INT32)
+    yield _probe("not-finite:RFFT", "RFFT", [_floats(inf, 0, 0), [3]], [inf, inf], T=None)
     yield _probe("not-finite:Softmax", "Softmax", [row], row * nan)
     yield _probe("not-finite:TopKV2", "TopKV2", [_floats([nan] * 40, row[0]), 1], [[nan], [38]])
 

@@ -5,6 +5,7 @@ from functools import cache
 from opkiln.graphs.passes.rules import (
     arrays,
     attributes,
+    cells,
     dtypes,
     elementwise,
     images,
@@ -13,15 +14,20 @@ from opkiln.graphs.passes.rules import (
     lists,
     mends,
     nn,
+    segments,
+    slices,
+    spectra,
     suppression,
     tables,
 )
 from opkiln.graphs.passes.rules.registry import Mend, Rule
 
 #: The order in which rules are tried: set by set, and within a set from the top of its file.
-_SETS = (arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, suppression, tables)
+_SETS = [arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, suppression, tables]
+_SETS += [cells, segments, slices, spectra]
 RULES = list(dict.fromkeys(rule for each in _SETS for rule in vars(each).values() if isinstance(rule, Rule)))
-MENDS = [mend for each in (suppression, mends) for mend in vars(each).values() if isinstance(mend, Mend)]
+_MENDING = (suppression, mends, segments, spectra)
+MENDS = [mend for each in _MENDING for mend in vars(each).values() if isinstance(mend, Mend)]
 
 
 @cache

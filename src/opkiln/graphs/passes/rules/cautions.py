@@ -9,6 +9,7 @@ from opkiln.graphs.ir.tensors import FLOATS, INTEGERS
 from opkiln.graphs.passes.builder import Site
 from opkiln.graphs.passes.rules.registry import NOT_FINITE
 from opkiln.graphs.passes.rules.suppression import SUPPRESSIONS
+from opkiln.graphs.support.limits import COMPLEXES
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Caution:
 
 
 def takes_floats(site: Site) -> bool:
-    return any(x.dtype in FLOATS and not site.net.is_constant(x.name) for x in site.inputs)
+    return any(x.dtype in (*FLOATS, *COMPLEXES) and not site.net.is_constant(x.name) for x in site.inputs)
 
 
 def _may_not_fit(site: Site) -> bool:
@@ -39,6 +40,8 @@ CAUTIONS = (
     *map(_not_finite, ("Digamma", "Log", "Sign", "Tanh", "TopKV2")),
     _not_finite("Max", "Min"),
     _not_finite("Maximum", "Minimum"),
+    _not_finite("RFFT", "IRFFT"),
+    _not_finite("UnsortedSegmentMax", "UnsortedSegmentMin"),
     _not_finite("Softmax", "LogSoftmax"),
     _not_finite("Sqrt", "Rsqrt"),
     Caution(

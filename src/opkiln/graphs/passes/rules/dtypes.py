@@ -28,6 +28,8 @@ _ORDERING = _COMPARING | op_set("""
 """)
 #: Ops that give the same answer for an integer as for the nearest float32.
 _ROUNDING = op_set("CropAndResize ResizeBilinear Sign")
+#: Ops whose results show a float's own bits or limits.
+_BY_FORMAT = op_set("Bitcast NextAfter UnsortedSegmentMax UnsortedSegmentMin")
 _DIVIDING = op_set("Abs Div FloorDiv FloorMod Mod Range TruncateDiv TruncateMod")
 #: float32 holds these integers, and every other one rounds to a float beyond them.
 _IN_FLOAT = Bounds(1 - 2**24, 2**24 - 1)
@@ -101,7 +103,7 @@ def cast_around(site: Site) -> Results:
 def _carriers(op: str, dtype: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The dtypes that are always as good, and those that are as good for some values."""
     if dtype in (HALF, BFLOAT16):
-        return ((FLOAT,), ()) if op not in ("Bitcast", "NextAfter") else ((), ())
+        return ((FLOAT,), ()) if op not in _BY_FORMAT else ((), ())
     if dtype not in (*_NARROW, INT32, INT64):
         return (), ()
     if op in _ROUNDING:

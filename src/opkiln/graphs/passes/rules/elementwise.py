@@ -10,6 +10,7 @@ from opkiln.graphs.passes.rules.arrays import same_shapes
 from opkiln.graphs.passes.rules.registry import Results, rule
 
 TWINS = {"AddV2": "Add", "BiasAddV1": "BiasAdd", "CheckNumericsV2": "CheckNumerics", "Inv": "Reciprocal"}
+TWINS |= {"ParallelDynamicStitch": "DynamicStitch"}
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 #: erfc(x) * exp(x * x) in powers of 1 / (1 + x / 2): a least-squares fit to 2e-7 of its value, up to 10.1.
 _ERFC_TERMS = [-0.0624810232, 0.299886768, -0.51615665, 0.308092079, -0.0452185639, 0.209698601]
