@@ -16,7 +16,7 @@ IN_USE = (
     *("MetaGraphDef", "NameAttrList", "NodeDef", "OpDef", "OpDeprecation", "SavedModel", "SaverDef"),
     *("SignatureDef", "TensorInfo", "TensorProto", "TensorShapeProto", "VersionDef"),
     *("ConfigProto", "GraphOptions", "OptimizerOptions", "RewriterConfig", "SavedObjectGraph"),
-    *("DeviceStepStats", "NodeExecStats", "RunMetadata", "StepStats"),
+    *("DeviceStepStats", "NodeExecStats", "RunMetadata", "StepStats", "SaveSliceInfoDef", "VariableDef"),
 )
 
 

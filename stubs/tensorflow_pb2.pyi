@@ -788,6 +788,81 @@ class GraphDef(_message.Message):
 Global___GraphDef: _TypeAlias = GraphDef  # noqa: Y015
 
 @_typing.final
+class VariableDef(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VARIABLE_NAME_FIELD_NUMBER: _builtins.int
+    INITIAL_VALUE_NAME_FIELD_NUMBER: _builtins.int
+    INITIALIZER_NAME_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_NAME_FIELD_NUMBER: _builtins.int
+    SAVE_SLICE_INFO_DEF_FIELD_NUMBER: _builtins.int
+    IS_RESOURCE_FIELD_NUMBER: _builtins.int
+    TRAINABLE_FIELD_NUMBER: _builtins.int
+    SYNCHRONIZATION_FIELD_NUMBER: _builtins.int
+    AGGREGATION_FIELD_NUMBER: _builtins.int
+    variable_name: _builtins.str
+    initial_value_name: _builtins.str
+    initializer_name: _builtins.str
+    snapshot_name: _builtins.str
+    is_resource: _builtins.bool
+    trainable: _builtins.bool
+    synchronization: _builtins.int
+    aggregation: _builtins.int
+    @_builtins.property
+    def save_slice_info_def(self) -> Global___SaveSliceInfoDef: ...
+    def __init__(
+        self,
+        *,
+        variable_name: _builtins.str = ...,
+        initial_value_name: _builtins.str = ...,
+        initializer_name: _builtins.str = ...,
+        snapshot_name: _builtins.str = ...,
+        save_slice_info_def: Global___SaveSliceInfoDef | None = ...,
+        is_resource: _builtins.bool = ...,
+        trainable: _builtins.bool = ...,
+        synchronization: _builtins.int = ...,
+        aggregation: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["save_slice_info_def", b"save_slice_info_def"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aggregation", b"aggregation", "initial_value_name", b"initial_value_name", "initializer_name", b"initializer_name", "is_resource", b"is_resource", "save_slice_info_def", b"save_slice_info_def", "snapshot_name", b"snapshot_name", "synchronization", b"synchronization", "trainable", b"trainable", "variable_name", b"variable_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VariableDef: _TypeAlias = VariableDef  # noqa: Y015
+
+@_typing.final
+class SaveSliceInfoDef(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FULL_NAME_FIELD_NUMBER: _builtins.int
+    FULL_SHAPE_FIELD_NUMBER: _builtins.int
+    VAR_OFFSET_FIELD_NUMBER: _builtins.int
+    VAR_SHAPE_FIELD_NUMBER: _builtins.int
+    full_name: _builtins.str
+    @_builtins.property
+    def full_shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def var_offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def var_shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        full_name: _builtins.str = ...,
+        full_shape: _abc.Iterable[_builtins.int] | None = ...,
+        var_offset: _abc.Iterable[_builtins.int] | None = ...,
+        var_shape: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["full_name", b"full_name", "full_shape", b"full_shape", "var_offset", b"var_offset", "var_shape", b"var_shape"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveSliceInfoDef: _TypeAlias = SaveSliceInfoDef  # noqa: Y015
+
+@_typing.final
 class SavedObjectGraph(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

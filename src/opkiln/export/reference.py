@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opkiln.errors import BuildError
+from opkiln.export.producers import UnfitProducerError, is_beyond_the_release
 from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.tensors import Shape
+from opkiln.graphs.passes.cut import known_as
 from opkiln.proof import seeds
 from opkiln.proof.compare import compare, has_nan, magnitude, spread
 from opkiln.proof.draws import is_random
-from opkiln.proof.edges import thresholds
+from opkiln.proof.edges import Edge, thresholds
 from opkiln.proof.pair import Producer
 from opkiln.proof.samples import Feeds, Sample
 from opkiln.proof.wheel import Ration, Trial, TrialResult
@@ -22,7 +24,6 @@ from opkiln.workshop import Workshop
 
 #: Inputs that move every output by this share of its size need no better ones.
 _LIVELY = 0.02
-_GIVE_SAMPLES = 'give real inputs as samples: numpy.savez("samples.npz", **{"in|TENSOR": array})'
 _NEEDS_ONEDNN = ("NHWC", "NDHWC", "dilat")
 
 
@@ -32,6 +33,8 @@ class Reference:
     shapes: dict[str, list[Shape]]
     """What the producer's shape inference knows of the nodes of the source's graph."""
     producer: Producer
+    edges: list[Edge]
+    """Edge inputs that cannot be made by changing numbers: other files for a decoder."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,15 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
     `random` names its random nodes, if they were given seeds. Its answers are then those of one session.
     """
     given = [sample.inputs for sample in source.samples]
-    others = seeds.seeded(source.net, source.signature, given[0] if given else None)
+    seeder = seeds.Seeds(source.net, source.signature, given[0] if given else None)
+    others = seeder.sets()
     first = (
         [*given, *(seeds.shuffled(given[0]) if len(given) < seeds.RUNS else ())]
         if given
         else next(others, [])
     )
     if not first:
-        raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
+        raise BuildError("the inputs are too large to make up", mend=_give_samples(source))
     with shop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
         folder = source.model.path if any(step.paths for step in source.setup) else None
         producer = Producer(
@@ -79,6 +83,10 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
         best = _attempt(source, first, result, len(given) or len(first), random)
         if given:
             _require_agreement(shop, source, best, random)
+        elif result.error and (legal := _first_that_runs(producer, source, seeder)):
+            others = itertools.chain(
+                itertools.islice(others, 4), seeds.Seeds(source.net, source.signature, legal).sets(), others
+            )
         if not best.is_lively and (rest := list(itertools.islice(others, 15))):
             results = _run(producer, source, rest)
             attempts = [
@@ -97,10 +105,27 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
             best = _attempt(source, chosen, _run(producer, source, [chosen])[0], len(chosen), random)
         if best.flaw:
             cause = f"on seeded inputs in TensorFlow {source.producer.version}, the model as given"
-            raise _flawed(
-                cause, best.flaw, f"{_GIVE_SAMPLES}, or name the release that made it as its producer"
-            )
-    return Reference(best.samples, shapes.shapes, producer)
+            raise _flawed(cause, best.flaw, _give_samples(source))
+    return Reference(best.samples, shapes.shapes, producer, list(seeder.edges(best.samples[0].inputs)))
+
+
+def _give_samples(source: FrozenModel) -> str:
+    names = [known_as(source.net, name) for name in source.signature.input_names]
+    arrays = ", ".join(
+        f'"in|{name}": array{at if len(names) > 1 else ""}' for at, name in enumerate(names, 1)
+    )
+    return (
+        f'give real inputs as samples: numpy.savez("samples.npz", **{{{arrays}}}), then --samples samples.npz'
+    )
+
+
+def _first_that_runs(producer: Producer, source: FrozenModel, seeder: seeds.Seeds) -> Feeds | None:
+    """Find legal shapes by trying them, where reading the graph found none."""
+    guesses = list(seeder.guesses())
+    if not guesses:
+        return None
+    (result,) = _run(producer, source, [guesses], ration=Ration(30, 2**31))
+    return next((feeds for feeds, run in zip(guesses, result.runs, strict=False) if not run.error), None)
 
 
 def _past_thresholds(
@@ -151,7 +176,7 @@ def _attempt(
 def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, random: Sequence[str]) -> None:
     cause = f"on the samples in TensorFlow {source.producer.version}, the model as given"
     if attempt.flaw:
-        mend = "check the samples, export the model in inference mode, or name its producer"
+        mend = "check the samples, or save the model in inference mode"
         raise _flawed(cause, attempt.flaw, mend)
     # The added runs stand on both sides, so that they count towards each output's spread.
     got = [sample.outputs for sample in attempt.samples]
@@ -171,4 +196,5 @@ def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, r
 
 def _flawed(cause: str, flaw: str, mend: str) -> BuildError:
     first, _, log = flaw.partition("\n")
-    return BuildError(f"{cause} {first}, so nothing can be proven", log=first_lines(log, 5), mend=mend)
+    kind = UnfitProducerError if is_beyond_the_release(log) else BuildError
+    return kind(f"{cause} {first}, so nothing can be proven", log=first_lines(log, 5), mend=mend)

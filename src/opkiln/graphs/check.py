@@ -1,10 +1,12 @@
 """Every reason why a model will not run on a runtime, and which of them `export` can mend."""
 
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opkiln.graphs.findings import Finding, describe, from_failures
+from opkiln.errors import some
+from opkiln.graphs.findings import Finding, describe, from_failures, with_cuts
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import MAKE_SMALLER, GraphDef, NodeDef, copied
 from opkiln.graphs.ir.net import Net
@@ -12,10 +14,13 @@ from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tables import Table, version_key
 from opkiln.graphs.ir.tensors import node_of
+from opkiln.graphs.ir.training import training_nodes
 from opkiln.graphs.passes import state
+from opkiln.graphs.passes.bypass import Bypass
 from opkiln.graphs.passes.cut import (
     Request,
     cut,
+    known_as,
     open_net,
     renamings,
     resolve,
@@ -24,6 +29,7 @@ from opkiln.graphs.passes.cut import (
 )
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
+from opkiln.graphs.passes.pipelines import is_source
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.passes.uses import holds_list
 from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers, is_stateful
@@ -33,6 +39,7 @@ from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
 
 _LOWERS_STATELESS_FROM = (1, 15)
+_PIPELINE = "it reads an input pipeline, which no app fills"
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ def check_file(
 
 def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     """Judge a model, changing its graph. What is fixable is found by trying the rewrites, unproven."""
-    notes = list(runtime.caveats)
+    notes = [*model.notes, *runtime.caveats]
     is_frozen = model.kind == "frozen graph"
     unfrozen = Finding("", "", "format", f"an app loads a frozen graph, and this is a {model.kind}", True)
     if model.graph is None:
@@ -104,6 +111,7 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     if signature.outputs:  # From here on it is the graph as `export` would lower it, with blank weights.
         trimmed = cut(net, model.graph, signature)
         renamed, fed, excess = renamed | trimmed.renamed, trimmed.signature, state.excess(trimmed.needed())
+        notes += [f"on export, the graph is {line}" for line in trimmed.changes]
         contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
         net = prepare(trimmed, net.tables, contents, Rewrites())
     notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
@@ -127,6 +135,12 @@ def lower_or_refuse(
 ) -> list[Finding]:
     """Lower a prepared graph. Returns what stops it; with `trusting`, not what more shapes might mend."""
     refusals = _missing_parts(net, net.nodes, signature, fixable=False)
+    bypass = Bypass(net, signature)
+    if training := training_nodes(net, signature.output_names):
+        rewrites.warnings.append(
+            f"the graph was saved in training mode: it drops values or normalises by the batch at "
+            f"{some(training)}. For inference, build it with training off, restore the weights, and save that"
+        )
     lowering = Lowering(net, runtime, producer or runtime.tables.newest, signature.output_names, rewrites)
     failures = lowering.run()
     if signature.outputs:
@@ -144,7 +158,7 @@ def lower_or_refuse(
         waiting = {f.node for f in failures if lists_wait and holds_list(net, net.nodes[f.node])}
         failures = [f for f in failures if not f.for_want_of_shapes and f.node not in waiting]
     faults = [Finding(f.node, f.op, "offload", f.message, False) for f in offload_faults(net, runtime.pinned)]
-    return refusals + from_failures(failures, net) + faults
+    return with_cuts(refusals + from_failures(failures), bypass) + faults
 
 
 def _judge_layers(path: Path) -> tuple[list[Finding], list[str]]:
@@ -218,9 +232,16 @@ def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Itera
 
 
 def _missing_parts(net: Net, names: Collection[str], signature: Signature, *, fixable: bool) -> list[Finding]:
-    unfed = unfed_problems(net, names, signature) if signature.outputs else ()
-    problems = [*state.state_problems(net, names), *unfed]
-    return [Finding(node.name, node.op, problem.kind, problem.message, fixable) for node, problem in problems]
+    found = [
+        Finding(node.name, node.op, problem.kind, _PIPELINE if is_source(node) else problem.message, fixable)
+        for node, problem in state.state_problems(net, names)
+    ]
+    unfed = list(unfed_problems(net, names, signature)) if signature.outputs else []
+    inputs = [*(known_as(net, name) for name in signature.input_names), *(f"{n.name}:0" for n, _ in unfed)]
+    advice = f"Name all the inputs: {shlex.join(word for name in inputs for word in ('--input', name))}"
+    return found + [
+        Finding(n.name, n.op, problem.kind, problem.message, fixable, advice) for n, problem in unfed
+    ]
 
 
 def _warnings(rewrites: Rewrites) -> list[str]:

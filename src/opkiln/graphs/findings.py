@@ -3,13 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs
-from opkiln.graphs.ir.tensors import FLOAT, node_of
+from opkiln.graphs.passes.bypass import Bypass
 from opkiln.graphs.passes.lower import Failure
 
 _NAMED_NODES = 3
-_WITH_WEIGHTS = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
 
 
 @dataclass(frozen=True)
@@ -40,16 +37,14 @@ class Finding:
         }
 
 
-def from_failures(failures: Sequence[Failure], net: Net) -> list[Finding]:
-    readers: dict[str, list[str]] = {}
-    if any(failure.op.startswith("Decode") for failure in failures):
-        for name, node in net.nodes.items():
-            for tensor in data_inputs(node):
-                readers.setdefault(node_of(tensor), []).append(name)
-    return [
-        Finding(f.node, f.op, f.problem.kind, f.problem.message, False, _advice(f, net, readers))
-        for f in failures
-    ]
+def from_failures(failures: Sequence[Failure]) -> list[Finding]:
+    return [Finding(f.node, f.op, f.problem.kind, f.problem.message, False, _advice(f)) for f in failures]
+
+
+def with_cuts(findings: list[Finding], bypass: Bypass) -> list[Finding]:
+    """Add the flags that cut the graph around these nodes, where there are any."""
+    flags = bypass.flags([finding.node for finding in findings])
+    return [_with_cut(f, flags[f.node]) if f.node in flags else f for f in findings]
 
 
 def describe(findings: Iterable[Finding]) -> list[str]:
@@ -66,24 +61,17 @@ def describe(findings: Iterable[Finding]) -> list[str]:
     return lines
 
 
-def _advice(failure: Failure, net: Net, readers: dict[str, list[str]]) -> str:
-    if failure.op.startswith("Decode"):
-        point = _cut_point(failure.node, net, readers)
-        return f"Decode in the app, and cut the graph after this node: --input {point}"
+def _with_cut(finding: Finding, flags: str) -> Finding:
+    if finding.op.startswith("Decode") and flags.startswith("--input"):
+        return replace(finding, advice=f"Decode in the app, and cut the graph after this node: {flags}")
+    cut = f"that step in the app, and cut the graph around it: {flags}"
+    return replace(finding, advice=f"{finding.advice}. Or do {cut}" if finding.advice else f"Do {cut}")
+
+
+def _advice(failure: Failure) -> str:
     is_list = failure.reason and failure.problem.message.endswith(" variant")
     if failure.problem.kind == "dtype" and " has no dtype " in failure.problem.message and not is_list:
         return "Use another dtype in the model, or pin a newer TensorFlow"
     if failure.reason:
         return f"No rewrite fits, because {failure.reason}"
-    return "There is no rewrite: replace it in the model, cut the graph around it, or pin another TensorFlow"
-
-
-def _cut_point(name: str, net: Net, readers: dict[str, list[str]]) -> str:
-    """The last float tensor that all the data passes through before the first layer."""
-    best = name
-    while len(following := set(readers.get(name, ()))) == 1:
-        name = following.pop()
-        if net.nodes[name].op in _WITH_WEIGHTS or name not in readers or net.depth(name):
-            break
-        best = name if net.dtype(name) == FLOAT else best
-    return f"{best}:0"
+    return "There is no rewrite: replace it in the model, or pin another TensorFlow"

@@ -1,54 +1,156 @@
 """Seeded inputs. A graph does not say what its inputs mean, so several kinds are offered, likeliest first."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.flow import Flow
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs
+from opkiln.graphs.ir.order import data_inputs, op_set
 from opkiln.graphs.ir.shapes import merge
 from opkiln.graphs.ir.signature import Signature, TensorSpec
-from opkiln.graphs.ir.tensors import STRING, Array, Shape, node_of, numpy_dtype
+from opkiln.graphs.ir.sizes import BATCH, CUSTOMARY, MOST_ELEMENTS, Search, Sizes, elements, filled
+from opkiln.graphs.ir.tensors import STRING, Array, Shape, full_name, node_of, numpy_dtype
+from opkiln.graphs.ir.training import dropout_off
+from opkiln.proof.edges import Edge
+from opkiln.proof.encoded import Draw, Encoder
+from opkiln.proof.media import SAMPLE_RATE
 from opkiln.proof.samples import Feeds
 
 RUNS = 3
-_BATCH = 2
 #: For sizes that the graph leaves open, other than the batch.
 _OPEN_SIZES = (64, 224, 7)
 _KINDS = ("normal", "unit", "bytes", "ids", "bits")
-_MOST_ELEMENTS = 50_000_000
+_SHAPING = op_set("Cast Concat ConcatV2 ExpandDims Identity Pack Reshape")
+_EDGE_FILES = 6
+
+
+class Seeds:
+    """Makes inputs for a graph. With `like`, they have its shapes, and its scalars, which are settings."""
+
+    def __init__(self, net: Net, signature: Signature, like: Feeds | None = None) -> None:
+        self._net, self._specs, self._like = net, signature.inputs, like
+        self._flow = Flow(net.nodes)
+        self._encoder = Encoder(net, self._flow)
+        self._ids, self._words = _table_rows(net), _words(net)
+        self._settings = {s.name: v for s in self._specs if (v := self._setting(s)) is not None}
+        self._known: dict[str, Shape] = {}
+        self._likely: dict[str, tuple[int | None, ...]] = {}
+        for spec in self._specs:
+            self._known[spec.name] = like[spec.name].shape if like else spec.shape
+            self._likely[spec.name] = merge(self._known[spec.name], _expected_shape(net, spec)) or ()
+            for tensor, fixed, likely in self._encoder.decoded(spec.name) if spec.dtype == STRING else ():
+                self._known[tensor], self._likely[tensor] = fixed, likely
+        is_open = any(shape is None or None in shape[1:] for shape in self._known.values())
+        is_open |= any(self._known[name] != self._likely[name] for name in self._decoded(self._known))
+        self._search = Search(net, self._known) if is_open else None
+
+    def sets(self) -> Iterator[list[Feeds]]:
+        """Sets of runs, at shapes that no node is seen to refuse, and then at the plainest shapes."""
+        plain = [self._filled(size) for size in _OPEN_SIZES]
+        tried: list[Sizes] = []
+        for sizes in itertools.chain(map(self._legal, plain), plain):
+            if sizes not in tried and elements(sizes) <= MOST_ELEMENTS:
+                tried.append(sizes)
+                for kind in _KINDS:
+                    # Its streams never change between NumPy versions.
+                    random = np.random.RandomState(_KINDS.index(kind))
+                    yield [self._run(random, sizes, kind) for _ in range(RUNS)]
+
+    def guesses(self) -> Iterator[Feeds]:
+        """Runs at other shapes, for a graph whose demands show only when it runs."""
+        starts = [self._filled(_OPEN_SIZES[0], batch=1)]
+        for rank, last in itertools.product((4, 3, 2, 1, 5), (3, 1, None)):
+            shape = filled((*[None] * (rank - 1), last), _OPEN_SIZES[0] // (1 + rank // 5), batch=1)
+            starts.append({name: shape if self._known[name] is None else s for name, s in starts[0].items()})
+        starts += [self._filled(size, batch=1) for size in CUSTOMARY]
+        tried, left = [self._filled(_OPEN_SIZES[0])], MOST_ELEMENTS // 4
+        for sizes in map(self._legal, starts):
+            if sizes not in tried and elements(sizes) <= left:
+                tried.append(sizes)
+                left -= elements(sizes)
+                yield self._run(np.random.RandomState(0), sizes, "bits")
+
+    def edges(self, like: Feeds) -> Iterator[Edge]:
+        """Other files for the inputs that are decoded: other formats, and other sizes where any will do."""
+        names = [s.name for s in self._specs if s.dtype == STRING and self._encoder.readers(s.name)]
+        usual = self._legal(self._filled(_OPEN_SIZES[0])) if names else {}
+        for choice in range(_EDGE_FILES if names else 0):
+            sizes, random = dict(usual), np.random.RandomState(len(_KINDS) + choice)
+            for name in self._decoded(usual) if choice % 2 else ():
+                sizes[name] = _stretched(usual[name], self._known[name], choice)
+            files = {name: self._files(random, name, like[name].shape, sizes, choice) for name in names}
+            yield Edge(f"another file in {' and '.join(names)}", {**like, **files})
+
+    def _decoded(self, tensors: Sizes | dict[str, Shape]) -> list[str]:
+        return [name for name in tensors if name not in {spec.name for spec in self._specs}]
+
+    def _filled(self, size: int, batch: int = BATCH) -> Sizes:
+        return {name: filled(shape, size, batch) for name, shape in self._likely.items()}
+
+    def _legal(self, sizes: Sizes) -> Sizes:
+        return (self._search and self._search.legal(sizes)) or sizes
+
+    def _setting(self, spec: TensorSpec) -> int | None:
+        """The one value that suits a scalar which is not data, going by what reads it or by its name."""
+        if spec.shape or spec.dtype == STRING:
+            return None
+        if (off := dropout_off(self._net, self._flow, spec.name)) is not None:
+            return off
+        readers = [self._net.nodes[name] for name in self._flow.readers_of(spec.name)]
+        if any(node.op == "Mfcc" and full_name(node.input[-1]) == spec.name for node in readers):
+            return SAMPLE_RATE
+        for pattern, value in (("keep", 1), ("sampl.*rate", SAMPLE_RATE), ("drop|rate", 0)):
+            if re.search(pattern, spec.name, re.IGNORECASE):
+                return value
+        return None
+
+    def _run(self, random: np.random.RandomState, sizes: Sizes, kind: str) -> Feeds:
+        batches = [sizes[spec.name][0] for spec in self._specs if sizes[spec.name]]
+        feeds = {}
+        for spec in self._specs:
+            name, shape, dtype = spec.name, sizes[spec.name], numpy_dtype(spec.dtype)
+            if dtype is None:
+                raise InputError(f"no array can feed {spec}", mend="cut the graph at a numeric tensor")
+            if spec.dtype == STRING and self._encoder.readers(name):
+                feeds[name] = self._files(random, name, shape, sizes)
+            elif self._like and batches and not shape:
+                feeds[name] = self._like[name]
+            elif name in self._settings and not shape:
+                feeds[name] = np.array(self._settings[name]).astype(dtype)
+            elif dtype.kind == "i" and batches and not shape and self._sizes(name, "Fill", 0):
+                feeds[name] = np.array(batches[0], dtype)  # A recurrent network's zero state is that long.
+            elif dtype.kind == "i" and batches and self._sizes(name, "Resize", 1):
+                feeds[name] = np.full(shape, _OPEN_SIZES[0] // 2, dtype)
+            else:
+                feeds[name] = _array(random, dtype, shape, kind, self._ids, self._words)
+        return feeds
+
+    def _sizes(self, tensor: str, op: str, position: int) -> bool:
+        """Whether an input is a size that such an op takes at that position."""
+        parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in _SHAPING)}
+        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
+        return any(node.op.startswith(op) and node_of(node.input[position]) in parts for node in readers)
+
+    def _files(
+        self, random: np.random.RandomState, name: str, shape: tuple[int, ...], sizes: Sizes, choice: int = 0
+    ) -> Array:
+        draw = Draw(random, sizes, max(self._ids, 2), partial(_phrase, random, self._words, 1), choice)
+        return np.array([self._encoder.string(name, draw) for _ in range(math.prod(shape))], "S").reshape(
+            shape
+        )
 
 
 def seeded(net: Net, signature: Signature, like: Feeds | None = None) -> Iterator[list[Feeds]]:
-    """Sets of runs. With `like`, they have its shapes and its scalars, which are usually settings."""
-    shapes = {spec.name: like[spec.name].shape if like else _shape(net, spec) for spec in signature.inputs}
-    is_open = any(None in shape[1:] for shape in shapes.values())
-    ids, words = _table_rows(net), _words(net)
-    for size in _OPEN_SIZES if is_open else _OPEN_SIZES[:1]:
-        sizes = {
-            n: tuple(s if s is not None else size if at else _BATCH for at, s in enumerate(shape))
-            for n, shape in shapes.items()
-        }
-        if sum(map(math.prod, sizes.values())) > _MOST_ELEMENTS:
-            continue
-        has_data = any(sizes.values())
-        for kind in _KINDS:
-            random = np.random.RandomState(
-                _KINDS.index(kind)
-            )  # Its streams never change between NumPy versions.
-            yield [
-                {
-                    spec.name: like[spec.name]
-                    if like and has_data and not sizes[spec.name]
-                    else _array(random, spec, sizes[spec.name], kind, ids, words)
-                    for spec in signature.inputs
-                }
-                for _ in range(RUNS)
-            ]
+    """Sets of runs. With `like`, they have its shapes and its scalars."""
+    return Seeds(net, signature, like).sets()
 
 
 def shuffled(feeds: Feeds) -> list[Feeds]:
@@ -72,26 +174,26 @@ def reaching(like: Feeds, points: Sequence[float]) -> list[Feeds]:
     ]
 
 
+def _stretched(shape: tuple[int, ...], fixed: Shape, by: int) -> tuple[int, ...]:
+    """A decoder's result with an odd number more on its first axis, if that is open."""
+    return (shape[0] + by, *shape[1:]) if fixed and fixed[0] is None else shape
+
+
+def _phrase(random: np.random.RandomState, words: list[bytes], count: int) -> bytes:
+    return b" ".join(random.choice(np.array(words), count))
+
+
 def _array(
     random: np.random.RandomState,
-    spec: TensorSpec,
+    dtype: np.dtype[Any],
     shape: tuple[int, ...],
     kind: str,
     ids: int,
     words: list[bytes],
 ) -> Array:
-    dtype = numpy_dtype(spec.dtype)
-    if dtype is None:
-        raise InputError(f"no array can feed {spec}", mend="cut the graph at a numeric tensor")
-    if spec.dtype == STRING:
+    if dtype.kind == "O":
         counts = random.randint(1, 2 if kind == "normal" else 4, math.prod(shape))
-        return np.array([b" ".join(random.choice(np.array(words), count)) for count in counts], "S").reshape(
-            shape
-        )
-    if not shape and re.search("keep", spec.name, re.IGNORECASE):
-        return np.ones((), dtype)
-    if not shape and re.search("drop|rate", spec.name, re.IGNORECASE):
-        return np.zeros((), dtype)
+        return np.array([_phrase(random, words, count) for count in counts], "S").reshape(shape)
     field = _field(random, shape)
     unit = (np.tanh(field) + 1) / 2.001
     if dtype.kind == "b" or kind == "bits":
@@ -113,10 +215,6 @@ def _field(random: np.random.RandomState, shape: tuple[int, ...]) -> Array:
     return np.asarray(0.9 * spread + 0.4 * noise)
 
 
-def _shape(net: Net, spec: TensorSpec) -> tuple[int | None, ...]:
-    return merge(spec.shape, _expected_shape(net, spec)) or ()
-
-
 def _expected_shape(net: Net, spec: TensorSpec) -> Shape:
     """What the first layer that reads an input expects of it."""
     carriers = {node_of(spec.name)}
@@ -128,7 +226,8 @@ def _expected_shape(net: Net, spec: TensorSpec) -> Shape:
         if node.op == "MatMul" and other:
             return (None, other[-1 if net.attr(node, "transpose_b") else 0])
         if node.op in ("Conv2D", "DepthwiseConv2dNative") and other:
-            return (None, None, None, other[-2])
+            is_first = str(net.attr(node, "data_format")).startswith("NC")
+            return (None, other[-2], None, None) if is_first else (None, None, None, other[-2])
         if node.op == "Reshape" and spec.shape is None and (shape := net.shape(name)):
             return shape
         if node.op in ("Add", "AddV2", "Cast", "Identity", "Mul", "RealDiv", "Sub") and not re.search(

@@ -17,7 +17,7 @@ import shutil
 import sys
 import types
 import zipfile
-from typing import Any, Dict
+from typing import Any, Dict, List, Tuple
 
 from .protocol import RefusedError, serve
 
@@ -30,14 +30,8 @@ def config_text(path: str) -> str:
     if os.path.isdir(path):
         with open(os.path.join(path, "config.json"), encoding="utf-8") as file:
             return file.read()
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return archive.read("config.json").decode()
-    import h5py
-
-    with h5py.File(path, "r") as hdf5:
-        text = hdf5.attrs["model_config"]
-    return text.decode() if isinstance(text, bytes) else str(text)
+    with zipfile.ZipFile(path) as archive:
+        return archive.read("config.json").decode()
 
 
 def is_native(code: types.CodeType, marshalled: bytes) -> bool:
@@ -66,23 +60,37 @@ def refuse_foreign_bytecode(config: str) -> None:
         raise ValueError("a Lambda layer holds the bytecode of another Python than {}".format(version))
 
 
-def load(path: str) -> Any:
+def load(path: str) -> Tuple[Any, List[str]]:
+    """The model, and warnings about how it was read."""
+    is_hdf5 = os.path.isfile(path) and not zipfile.is_zipfile(path)
+    if not is_hdf5:
+        refuse_foreign_bytecode(config_text(path))
     import numpy as np
     import tensorflow as tf
 
-    if zipfile.is_zipfile(path) and hasattr(tf.keras, "ops"):
+    # A Lambda layer is saved without its imports. Keras 2 supplies the customary ones, and Keras 3 does not.
+    vars(builtins).update(tf=tf, np=np, keras=tf.keras, K=tf.keras.backend)
+    is_keras_3 = hasattr(tf.keras, "ops")
+    if is_hdf5:  # Keras goes by the file's name, and opkiln by its content.
+        from .old_keras import OldFile
+
+        path = shutil.copyfile(path, "/tmp/model.h5")
+        file = OldFile(path)
+        refuse_foreign_bytecode(file.config)
+        if not is_keras_3:
+            return file.load(), file.warnings
+        file.refuse_if_old()
+    elif zipfile.is_zipfile(path) and is_keras_3:
         # Keras 3 reads an archive's weights into memory whole, and a folder's one by one.
         shutil.unpack_archive(path, "unpacked", "zip")
         path = "unpacked"
-    elif not os.path.isdir(path):  # Keras goes by the file's name, and opkiln by its content.
-        path = shutil.copy(path, "/tmp/model.keras" if zipfile.is_zipfile(path) else "/tmp/model.h5")
+    elif not os.path.isdir(path):
+        path = shutil.copy(path, "/tmp/model.keras")
     # A Lambda layer is code. The container has no network, and can write only to the job's own folder.
     options = {"compile": False}
     if "safe_mode" in inspect.signature(tf.keras.models.load_model).parameters:
         options["safe_mode"] = False
-    # It is saved without its imports. Keras 2 supplies the customary ones, and Keras 3 does not.
-    vars(builtins).update(tf=tf, np=np, keras=tf.keras, K=tf.keras.backend)
-    return tf.keras.models.load_model(path, **options)
+    return tf.keras.models.load_model(path, **options), []
 
 
 def name_of(tensor: Any) -> str:
@@ -131,10 +139,13 @@ def cause(error: BaseException) -> str:
 
 def main(_: Any) -> None:
     try:
-        refuse_foreign_bytecode(config_text(MODEL))
-        save(load(MODEL), os.path.abspath("saved"))
+        model, warnings = load(MODEL)
+        save(model, os.path.abspath("saved"))
     except Exception as error:  # Keras raises every kind for a model that it cannot load.
         raise RefusedError(cause(error)) from None
+    if warnings:
+        with open("saved/opkiln-warnings.txt", "w", encoding="utf-8") as file:
+            file.write("\n".join(warnings))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Settle a model's inputs and outputs, and cut its graph down to what lies between them."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,21 +12,26 @@ from opkiln.graphs.ir.edits import become, become_constant
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, Nodes, by_name, needed
-from opkiln.graphs.ir.signature import (
-    PLACEHOLDERS,
-    Signature,
-    TensorSpec,
-    describe,
-    infer_outputs,
-    is_training_flag,
-)
+from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature, TensorSpec, describe, is_training_flag
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import RESOURCE, dtype_name, full_name, node_of, numpy_dtype, split
 from opkiln.graphs.passes.functions import inline
+from opkiln.graphs.passes.pipelines import (
+    PARSERS,
+    describe_input,
+    embedded_files,
+    entries,
+    is_source,
+    read_from,
+)
+from opkiln.graphs.passes.predictions import infer_outputs
 from opkiln.graphs.passes.state import mend_references, wait_for_fills
 from opkiln.graphs.read import saved
 from opkiln.graphs.read.models import ModelFile
 from opkiln.graphs.support.runtime import Problem
+
+#: On a placeholder that stands for a second or later output, the name of that tensor. It is not exported.
+_CUT_AT = "_opkiln_cut_at"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Cut:
     """Training flags that were set to false."""
     writes: list[NodeDef]
     """Writes to frozen variables, as they were before they became plain ops."""
+    changes: dict[str, list[str]] = field(default_factory=dict)
+    """What the cut left to the app, in words, with the inputs that take its place."""
 
     def needed(self) -> Nodes:
         return needed(self.nodes, [*self.signature.input_names, *self.signature.output_names])
@@ -88,21 +96,35 @@ def resolve(net: Net, request: Request) -> Signature:
     outputs = [_existing(net, name, "output") for name in request.outputs]
     sampled = {spec.name: spec for spec in request.sampled.inputs}
     if not declared:
-        declared = [describe(net, _existing(net, name, "sample input")) for name in sampled]
+        declared = [describe_input(net, _existing(net, name, "sample input")) for name in sampled]
     if not outputs:
         outputs = [_existing(net, name, "sample output") for name in request.sampled.output_names]
-        outputs += infer_outputs(net, {node_of(spec.name) for spec in declared})
+        outputs += infer_outputs(net, [spec.name for spec in declared])
         outputs = outputs or infer_outputs(net)
     outputs = list(dict.fromkeys(outputs))
     if not declared:
-        nodes = [node for node in needed(net.nodes, outputs).values() if not is_training_flag(net, node)]
-        found = [node for node in nodes if node.op in PLACEHOLDERS and net.dtype(node.name) != RESOURCE]
-        found = found or [
-            n for n in nodes if n.op == "PlaceholderWithDefault" and net.is_constant(n.input[0])
-        ]
-        declared = sorted((describe(net, node.name) for node in found), key=lambda spec: spec.name)
+        declared = [describe_input(net, name) for name in _inferred_inputs(net, outputs)]
     inputs = {spec.name: _with_rank(spec, sampled.get(spec.name)) for spec in declared}
     return Signature(tuple(inputs.values()), tuple(describe(net, name) for name in outputs))
+
+
+def _inferred_inputs(net: Net, outputs: list[str]) -> list[str]:
+    """The placeholders that the outputs need, and what an input pipeline hands them."""
+    piped = entries(net, outputs)
+    used = needed(net.nodes, outputs, stop=map(node_of, piped))
+    nodes = [node for node in used.values() if not is_training_flag(net, node)]
+    found = [f"{n.name}:0" for n in nodes if n.op in PLACEHOLDERS and net.dtype(n.name) != RESOURCE]
+    optional = [n for n in nodes if n.op == "PlaceholderWithDefault" and net.is_constant(n.input[0])]
+    return sorted([*found, *piped]) or embedded_files(net, nodes) or sorted(f"{n.name}:0" for n in optional)
+
+
+def known_as(net: Net, tensor: str) -> str:
+    """The name under which the user gives an input of the cut graph."""
+    return (
+        str(attrs.get(net.nodes[node_of(tensor)], _CUT_AT, tensor))
+        if node_of(tensor) in net.nodes
+        else tensor
+    )
 
 
 def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
@@ -114,6 +136,10 @@ def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
     for name in flags:
         become_constant(nodes[name], np.zeros((), numpy_dtype(net.dtype(name))))
     reshaped = any(shapes.merge(net.shape(spec.name), spec.shape) != spec.shape for spec in signature.inputs)
+    changes: dict[str, list[str]] = {}
+    for spec in signature.inputs:
+        if is_source(node := nodes[node_of(spec.name)]) or node.op in PARSERS:
+            changes.setdefault(f"cut after {node.op}, whose work is left to the app", []).append(spec.name)
     renamed: dict[str, str] = {}
     for spec in signature.inputs:
         name, port = split(spec.name)
@@ -123,6 +149,8 @@ def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
         del nodes[name].input[:]
         become(nodes[name], "Placeholder", [], dtype=spec.dtype)
         attrs.put(nodes[name], "shape", "shape", spec.shape)
+        if port:
+            attrs.put(nodes[name], _CUT_AT, "string", spec.name)
     replaced = {node_of(name) for name in signature.input_names if name not in renamed}
     for node in _every_node(nodes, graph):
         node.ClearField("device")
@@ -133,13 +161,13 @@ def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
             if tensor in renamed:
                 node.input[at] = renamed[tensor]
             elif node.name in used and ":" in tensor and node_of(tensor) in replaced and split(tensor)[1] > 0:
-                raise InputError(
-                    f"the outputs also need {tensor}, which the cut removes", mend="make it an input too"
-                )
+                lost = [t for t in read_from(used.values(), replaced) if t not in signature.input_names]
+                mend = f"add {' '.join(f'--input {shlex.quote(name)}' for name in lost)}"
+                raise InputError(f"the outputs also need {tensor}, which the cut removes", mend=mend)
     writes = mend_references(nodes)
     wait_for_fills(nodes)
     inputs = tuple(replace(spec, name=renamed.get(spec.name, spec.name)) for spec in signature.inputs)
-    return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags, writes)
+    return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags, writes, changes)
 
 
 def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iterator[tuple[NodeDef, Problem]]:
@@ -147,7 +175,7 @@ def unfed_problems(net: Net, names: Iterable[str], signature: Signature) -> Iter
     for name in names:
         node = net.nodes[name]
         if node.op in PLACEHOLDERS and name not in fed and net.dtype(name) != RESOURCE:
-            yield node, Problem("unfed-input", "the outputs need this placeholder too: add it to the inputs")
+            yield node, Problem("unfed-input", "the outputs need this placeholder too")
 
 
 def _every_node(nodes: Nodes, graph: GraphDef) -> Iterator[NodeDef]:
@@ -180,7 +208,7 @@ def _existing(net: Net, tensor: str, role: str) -> str:
 
 
 def _checked_input(net: Net, asked: TensorSpec) -> TensorSpec:
-    known = describe(net, _existing(net, asked.name, "input"))
+    known = describe_input(net, _existing(net, asked.name, "input"))
     if asked.dtype and known.dtype and asked.dtype != known.dtype:
         cause = f"the input {known.name} is {dtype_name(known.dtype)}, not {dtype_name(asked.dtype)}"
         raise InputError(cause, mend="declare that dtype, or leave it out")

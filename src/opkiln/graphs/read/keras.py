@@ -13,8 +13,9 @@ from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES
 from opkiln.graphs.ir.net import MALFORMED
 
 AS_SAVED_MODEL = (
-    'in the program that made it, save a SavedModel with model.export("folder") '
-    '(before Keras 2.13, model.save("folder")), and give that folder'
+    'in the program that made it, call model.export("folder") '
+    '(before Keras 2.13, model.save("folder"); on TensorFlow 1, '
+    'tf.train.Saver().save(keras.backend.get_session(), "folder/model")), and give that folder'
 )
 #: An archive may unpack to this many bytes, or to `_MOST_PACKING` times its size. Keras does not compress.
 _ALWAYS_UNPACKED, _MOST_PACKING = 2**28, 20
@@ -55,6 +56,12 @@ def is_stateful(path: Path) -> bool:
     """Whether a recurrent layer keeps its state from one call to the next."""
     mark = b'"stateful": true'
     return _mentions(path, mark) if _is_hdf5(path) else mark in _config(path)
+
+
+def warnings_in(saved: Path) -> tuple[str, ...]:
+    """What the worker had to assume, if it made this SavedModel of a Keras file."""
+    path = saved / "opkiln-warnings.txt"
+    return tuple(path.read_text(encoding="utf-8", errors="replace").splitlines()) if path.is_file() else ()
 
 
 def _is_hdf5(path: Path) -> bool:

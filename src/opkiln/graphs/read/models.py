@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +20,8 @@ from opkiln.catalogue.reader import decode
 from opkiln.errors import InputError, OpkilnError
 from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, GraphDef, MetaGraphDef, SavedModel
 from opkiln.graphs.ir.net import MALFORMED
-from opkiln.graphs.read import keras
+from opkiln.graphs.read import folders, keras
+from opkiln.graphs.read.savers import add_saver
 
 Kind = Literal["frozen graph", "SavedModel", "checkpoint", "Keras model"]
 _Stored = GraphDef | MetaGraphDef | SavedModel
@@ -62,6 +63,10 @@ class ModelFile:
     """The prefix of the files that hold the variables."""
     made_by: str | None = None
     """The version of TensorFlow, or for a Keras model of Keras, where the file says it."""
+    notes: tuple[str, ...] = ()
+    """Which of a folder's models it is."""
+    warnings: tuple[str, ...] = ()
+    """What had to be assumed in reading it."""
 
 
 @contextmanager
@@ -180,44 +185,41 @@ def _from_message(path: Path, message: _Stored) -> ModelFile:
     if special := [part for part in parts if part.exists() and not (part.is_file() or part.is_dir())]:
         raise _refusal(special[0], "this part of the model is not a plain file", "copy the model again")
     made_by = meta.meta_info_def.tensorflow_version or None
-    return ModelFile(
-        "SavedModel" if saved else "checkpoint", path.parent, meta.graph_def, meta, weights, made_by
-    )
+    with blaming(path):
+        add_saver(meta)
+    kind: Kind = "SavedModel" if saved else "checkpoint"
+    warnings = keras.warnings_in(path.parent) if saved else ()
+    return ModelFile(kind, path.parent, meta.graph_def, meta, weights, made_by, warnings=warnings)
 
 
 def _read_folder(path: Path) -> ModelFile:
-    for name in ("saved_model.pb", "saved_model.pbtxt"):
-        if (path / name).is_file():
-            return read_model(path / name)
+    if graph := folders.saved_graph(path):
+        return read_model(graph)
     if (path / "config.json").is_file() and (path / "model.weights.h5").is_file():
         keras.refuse_excess(path)
         return ModelFile("Keras model", path, made_by="3")
-    if (path / "checkpoint").is_file():
-        with (path / "checkpoint").open(errors="replace") as file:
-            state = file.read(2**20)
-        latest = re.search(r'^model_checkpoint_path: "(?:[^"]*[/\\])?([^"]+)"', state, re.MULTILINE)
-        if latest and (path / f"{latest[1]}.meta").exists():
-            return _read_checkpoint(path / latest[1])
-    prefixes = sorted({file.with_suffix("") for file in (*path.glob("*.meta"), *path.glob("*.index"))})
-    if len(prefixes) == 1:
-        return _read_checkpoint(prefixes[0])
-    inside = [
-        *prefixes,
-        *sorted(path.glob("*.pb")),
-        *(file.parent for file in sorted(path.glob("*/saved_model.pb"))),
-    ]
+    if prefix := folders.only_checkpoint(path):
+        return _read_checkpoint(prefix)
+    if versions := folders.versions(path):
+        note = f"{versions[-1].name} is the latest version in this folder, and the one that is read"
+        return replace(_read_folder(versions[-1]), notes=(note,))
+    if link := folders.broken_link(path):
+        raise _refusal(
+            link, "this link leads to no file", "copy or download the model again, with its links' targets"
+        )
+    inside = folders.models_in(path)
     mend = f"name one of: {', '.join(map(str, inside[:5]))}" if inside else None
     raise _refusal(path, "this folder is neither a SavedModel nor one checkpoint", mend)
 
 
 def _read_checkpoint(prefix: Path) -> ModelFile:
-    if prefix.name == "variables" and (prefix.parent.parent / "saved_model.pb").is_file():
+    if prefix.name == "variables" and folders.saved_graph(prefix.parent.parent):
         return _read_folder(prefix.parent.parent)
-    meta = Path(f"{prefix}.meta")
-    if not meta.is_file():
-        cause = f"this checkpoint holds only weights: there is no {meta.name} with its graph"
+    meta = folders.graph_for(prefix)
+    if meta is None:
+        cause = f"this checkpoint holds only weights: there is no {prefix.name}.meta with its graph"
         raise _refusal(prefix, cause, "load it into its model, and save that as a SavedModel or .keras file")
-    return read_model(meta)
+    return replace(read_model(meta), weights=prefix)
 
 
 def _read_hdf5(path: Path, head: bytes, size: int) -> ModelFile:
@@ -266,4 +268,7 @@ def model_files(path: Path) -> list[Path]:
     pattern = re.escape(prefix) + r"(\.(meta|index|data-[0-9]+-of-[0-9]+))?"
     if path.name == "checkpoint":
         pattern = r"checkpoint|.*\.(meta|index|data-[0-9]+-of-[0-9]+)"
-    return sorted(file for file in path.parent.glob("*") if re.fullmatch(pattern, file.name))
+    files = {file for file in path.parent.glob("*") if re.fullmatch(pattern, file.name)}
+    is_checkpoint = any(file.suffix == ".index" for file in files)
+    shared = folders.graph_for(path.with_name(prefix)) if is_checkpoint else None
+    return sorted(files | {shared} if shared else files)

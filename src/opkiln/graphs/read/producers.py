@@ -4,7 +4,9 @@ from pathlib import Path
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
-from opkiln.graphs.ir.tables import Tables, version_key
+from opkiln.graphs.ir.messages import GraphDef
+from opkiln.graphs.ir.order import op_set
+from opkiln.graphs.ir.tables import Table, Tables, version_key
 from opkiln.graphs.read.models import ModelFile
 
 #: Graph versions after 1.1's hardly moved while kernels and attrs did, and old freezers dropped them.
@@ -12,6 +14,11 @@ from opkiln.graphs.read.models import ModelFile
 _VAGUE_GRAPH_VERSIONS = range(22, 39)
 #: Later wheels come with Keras 3.
 _LAST_WITH_KERAS_2 = (2, 15)
+_SPARES = ((1, 15), _LAST_WITH_KERAS_2)
+_FIRST_WITH_ONEDNN = (2, 5)
+_WINDOWS = op_set(
+    "AvgPool AvgPool3D Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MaxPool MaxPool3D"
+)
 
 
 def download_producers(catalogue: Catalogue, name: str) -> list[Release]:
@@ -41,10 +48,45 @@ def choose_producer(catalogue: Catalogue, model: ModelFile | None, named: str | 
     ops = {op for op in ops if op in tables.newest}
     stated = graph.versions.producer
     is_vague = not model.made_by and (not stated or stated in _VAGUE_GRAPH_VERSIONS)
+    fitting = []
     for name in names:
         table = tables[name]
         is_new_enough = table.graph_def_version >= (_VAGUE_GRAPH_VERSIONS[-1] if is_vague else stated)
         is_new_enough &= version_key(table.version)[:2] >= version_key(model.made_by or "0")[:2]
         if is_new_enough and all(op in table for op in ops):
-            return catalogue.release(name)
-    return catalogue.release(names[-1])
+            if _can_run(table, graph):
+                return catalogue.release(name)
+            fitting.append(name)
+    return catalogue.release(fitting[0] if fitting else names[-1])
+
+
+def spare_producers(
+    catalogue: Catalogue, model: ModelFile, failed: Release, pinned: Release | None
+) -> list[Release]:
+    """The newer releases to try in place of one that cannot run a graph, the pinned one first.
+
+    The others are the last of TensorFlow 1, which has its contrib ops, and the last with Keras 2.
+    """
+    if model.graph is None:
+        return []
+    tables, releases = Tables(catalogue), catalogue.files("releases")
+    names = [name for name in tables.paths if name in releases]
+    lasts = [[name for name in names if version_key(name)[:2] <= last][-1:] for last in _SPARES]
+    spares = [*([pinned.name] if pinned and pinned.name in names else []), *(n for one in lasts for n in one)]
+    ops = {node.op for node in model.graph.node if tables.op(node.op)}
+    return [
+        catalogue.release(name)
+        for name in dict.fromkeys(spares)
+        if version_key(name) > version_key(failed.tables)
+        if all(op in tables[name] for op in ops if op in tables[failed.tables])
+    ]
+
+
+def _can_run(table: Table, graph: GraphDef) -> bool:
+    """Whether the release has the graph's layouts. Channels-first data runs on a CPU only with oneDNN."""
+    if version_key(table.version) >= _FIRST_WITH_ONEDNN:
+        return True
+    return not any(
+        node.op in _WINDOWS and "data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC")
+        for node in graph.node
+    )
