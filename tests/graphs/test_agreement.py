@@ -97,8 +97,8 @@ def test_check_says_when_its_verdict_rests_on_a_shape(tmp_path):
     assert "GatherV2 (y): export mends it only if" in check_file(path, runtime("1.1.0")).text(path)
 
 
-def test_an_input_pipeline_is_not_called_mendable():
-    found = check_file(CASES / "iterator", runtime("1.15")).findings
+def test_an_input_pipeline_that_the_inputs_leave_in_is_not_called_mendable():
+    found = check_file(CASES / "iterator", runtime("1.15"), ["handle"], ["y"]).findings
     assert any("--input IteratorGetNext:0" in finding.message for finding in found if not finding.fixable)
 
 
