@@ -1,20 +1,18 @@
 """Makes each model once, in the store: as a SavedModel for opkiln, and converted for the peers."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.hub import MAKER, hub_files
 from opkiln.containers.jobs import Job, Mount
 from opkiln.digests import data_digest, file_digest
 from opkiln.resources import DATA
-from opkiln.store.sources import Download
 from opkiln.workshop import Workshop
 
 INSIDE = Path(__file__).with_name("inside")
 CORE = ("mobilenetv2", "resnet50", "transformer", "lstm", "digits")
 NETWORKS = (*CORE, "minilm", "efficientnetb0", "unet", "gru", "dscnn", "mobilenetv3small")
 
-_MAKER = "model-maker"
 _DIGITS = DATA / "models/digits/digits.pb"
 #: By the Sentence Transformers project, under Apache-2.0.
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,10 +38,10 @@ def _made(shop: Workshop, script: str, network: str, *more: str) -> Path:
         with shop.reporter.step(f"{Path(script).stem} {network}"):
             mounts = [Mount(INSIDE, "/inside"), Mount(folder, "/out", writable=True), *_given(shop, network)]
             argv = ["python", f"/inside/{script}", network, *more]
-            shop.run(Job(_MAKER, argv, mounts, {"TF_CPP_MIN_LOG_LEVEL": "2"}, cwd="/out"), title=script)
+            shop.run(Job(MAKER, argv, mounts, {"TF_CPP_MIN_LOG_LEVEL": "2"}, cwd="/out"), title=script)
 
     files = [file_digest(path) for path in (INSIDE / script, INSIDE / "networks.py", _DIGITS)]
-    key = data_digest([files, _MINILM_FILES, shop.digest(_MAKER), network, more])[:32]
+    key = data_digest([files, _MINILM_FILES, shop.digest(MAKER), network, more])[:32]
     return shop.store.entry("steps", f"bench-{key}", make)
 
 
@@ -52,15 +50,5 @@ def _given(shop: Workshop, network: str) -> Sequence[Mount]:
     if network == "digits":
         return [Mount(_DIGITS, "/given/digits.pb")]
     if network == "minilm":
-        return [
-            Mount(shop.fetch(Download("archive", _hub_address(shop, name), sha256)), f"/given/{name}")
-            for name, sha256 in _MINILM_FILES.items()
-        ]
+        return hub_files(shop, _MINILM, _MINILM_REVISION, _MINILM_FILES)
     return []
-
-
-def _hub_address(shop: Workshop, file: str) -> str:
-    """Where the hub's own client would look for one of MiniLM's files."""
-    code = "import sys, huggingface_hub as hub; print(hub.hf_hub_url(*sys.argv[1:3], revision=sys.argv[3]))"
-    env = {name: value for name, value in os.environ.items() if name == "HF_ENDPOINT"}
-    return shop.run(Job(_MAKER, ["python", "-c", code, _MINILM, file, _MINILM_REVISION], env=env)).lines[-1]
