@@ -38,5 +38,5 @@ def assert_answers(shop, graph, version, answers, renamed=None):
             np.testing.assert_array_equal(run.outputs[name], right)
 
 
-def exported(shop, model, version="1.1.0", **hints):
-    return export_graphdef(shop, ModelRequest(model, **hints), runtime(version))
+def exported(shop, model, version="1.1.0", target=None, **hints):
+    return export_graphdef(shop, ModelRequest(model, **hints), runtime(version, target))

@@ -123,9 +123,12 @@ class Search:
         for axes in [*groups, *singles]:
             yield from self._at(trial, axes, () if is_counted else CUSTOMARY)
             yield self._bisected(trial, axes, trial.sizes)
+        for ((name, at),) in singles if trial.clash.got else ():
+            in_proportion = trial.sizes[name][at] * trial.clash.wants // trial.clash.got
+            yield from self._at(trial, ((name, at),), [in_proportion])
         if is_counted:  # An oblong picture may have been flattened.
             for first, second in (axes for axes in groups if len(axes) == 2):
-                for size in range(4, 129, 4):
+                for size in range(2, 129):
                     yield self._bisected(trial, (second,), _resized(trial.sizes, (first,), size))
         elif groups or singles:
             yield from self._at(trial, (groups or singles)[0], range(2, _LARGEST_SCANNED))
