@@ -129,6 +129,9 @@ class Seeds:
                 feeds[name] = np.array(batches[0], dtype)  # A recurrent network's zero state is that long.
             elif dtype.kind == "i" and batches and self._sizes(name, "Resize", 1):
                 feeds[name] = np.full(shape, _OPEN_SIZES[0] // 2, dtype)
+            elif dtype.kind == "i" and self._is_a_length(name):
+                # BlockLSTM crashes on a length beyond its input's, whose open axes are this long.
+                feeds[name] = np.asarray(random.randint(1, BATCH + 1, shape), dtype)
             else:
                 feeds[name] = _array(random, dtype, shape, kind, self._ids, self._words)
         return feeds
@@ -138,6 +141,12 @@ class Seeds:
         parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in _SHAPING)}
         readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
         return any(node.op.startswith(op) and node_of(node.input[position]) in parts for node in readers)
+
+    def _is_a_length(self, tensor: str) -> bool:
+        """Whether an input says how many steps a fused LSTM takes."""
+        parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in (*_SHAPING, "Max"))}
+        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
+        return any(node.op.startswith("BlockLSTM") and node_of(node.input[0]) in parts for node in readers)
 
     def _files(
         self, random: np.random.RandomState, name: str, shape: tuple[int, ...], sizes: Sizes, choice: int = 0
