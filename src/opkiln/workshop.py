@@ -5,6 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -44,6 +45,13 @@ class Workshop:
     ) -> Iterator["Workshop"]:
         with Store(settings or Settings.load(), reporter or Reporter()) as store:
             yield cls(Catalogue(project or Path.cwd(), confined=store.settings.project_files_only), store)
+
+    def with_custom_ops(self, folder: Path) -> "Workshop":
+        """The same workshop, but that its op tables and wheels also have the ops in `folder`."""
+        shop = copy(self)
+        shop.catalogue = copy(self.catalogue)
+        shop.catalogue.custom_ops = folder
+        return shop
 
     def lock(self, container: str) -> Lock:
         if container not in self._locks:

@@ -121,6 +121,8 @@ class Catalogue:
     def __init__(self, root: Path, *, confined: bool = False) -> None:
         self.root = root.resolve()
         self.confined = confined
+        self.custom_ops: Path | None = None
+        """A folder with a recipe's own ops, compiled for the pinned wheel, and their table."""
         self._loaded: dict[Path, Document] = {}
 
     def files(self, kind: str, *, own: bool = False) -> dict[str, Path]:
@@ -237,6 +239,14 @@ class Catalogue:
                 "only a library with the xnnpack back end reads a packed model",
                 where=recipe.where("artifacts", recipe.artifacts.index("packed")),
                 mend="remove `packed`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
+            )
+        if recipe.custom_ops and not (
+            release.slim and release.slim.wheel_headers and driver in ("slim", "universal", "exports")
+        ):
+            raise InputError(
+                f"custom ops cannot be built for TensorFlow {release.name} on {target.name}",
+                where=recipe.where("custom_ops"),
+                mend="pin TensorFlow 2.14.1, with only targets that run its library or its graphs",
             )
         return build
 

@@ -31,6 +31,10 @@ def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 def _not_zero(value: float) -> float:
     if not value:
         raise ValueError("pixels cannot be divided by 0")
@@ -132,6 +136,8 @@ class Recipe(Document):
     """The app's models. Each is published as `<name>.pb`, and they share one library."""
     ops: Annotated[str | tuple[Name, ...], BeforeValidator(_ops), WithJsonSchema(_OPS_SCHEMA)] = "models"
     """`models` for only what the models use, `all`, or a list of extra ops for models downloaded later."""
+    custom_ops: Annotated[tuple[ProjectPath, ...], BeforeValidator(_listed)] = ()
+    """The C++ files of your own ops, or folders of them. Headers that they include need no entry."""
     artifacts: Annotated[tuple[Artifact, ...], Field(min_length=1)] = ("library", "graphs", "demo")
     """What to publish. `packed` is each model as `<name>.kiln`, whose weights are mapped."""
     library: Library = Field(default_factory=Library)

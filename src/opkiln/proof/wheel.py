@@ -20,6 +20,7 @@ from opkiln.workshop import Workshop
 
 #: Seconds that one run of one graph may take. A loop that never ends is stopped by this.
 RUN_SECONDS = 300
+CUSTOM_LIBRARY = "ops.so"
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ def run_trials(
             mounts.append(Mount(model.resolve(), "/model"))
         config = serialize(ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1))
         job = {"config": config.hex(), "no_grappler": _no_grappler().hex(), "trials": jobs}
+        if shop.catalogue.custom_ops:
+            mounts.append(Mount(shop.catalogue.custom_ops, "/custom"))
+            job["library"] = f"/custom/{CUSTOM_LIBRARY}"
         run_worker(shop, container, worker, folder, job, mounts=mounts, env=env)
         return [_read(folder / str(index), trial) for index, trial in enumerate(trials)]
 

@@ -9,6 +9,7 @@ from opkiln.export.request import ModelRequest
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.draws import with_seeds
 from opkiln.proof.samples import samples_bytes
+from opkiln.steps.custom_ops import custom_steps, with_custom_ops
 from opkiln.steps.exported import KERNELS, export_name
 from opkiln.steps.inputs import Data
 from opkiln.steps.manifest import ModelFacts, Record
@@ -25,12 +26,14 @@ def export_step(
     inputs: Mapping[str, object],
     containers: Sequence[str],
     publish: bool = True,
+    needs: Sequence[str] = (),
 ) -> Step:
     """`inputs` are what the format reads besides the model."""
     return Step(
         export_name(model.files.name),
         partial(_export, model, write),
         model.inputs | dict(inputs),
+        needs=needs,
         containers=list(dict.fromkeys(containers)),
         downloads=model.downloads,
         publish=publish,
@@ -45,12 +48,13 @@ def graphdef_steps(build: Build) -> list[Step]:
         "runtime": [release, target.os, target.driver, build.recipe.library.backend],
         "kernel index": release.slim and Data(release.slim.index),
     }
-    steps = []
+    steps = custom_steps(build)
+    needs = [step.name for step in steps]
     for name in build.recipe.models:
         model, _ = open_model(build, name)
         workers = [each.worker for each in (*model.producers, release)]
         publish = "graphs" in build.recipe.artifacts
-        steps.append(export_step(model, partial(_graphdef, build, name), inputs, workers, publish))
+        steps.append(export_step(model, partial(_graphdef, build, name), inputs, workers, publish, needs))
     return steps
 
 
@@ -60,7 +64,8 @@ def _export(model: RecipeModel, write: Format, work: Work) -> Record:
 
 
 def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Record:
-    runtime = Runtime(build.catalogue, build.release, build.target)
+    request, work = with_custom_ops(request, work, name)
+    runtime = Runtime(work.shop.catalogue, build.release, build.target)
     export = export_graphdef(work.shop, request, runtime, hinted=bool(build.xnnpack))
     (work.dist / f"{name}.pb").write_bytes(export.graph)
     (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))

@@ -56,6 +56,8 @@ class FoundInputs(TypedDict, total=False):
 
     ndk: str
     libraries: dict[str, str]
+    custom_ops: dict[str, str]
+    """By path, the sha256 of each source file and header."""
 
 
 class Inputs(FoundInputs):

@@ -1,6 +1,7 @@
 """Write down what this TensorFlow has: its ops, CPU kernels, dtypes and message descriptors.
 
-It asks the C++ registries, because Python's `op_def_registry` leaves ops out.
+Given a library of custom ops, it lists only the ops and kernels that this adds. It asks the C++ registries,
+because Python's `op_def_registry` leaves ops out.
 """
 
 import ctypes
@@ -8,14 +9,15 @@ import json
 import os
 import re
 import tempfile
-from typing import Any, Dict, List
+from collections import Counter
+from typing import Any, Dict, List, Tuple
 
 import tensorflow as tf
 from google.protobuf import descriptor_pb2, text_format
 from tensorflow.core.framework import kernel_def_pb2, op_def_pb2, types_pb2
 from tensorflow.core.protobuf import config_pb2, meta_graph_pb2
 
-from .protocol import serve
+from .protocol import RefusedError, serve
 
 
 class Buffer(ctypes.Structure):
@@ -92,9 +94,22 @@ def descriptors() -> bytes:
     return bytes(descriptor_pb2.FileDescriptorSet(file=list(found.values())).SerializeToString())
 
 
-def main(_: Any) -> None:
+def added_by(library: str) -> Tuple[List[Any], List[Any]]:
+    """The ops and kernels that loading `library` registers."""
+    known = {op.name for op in all_ops()}
+    counts = Counter(kernel.op for kernel in all_kernels())
+    try:
+        tf.load_op_library(library)
+    except tf.errors.OpError as error:
+        raise RefusedError(error.message) from None
+    more = Counter(kernel.op for kernel in all_kernels()) - counts
+    return [op for op in all_ops() if op.name not in known], [k for k in all_kernels() if k.op in more]
+
+
+def main(job: Any) -> None:
+    ops, registered = added_by(job["library"]) if job else (all_ops(), all_kernels())
     kernels: Dict[str, List[Dict[str, List[int]]]] = {}
-    for kernel in all_kernels():
+    for kernel in registered:
         if kernel.device_type in ("CPU", "DEFAULT") and not kernel.label:
             types = {
                 c.name: sorted(c.allowed_values.list.type)
@@ -108,7 +123,7 @@ def main(_: Any) -> None:
         "version": tf.__version__,
         "graph_def_version": versions.GRAPH_DEF_VERSION,
         "dtypes": sorted(types_pb2.DataType.values()),
-        "ops": {op.name: definition(op) for op in all_ops()},
+        "ops": {op.name: definition(op) for op in ops},
         "kernels": {
             op: sorted(found, key=lambda types: sorted(types.items())) for op, found in kernels.items()
         },

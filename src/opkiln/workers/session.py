@@ -347,6 +347,8 @@ def crash_report(status: int, log: str) -> str:
 def main(job: Any) -> None:
     library = native_library()
     api = CApi(library) if library else Swig()
+    if "library" in job:
+        CApi(library).checked("TF_LoadLibrary", c_void_p, job["library"].encode())
     # Older releases read Grappler's switches as booleans, to which OFF is true. They are off by default.
     config = bytes.fromhex(job["config"] + (job["no_grappler"] if api.version >= (1, 5) else ""))
     run_apart(api, functools.partial(open_session, api, config), job["trials"])

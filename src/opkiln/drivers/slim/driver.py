@@ -9,6 +9,7 @@ from opkiln.catalogue.target import Target
 from opkiln.containers.jobs import Job
 from opkiln.drivers.base import Driver, Execute
 from opkiln.drivers.slim.cpu import cpu_extensions
+from opkiln.drivers.slim.custom import custom_extensions, custom_files
 from opkiln.drivers.slim.gpu import gpu_extensions, gpu_steps
 from opkiln.drivers.slim.library import library_step, selection_of
 from opkiln.drivers.slim.packed import packed_steps
@@ -23,7 +24,7 @@ from opkiln.workshop import Workshop
 
 def workspace_of(build: Build) -> LibraryWorkspace:
     jni, api = build.recipe.library.jni, build.recipe.library.api
-    extensions = (*cpu_extensions(build), *gpu_extensions(build.target, jni))
+    extensions = (*cpu_extensions(build), *gpu_extensions(build.target, jni), *custom_extensions(build))
     return library_workspace(build.catalogue, build.release, build.target, extensions, jni, api)
 
 
@@ -66,7 +67,8 @@ def _shell(build: Build, shop: Workshop, execute: Execute) -> Iterator[Job]:
     workspace = workspace_of(build)
     results = execute([*platform_of(build.target).prepare(build), *graphdef_steps(build)])
     with shop.store.workdir() as folder, shop.store.workdir() as output:
-        workspace.write(folder, workspace.selecting(selection_of(build, workspace, results).units))
+        chosen = workspace.selecting(selection_of(build, workspace, results).units)
+        workspace.write(folder, chosen | custom_files(build, results))
         yield shell_job(shop, workspace.invocation(shop, folder, ()), output)
 
 

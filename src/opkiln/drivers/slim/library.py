@@ -11,6 +11,7 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.containers.jobs import JobError
 from opkiln.drivers.slim import cpu
+from opkiln.drivers.slim.custom import custom_error, custom_files
 from opkiln.drivers.slim.facets import facets_in_use
 from opkiln.drivers.slim.selection import Index, Selection, Uses, select
 from opkiln.drivers.slim.sizes import apportion
@@ -20,6 +21,7 @@ from opkiln.graphs.support.kernel_index import read_kernel_index
 from opkiln.platforms.base import DEMO, LIBRARY
 from opkiln.platforms.elf import verify_elf
 from opkiln.progress import size
+from opkiln.steps.custom_ops import CUSTOM_OPS, custom_op_names
 from opkiln.steps.exported import Exported, export_names
 from opkiln.steps.inputs import Data
 from opkiln.steps.manifest import Record
@@ -39,7 +41,7 @@ def library_step(build: Build, workspace: LibraryWorkspace, needs: Sequence[str]
             "kernel index": Data(workspace.release.index),
             "options": [build.recipe.ops, _budget(build), bool(build.recipe.models)],
         },
-        needs=needs,
+        needs=[*needs, *([CUSTOM_OPS] if build.recipe.custom_ops else [])],
         after=export_names(build),
         takes=lambda results: {"ops": _model_uses(build, results)},
         containers=workspace.containers,
@@ -61,20 +63,22 @@ def selection_of(
     build: Build, workspace: LibraryWorkspace, results: Results, whole: Collection[str] = ()
 ) -> Selection:
     index, ops = _index(build, workspace.release), build.recipe.ops
+    own = custom_op_names(results)
     extra = () if ops == "models" else [*index.ops, *workspace.release.brings] if ops == "all" else ops
     for number, op in enumerate(extra):
-        if op not in index.definitions:
+        if op not in index.definitions and op not in own:
             where = build.recipe.where("ops", number)
             raise InputError(
                 f'TensorFlow {build.release.name} has no portable op "{op}"',
                 where=where,
                 mend=_near(op, index),
             )
-    if not build.recipe.models and not extra:
+    if not build.recipe.models and not extra and not own:
         raise InputError(
             "the library would hold no ops", where=build.recipe.where("models"), mend="add `models` or `ops`"
         )
     uses = {**_model_uses(build, results), **dict.fromkeys(extra)}
+    uses = {op: variants for op, variants in uses.items() if op not in own}
     choose = cpu.select_with_back_end if build.xnnpack else select
     return choose(uses, index, workspace.release, whole=whole)
 
@@ -116,7 +120,8 @@ def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     packages = work.shop.lock(workspace.release.bazel).packages
     tools = ("bazel", *workspace.toolchain.packages)
     versions = {p.name.removesuffix("-18"): p.version for p in packages if p.name in tools}
-    record: Record = {"checks": checks, "ops": list(selection.ops), "sizes": sizes, "versions": versions}
+    ops = sorted([*selection.ops, *custom_op_names(work.results)])
+    record: Record = {"checks": checks, "ops": ops, "sizes": sizes, "versions": versions}
     if not build.recipe.models or not workspace.toolchain.launcher:
         record["evidence"] = "built"
     return record
@@ -129,10 +134,11 @@ def _link(workspace: LibraryWorkspace, work: Work) -> tuple[Selection, str]:
     know may call what the link leaves out of the runtime and libc++.
     """
     index, files, whole = _index(work.build, workspace.release), set[str](), False
+    own = custom_files(work.build, work.results)
     while True:
         selection = selection_of(work.build, workspace, work.results, files)
         try:
-            link_map, facets = _compile(workspace, workspace.selecting(selection.units, whole), work)
+            link_map, facets = _compile(workspace, workspace.selecting(selection.units, whole) | own, work)
         except JobError as failure:
             missing = _UNDEFINED.findall("\n".join(failure.outcome.lines))
             if more := set().union(*map(index.definers, missing)) - files:
@@ -141,7 +147,7 @@ def _link(workspace: LibraryWorkspace, work: Work) -> tuple[Selection, str]:
             elif missing and not whole:
                 whole, added = True, f"the whole runtime, for {missing[0]}"
             else:
-                raise
+                raise custom_error(work.build, work.results, failure) or failure from None
         else:
             if whole or not facets:
                 return selection, link_map

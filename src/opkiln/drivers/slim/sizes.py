@@ -44,4 +44,6 @@ def _component(package: str, name: str) -> str:
         return _RUNTIME.get(re.split("[._]", name)[0], "runtime")
     if package == "cpu" or name.startswith("cpu."):
         return "CPU back end"
+    if package == "custom":
+        return "custom ops"
     return package or ("op definitions" if name.startswith("ops.") else "kernels")

@@ -20,6 +20,7 @@ from opkiln.resources import DATA
 
 FOLDER = "releases/tables"
 SUFFIX = ".json.gz"
+CUSTOM_TABLE = f"custom{SUFFIX}"
 #: No argument of a real op is a list of more tensors than this.
 _LONGEST_LIST = 1_000_000
 
@@ -79,6 +80,8 @@ class Table:
         self.lacks = frozenset(data.get("lacks", ()))
         self._texts: Mapping[str, str] = data["ops"]
         self._ops: dict[str, Op] = {}
+        #: The ops that a recipe brings itself.
+        self.custom: frozenset[str] = frozenset()
 
     @classmethod
     def load(cls, path: Path) -> "Table":
@@ -87,6 +90,10 @@ class Table:
         except (gzip.BadGzipFile, zlib.error, EOFError, ValueError, KeyError, TypeError):
             mend = f"dump it again: opkiln add-release --tensorflow {path.name.removesuffix(SUFFIX)}"
             raise InputError("this op table is damaged", where=str(path), mend=mend) from None
+
+    def add(self, custom: "Table") -> None:
+        self._texts, self.kernels = {**self._texts, **custom._texts}, {**self.kernels, **custom.kernels}
+        self.custom = frozenset(custom._texts)
 
     def __contains__(self, op: str) -> bool:
         return op in self._texts
@@ -116,6 +123,7 @@ class Tables:
             for path in (root / FOLDER).glob(f"[0-9]*{SUFFIX}")
         }
         self.paths = dict(sorted(found.items(), key=lambda item: (version_key(item[0]), item[0])))
+        self._custom = catalogue.custom_ops and Table.load(catalogue.custom_ops / CUSTOM_TABLE)
         self._loaded: dict[str, Table] = {}
         self._definitions: dict[str, Op | None] = {}
 
@@ -125,6 +133,8 @@ class Tables:
             raise InputError(f"there are no op tables {FOLDER}/{name}{SUFFIX}", mend=mend)
         if name not in self._loaded:
             self._loaded[name] = Table.load(self.paths[name])
+            if self._custom and self._custom.version == self._loaded[name].version:
+                self._loaded[name].add(self._custom)
         return self._loaded[name]
 
     @cached_property
@@ -135,7 +145,7 @@ class Tables:
         """The newest definition. TensorFlow only ever adds attributes, so it covers the older ones."""
         if name not in self._definitions:
             having = (self[table] for table in reversed(self.paths) if name in self[table])
-            table = next(having, None)
+            table = self._custom if self._custom and name in self._custom else next(having, None)
             self._definitions[name] = table.op(name) if table else None
         return self._definitions[name]
 

@@ -59,7 +59,7 @@ class Runtime:
     def kernels(self, op: str) -> Sequence[KernelTypes]:
         if op not in self._kernels:
             found: Sequence[KernelTypes] = self.table.kernels.get(op, [])
-            if self._built:
+            if self._built and op not in self.table.custom:
                 found = [] if self._built.lacks(op) else self._built.narrow(op, found)
             self._kernels[op] = found
         return self._kernels[op]
@@ -91,7 +91,10 @@ class Runtime:
                 kind, hint = "removed-op", f"the last release in the catalogue that has it is {having[-1]}"
             else:
                 kind = "unknown-op"
-                hint = "no release in the catalogue has it, so it may be a custom or contrib op"
+                hint = (
+                    "no release in the catalogue has it, so it may be a custom or contrib op. "
+                    "`build` takes its C++ source under a recipe's `custom_ops`"
+                )
             self._unknown[name] = Problem(kind, f"{self.release} has no op {name}; {hint}", at_load=True)
         return self._unknown[name]
 
@@ -138,7 +141,7 @@ class Runtime:
     def _kernel_problems(self, op: Op, node: NodeDef) -> list[Problem]:
         kernels = self.kernels(op.name)
         if not kernels:
-            reason = self._built and self._built.lacks(op.name)
+            reason = op.name not in self.table.custom and self._built and self._built.lacks(op.name)
             message = f"{self.name} has no kernel for {op.name}" + (f": {reason}" if reason else " on a CPU")
             return [Problem("missing-kernel", message, at_load=True)]
         types = {

@@ -27,7 +27,17 @@ def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
         }
         for name, digest in sorted(manifest["inputs"]["models"].items())
     ]
-    used = [*(model["bom-ref"] for model in models), *(c.purl for c in components if c.shipped)]
+    own = [
+        {
+            "type": "file",
+            "bom-ref": f"source:{name}",
+            "name": name,
+            "scope": "required",
+            "hashes": _hashes(sha256),
+        }
+        for name, sha256 in manifest["inputs"].get("custom_ops", {}).items()
+    ]
+    used = [*(part["bom-ref"] for part in (*models, *own)), *(c.purl for c in components if c.shipped)]
     document = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -39,7 +49,7 @@ def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
             },
             "component": {"type": "library", "bom-ref": build, "name": build, "components": files},
         },
-        "components": [*models, *map(_describe, components)],
+        "components": [*models, *own, *map(_describe, components)],
         "dependencies": [{"ref": build, "dependsOn": used}],
     }
     return document | {"serialNumber": uuid.uuid5(uuid.NAMESPACE_OID, data_digest(document)).urn}
