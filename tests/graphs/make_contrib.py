@@ -36,7 +36,7 @@ def tagger():
 def listener():
     """A spectrogram, and each band's median."""
     sound = tf.placeholder(tf.float32, [None, 1600], "sound")
-    sizes = tf.abs(tf.contrib.signal.stft(sound, 400, 160, window_fn=None))
+    sizes = tf.abs(tf.contrib.signal.stft(sound, 400, 160))
     return {sound: random.normal(size=[2, 1600])}, tf.contrib.nn.nth_element(tf.matrix_transpose(sizes), 4)
 
 

@@ -585,6 +585,18 @@ def lstm_sequence(g, r, kind):
     return [results[1], results[6]] if kind == "shorter" else results
 
 
+@case(sums=True)
+def loop_in_a_loop(g, r):
+    x, *rest = (item if isinstance(item, str) else g.const(item) for item in lstm_inputs(g, r, [4]))
+    steps = g.op("Cast", g.ops("Unpack", g.op("Shape", x), num=3)[0], DstT=INT64)
+
+    def body(_, state):
+        outputs = g.ops("BlockLSTM", g.held(steps), g.held(x), state, *map(g.held, rest[1:]))
+        return [g.op("Sum", outputs[6], g.held(g.const(0)))]
+
+    return g.loop(2, rest[:1], body)
+
+
 @case("alone", "looped", sums=True)
 def gru_cell(g, r, kind):
     x, state = g.input(floats(r, [2, 5])), g.input(floats(r, [2, 3]))
@@ -656,6 +668,18 @@ def spectra(g, r, kind):
     return g.op("IRFFT", g.op("Mul", g.op("Mul", x, gains), mask), [length])
 
 
+@case("window", "turned", sums=True)
+def waves(g, r, kind):
+    """Tables that are too long, or too roundabout, to be folded along the way."""
+    if kind == "window":
+        angles = g.op("Mul", g.op("Cast", g.op("Range", 0, 400, 1), DstT=FLOAT), 2 * np.pi / 400)
+        return g.op(
+            "Mul", g.input(floats(r, [2, 400]), shape=(None, 400)), g.op(pick(r, "Cos", "Sin"), angles)
+        )
+    turns = g.op("Exp", g.op("Complex", -0.5, g.op("Mul", g.op("Range", 0.0, 5.0, 1.0), -0.3)))
+    return g.op("Real", g.op("Mul", spectrum(g, r, 8), turns))
+
+
 @case()
 def magnitude(g, r):
     return g.op("ComplexAbs", g.op("Complex", g.input(floats(r, [40])), g.input(floats(r, [40]))))
@@ -670,3 +694,11 @@ def dynamic_slices(g, r, kind):
     if kind == "XlaDynamicSlice":
         return g.op(kind, x, start, index(window))
     return g.op("XlaDynamicUpdateSlice", x, g.input(dtype(floats(r, window) * 9)), start)
+
+
+@case("mask", "scalar", slim=True)
+def odd_updates(g, r, kind):
+    shapes = ([], []) if kind == "scalar" else ([2, 7], [2, 1])
+    x, update = (g.input(np.asarray(floats(r, shape) > 0), shape=tuple(shape)) for shape in shapes)
+    start = g.input(np.int32(r.randint(-1, 9, len(shapes[0]))), shape=(len(shapes[0]),))
+    return g.op("XlaDynamicUpdateSlice", x, update, start)

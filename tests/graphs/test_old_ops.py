@@ -63,6 +63,14 @@ def test_models_of_contrib_layers_run_on_old_phones(export, contrib, name, versi
     export(contrib / name, version, target)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(("version", "target"), [("1.1.0", None), ("1.1.0", IOS), ("1.13.1", ANDROID)])
+@pytest.mark.parametrize("name", ["cepstrum", "denoiser"])
+def test_audio_front_ends_run_with_no_fourier_kernel(export, shop, name, version, target):
+    folder = keras_models(shop, "tf-2.15.1", maker=Path(__file__).with_name("make_audio.py"))
+    assert "RFFT" not in export(folder / name, version, target).kernels
+
+
 def test_a_model_may_end_in_a_cells_last_output():
     maker, weights = Maker(), [np.ones(shape, np.float32) for shape in ([4, 4], [4, 2], [4], [2])]
     x = maker.input(np.ones([1, 2]))

@@ -19,12 +19,13 @@ from opkiln.graphs.passes.rules import (
     spectra,
     suppression,
     tables,
+    waves,
 )
 from opkiln.graphs.passes.rules.registry import Mend, Rule
 
 #: The order in which rules are tried: set by set, and within a set from the top of its file.
 _SETS = [arrays, attributes, dtypes, integers, elementwise, images, linalg, lists, nn, suppression, tables]
-_SETS += [cells, segments, slices, spectra]
+_SETS += [cells, segments, slices, spectra, waves]
 RULES = list(dict.fromkeys(rule for each in _SETS for rule in vars(each).values() if isinstance(rule, Rule)))
 _MENDING = (suppression, mends, segments, spectra)
 MENDS = [mend for each in _MENDING for mend in vars(each).values() if isinstance(mend, Mend)]

@@ -114,13 +114,18 @@ def _computed(site: Site, x: Tensor, known: dict[str, Parts], depth: int) -> lis
     if op == "Cast" and site.inputs[0].dtype not in COMPLEXES:
         real = site.op("Identity", site.inputs[0].cast(dtype))
         return [real, site.op("ZerosLike", real)]
-    if op not in _LINEAR and op not in ("Cast", "Conj", "Mul"):
+    if op not in _LINEAR and op not in ("Cast", "Conj", "Exp", "Mul"):
+        if not site.runtime.kernels("Real"):
+            raise RefusalError(f'the complex numbers of "{site.node.name}" ({op}) cannot be split into parts')
         return [site.op(part, x, Tout=dtype) for part in ("Real", "Imag")]
     pairs = [_parts(t, known, depth) if t.dtype in COMPLEXES else (t, t) for t in site.inputs]
     if op == "Cast":
         return [site.op("Identity", part.cast(dtype)) for part in pairs[0]]
     if op == "Conj":
         return [site.op("Identity", pairs[0][0]), -pairs[0][1]]
+    if op == "Exp":
+        size, angle = site.op("Exp", pairs[0][0]), pairs[0][1]
+        return [size * site.op(wave, angle) for wave in ("Cos", "Sin")]
     if op == "Mul":
         return list(_product(*pairs[0], *pairs[1]))
     changes = {site.definition.outputs[0].type_attr: dtype}
