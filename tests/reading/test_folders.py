@@ -19,11 +19,9 @@ CHECKPOINT, ANSWERS = READING / "loss_outputs", READING / "loss_outputs.npz"
 RGB = np.arange(48.0).reshape(1, 4, 4, 3)
 
 
-def as_saved_model(folder, *, with_saver=True):
-    """The checkpoint in a SavedModel's layout. With no saver, it is as TF Hub's TensorFlow 1 modules are."""
+def as_saved_model(folder):
+    """The checkpoint in a SavedModel's layout."""
     meta = MetaGraphDef.FromString((CHECKPOINT / "m.meta").read_bytes())
-    if not with_saver:
-        meta.ClearField("saver_def")
     (folder / "variables").mkdir(parents=True)
     (folder / "saved_model.pb").write_bytes(
         serialize(SavedModel(saved_model_schema_version=1, meta_graphs=[meta]))
@@ -49,6 +47,16 @@ def test_the_highest_version_is_served(tmp_path):
     assert "00000010 is the latest version" in check_file(tmp_path, runtime("1.1.0")).text(tmp_path)
 
 
+def test_a_module_of_tf_hub_has_no_schema_version_and_no_saver():
+    """tensorflow-hub 0.7.0 made it, with a partitioned variable, on TensorFlow 1.14.0."""
+    assert check_file(READING / "hub_module", runtime("1.1.0")).fixable
+
+
+@pytest.mark.full
+def test_a_module_of_tf_hub_is_exported(shop):
+    assert_answers(shop, exported(shop, READING / "hub_module").graph, "1.1.0", READING / "hub_module.npz")
+
+
 def test_a_checkpoint_whose_graph_was_written_once(tmp_path):
     shutil.copyfile(CHECKPOINT / "m.meta", tmp_path / "m-0.meta")
     for step in (0, 500):
@@ -65,13 +73,13 @@ def test_a_link_that_leads_nowhere_is_named(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("layout", ["versions", "links", "linked checkpoint", "no saver"])
+@pytest.mark.parametrize("layout", ["versions", "links", "linked checkpoint"])
 def test_it_is_exported(shop, tmp_path, engine, layout):
     model = tmp_path / "m"
     if layout == "linked checkpoint":
         shutil.copytree(CHECKPOINT, model)
     else:
-        as_saved_model(model / "3" if layout == "versions" else model, with_saver=layout != "no saver")
+        as_saved_model(model / "3" if layout == "versions" else model)
     if "link" in layout:
         as_links(model, tmp_path / "blobs")
     with type(shop).open(shop.catalogue.root) as own:

@@ -99,6 +99,12 @@ def test_a_tutorial_is_exported(shop, name):
 
 
 @FULL
+def test_layers_for_cudnn_are_read_as_their_plain_twins(shop):
+    folder = tutorials(shop) / "keras"
+    assert_answers(shop, exported(shop, folder / "cudnn.h5").graph, "1.1.0", folder / "cudnn.npz")
+
+
+@FULL
 @pytest.mark.parametrize("answers", sorted(READING.glob("keras/*.npz")), ids=lambda path: path.stem)
 def test_an_old_keras_file_gives_what_its_own_keras_gave(shop, answers):
     assert_answers(shop, exported(shop, model_beside(answers)).graph, "1.1.0", answers)

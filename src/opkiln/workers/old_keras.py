@@ -1,6 +1,7 @@
 """Load .h5 files that today's Keras refuses or misreads: Keras 1's, Theano's, and those of an old Python."""
 
 import json
+import sys
 from typing import Any, Callable, Dict, Iterator, List
 
 import h5py
@@ -61,7 +62,7 @@ class OldFile:
             name = "arithmetic_{}".format(len(self._functions))
             self._functions[name] = function
             config.update(function=name, function_type="function", output_shape=None, output_shape_type="raw")
-        elif not old_lambdas.is_base64(code):
+        elif not old_lambdas.is_base64(code) and sys.version_info[:2] > (3, 6):
             raise ValueError(
                 "a Lambda layer holds the bytecode of another Python, and is not plain arithmetic"
             )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from opkiln.graphs.ir.flow import Flow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs, needed, op_set, upstream
+from opkiln.graphs.ir.order import WRITES, data_inputs, needed, op_set, upstream
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature
 from opkiln.graphs.ir.tensors import FLOAT, full_name, node_of, numpy_dtype, split
 from opkiln.graphs.passes.cut import known_as
@@ -30,7 +30,7 @@ class Bypass:
 
     def flags(self, failed: Collection[str]) -> dict[str, str]:
         """The inputs for each failed node before the first layer, and the outputs for any after the last."""
-        failed = [name for name in failed if name in self._nodes and self._nodes[name].op not in _NOT_STEPS]
+        failed = [name for name in failed if name in self._nodes and _is_a_step(self._nodes[name])]
         if not failed or any(
             t not in self._nodes for n in self._nodes.values() for t in map(node_of, n.input)
         ):
@@ -58,7 +58,7 @@ class Bypass:
         gone |= {last for name in sorted(gone) if (last := self._after_preparation(flow, name, gone))}
         outputs = self._signature.output_names
         kept = needed(self._nodes, outputs, stop=gone, controls=False)
-        if not gone.isdisjoint(map(node_of, outputs)):
+        if not gone.isdisjoint(map(node_of, outputs)) or any(self._nodes[n].op in _LAYERS for n in gone):
             return []
         cut_at = read_from((node for name, node in kept.items() if name not in gone), gone)
         others = [f"{name}:0" for name, node in kept.items() if node.op in PLACEHOLDERS]
@@ -86,6 +86,8 @@ class Bypass:
             if not inner:
                 break
             gone |= flow.downstream(inner)
+        if any(self._nodes[name].op in _LAYERS for name in gone):
+            return []
         cut_at = {full_name(tensor) for tensor, _ in reads if node_of(tensor) in varying}
         return [
             *sorted(cut_at),
@@ -100,6 +102,10 @@ class Bypass:
             return False
         is_last = node_of(data_inputs(self._nodes[reader])[-1]) == name
         return not (is_last and self._nodes[reader].op.startswith("TensorArray"))
+
+
+def _is_a_step(node: NodeDef) -> bool:
+    return node.op not in _NOT_STEPS and not WRITES.match(node.op)
 
 
 def is_reader(node: NodeDef) -> bool:

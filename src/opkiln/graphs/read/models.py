@@ -34,6 +34,11 @@ _TEXT_START = re.compile(r"(?:\s|#[^\n]*+)*+(\w+)\s*(?::?\s*[{<]|:\s*[0-9])")
 _TEXT_KINDS: dict[str, type[_Stored]] = dict.fromkeys(("node", "library", "versions"), GraphDef)
 _TEXT_KINDS |= dict.fromkeys(("meta_info_def", "graph_def"), MetaGraphDef)
 _TEXT_KINDS |= dict.fromkeys(("saved_model_schema_version", "meta_graphs"), SavedModel)
+#: By a file's first byte. TF Hub leaves a SavedModel's first field out.
+_BINARY_KINDS: dict[bytes, tuple[type[_Stored], ...]] = {
+    b"\x08": (SavedModel,),
+    b"\x12": (SavedModel, GraphDef, MetaGraphDef),
+}
 _FOREIGN = (
     (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer", "fetch the model: git lfs pull"),
     (rb"....TFL3", "a TensorFlow Lite model", "give the model that it was converted from"),
@@ -127,7 +132,7 @@ def _parse(path: Path, head: bytes) -> _Stored:
     if not head.strip(b"\0"):
         raise _refusal(path, "this file starts with nothing but zeros", "copy or download it again")
     data = path.read_bytes()
-    for kind in (SavedModel,) if head.startswith(b"\x08") else (GraphDef, MetaGraphDef):
+    for kind in _BINARY_KINDS.get(head[:1], (GraphDef, MetaGraphDef)):
         try:
             message = kind.FromString(data)
         except DecodeError:
