@@ -327,29 +327,9 @@ def save(name, form, feeds, outputs):
     np.savez(f"{name}.npz", **arrays)
 
 
-def save_for_gpus():
-    """CuDNN's layers cannot run here, so the answers are those of the layers that Keras converts them to."""
-
-    def stack(lstm, gru, **more):
-        layers = tf.keras.layers
-        first = layers.Bidirectional(lstm(3, return_sequences=True, **more), input_shape=[4, 2], name="x")
-        last = gru(3, **dict(more, reset_after=True) if more else {})
-        return tf.keras.Sequential([first, last, layers.Dense(2, activation=tf.nn.relu6, name="y")])
-
-    model = stack(tf.keras.layers.CuDNNLSTM, tf.keras.layers.CuDNNGRU)
-    model.set_weights([noise(*weight.shape) for weight in model.get_weights()])
-    model.save("keras/cudnn.h5")
-    plain, x = stack(tf.keras.layers.LSTM, tf.keras.layers.GRU, recurrent_activation="sigmoid"), noise(5, 4, 2)
-    plain.load_weights("keras/cudnn.h5")
-    np.savez("keras/cudnn.npz", **{"in|x_input:0": x, "out|y:0": plain.predict(x)})
-
-
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     for maker, form in MAKERS:
         with tf.Graph().as_default():
             tf.set_random_seed(0)
             save(maker.__name__, form, *maker())
-    if hasattr(tf, "keras"):
-        os.mkdir("keras")
-        save_for_gpus()

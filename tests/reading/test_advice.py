@@ -10,10 +10,12 @@ import pytest
 from graph_maker import MADE, Maker, runtime
 from reading_support import DATA, READING, assert_answers, exported, tutorials
 from test_check import decoding_graph, switching_graph
+from test_model_kinds import TF1, made
 
 from opkiln.errors import BuildError, InputError, OpkilnError
 from opkiln.graphs.check import check_file
 from opkiln.graphs.read.models import read_model
+from opkiln.proof.wheel import Trial, run_trials
 
 ANDROID = "android-armeabi-v7a"
 KERNEL = np.random.RandomState(0).normal(size=(3, 2))
@@ -152,6 +154,17 @@ def test_a_switch_that_is_declared_opens_its_branch(tmp_path):
         in refusal(check_file, model, runtime("1.1.0"), outputs=[inside]).mend
     )
     assert check_file(model, runtime("1.1.0"), ["x", "keras_learning_phase"], [inside]).runs
+
+
+@pytest.mark.full
+def test_the_producer_with_a_lambdas_python_reads_it(shop):
+    folder = made(shop, TF1)
+    said = str(refusal(exported, shop, folder / "lambda.h5"))
+    export = exported(shop, folder / "lambda.h5", producer=re.search(r"producers (\S+)", said)[1])
+    with np.load(folder / "lambda.npz") as arrays:
+        trial = Trial(export.graph, ["scores:0"], [{"image:0": arrays["images"]}])
+        (run,) = run_trials(shop, "tf-1.1.0", [trial])[0].runs
+        np.testing.assert_allclose(run.outputs["scores:0"], arrays["scores"], atol=1e-5)
 
 
 @pytest.mark.full

@@ -1,8 +1,11 @@
 """Ordinary models are read and exported with no flags, and give their producer's answers."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from graph_maker import Maker, runtime
+from keras_models import keras_models
 from reading_support import DATA, READING, assert_answers, exported, model_beside, tutorials
 
 from opkiln.graphs.check import check_file
@@ -100,7 +103,7 @@ def test_a_tutorial_is_exported(shop, name):
 
 @FULL
 def test_layers_for_cudnn_are_read_as_their_plain_twins(shop):
-    folder = tutorials(shop) / "keras"
+    folder = keras_models(shop, "tf-1.14.0", maker=Path(__file__).with_name("make_for_gpus.py"))
     assert_answers(shop, exported(shop, folder / "cudnn.h5").graph, "1.1.0", folder / "cudnn.npz")
 
 

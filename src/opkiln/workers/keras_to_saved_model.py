@@ -57,7 +57,10 @@ def refuse_foreign_bytecode(config: str) -> None:
             if is_native(marshal.loads(marshalled), marshalled):
                 continue
         version = "{}.{}".format(*sys.version_info)
-        raise ValueError("a Lambda layer holds the bytecode of another Python than {}".format(version))
+        raise ValueError(
+            "a Lambda layer holds the bytecode of another Python than {}. "
+            "The producers 1.14.0 and 1.15 have Python 3.6, and the later ones 3.11".format(version)
+        )
 
 
 def load(path: str) -> Tuple[Any, List[str]]:
@@ -71,6 +74,8 @@ def load(path: str) -> Tuple[Any, List[str]]:
     # A Lambda layer is saved without its imports. Keras 2 supplies the customary ones, and Keras 3 does not.
     vars(builtins).update(tf=tf, np=np, keras=tf.keras, K=tf.keras.backend)
     is_keras_3 = hasattr(tf.keras, "ops")
+    if not tf.executing_eagerly():  # TensorFlow 1 builds the graph as it loads the model.
+        tf.keras.backend.set_learning_phase(0)
     if is_hdf5:  # Keras goes by the file's name, and opkiln by its content.
         from .old_keras import OldFile
 
@@ -112,6 +117,13 @@ def save(model: Any, to: str) -> None:
     )
     layers = [name_of(tensor) for tensor in model.outputs]
     names = [name if name not in layers[:at] else "{}_{}".format(name, at) for at, name in enumerate(layers)]
+
+    if not tf.executing_eagerly():
+        # A name that ends in a slash is taken as it is, although a scope has it too.
+        outputs = {name: tf.identity(tensor, name + "/") for name, tensor in zip(names, model.outputs)}
+        inputs = {name_of(tensor): tensor for tensor in model.inputs}
+        tf.saved_model.simple_save(tf.keras.backend.get_session(), to, inputs, outputs)
+        return
 
     def serve(*inputs: Any) -> Dict[str, Any]:
         outputs = model(tf.nest.pack_sequence_as(structure, inputs), training=False)

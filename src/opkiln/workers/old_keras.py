@@ -1,7 +1,7 @@
 """Load .h5 files that today's Keras refuses or misreads: Keras 1's, Theano's, and those of an old Python."""
 
+import base64
 import json
-import sys
 from typing import Any, Callable, Dict, Iterator, List
 
 import h5py
@@ -62,10 +62,10 @@ class OldFile:
             name = "arithmetic_{}".format(len(self._functions))
             self._functions[name] = function
             config.update(function=name, function_type="function", output_shape=None, output_shape_type="raw")
-        elif not old_lambdas.is_base64(code) and sys.version_info[:2] > (3, 6):
-            raise ValueError(
-                "a Lambda layer holds the bytecode of another Python, and is not plain arithmetic"
-            )
+        elif not old_lambdas.is_base64(code):  # In the later form, its Python is checked like any other's.
+            encoded = base64.encodebytes(code.encode("raw_unicode_escape")).decode()
+            rest = [] if isinstance(config["function"], str) else config["function"][1:]
+            config["function"] = [encoded, *rest] if rest else encoded
 
     def _keras_1(self) -> Any:
         with h5py.File(self._path, "r") as file:

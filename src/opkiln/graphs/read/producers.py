@@ -6,14 +6,17 @@ from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.release import Release
 from opkiln.graphs.ir.messages import GraphDef
 from opkiln.graphs.ir.order import op_set
-from opkiln.graphs.ir.tables import Table, Tables, version_key
+from opkiln.graphs.ir.tables import FOLDER, Table, Tables, version_key
 from opkiln.graphs.read.models import ModelFile
+from opkiln.resources import DATA
 
 #: Graph versions after 1.1's hardly moved while kernels and attrs did, and old freezers dropped them.
 #: So a frozen graph of that era, or of none, goes to 1.14, whose graph version is the last here.
 _VAGUE_GRAPH_VERSIONS = range(22, 39)
 #: Later wheels come with Keras 3.
 _LAST_WITH_KERAS_2 = (2, 15)
+#: The first release's bundles and manifests have 1.14.0 as the producer of models from these.
+_ONLY_BY_NAME = ("1.13.1",)
 _SPARES = ((1, 15), _LAST_WITH_KERAS_2)
 _FIRST_WITH_ONEDNN = (2, 5)
 _WINDOWS = op_set(
@@ -35,6 +38,11 @@ def choose_producer(catalogue: Catalogue, model: ModelFile | None, named: str | 
         return catalogue.release(named)
     tables, releases = Tables(catalogue), catalogue.files("releases")
     names = [name for name in tables.paths if name in releases]
+    names = [
+        name
+        for name in names
+        if name not in _ONLY_BY_NAME or not tables.paths[name].is_relative_to(DATA / FOLDER)
+    ]
     if model is None:
         return catalogue.release(names[-1])
     if model.graph is None:
