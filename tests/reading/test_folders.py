@@ -128,7 +128,8 @@ def test_another_producer_is_tried_unless_one_is_named(shop, tmp_path):
 @pytest.mark.full
 def test_a_build_tries_only_the_containers_that_it_declared(project):
     too_new_for_its_version(project.root / "m.pb")
-    recipe = "{schema: 1, tensorflow: %s, targets: [linux-x86_64], artifacts: [graphs], models: {m: {path: m.pb%s}}}"
+    recipe = "schema: 1\ntensorflow: %s\ntargets: [linux-x86_64]\nartifacts: [graphs]\n"
+    recipe += "models: {m: {path: m.pb%s}}"
     project.write("recipes/app.yaml", recipe % ("1.14.0", ""))
     project.run("build")
     project.write("recipes/app.yaml", recipe % ("1.1.0", ""))

@@ -20,7 +20,7 @@ SHAPED = {}
 
 
 def shaped(*shape):
-    """A graph that reads `x`, and the shape that it should be seeded with. None leaves a size to the search."""
+    """A graph that reads `x`, and the shape to seed it with. None leaves a size to the search."""
 
     def register(make):
         SHAPED[make.__name__] = make, shape
