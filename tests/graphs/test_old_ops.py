@@ -1,4 +1,4 @@
-"""Whole models whose ops old runtimes lack, from `check` to a proven export. Each rule is in test_rules.py."""
+"""Whole models whose ops old runtimes lack, from `check` to a proven export."""
 
 from pathlib import Path
 
