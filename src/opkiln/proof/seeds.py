@@ -71,8 +71,8 @@ class Seeds:
             shape = filled((*[None] * (rank - 1), last), _OPEN_SIZES[0] // (1 + rank // 5), batch=1)
             starts.append({name: shape if self._known[name] is None else s for name, s in starts[0].items()})
         starts += [self._filled(size, batch=1) for size in CUSTOMARY]
-        tried, left = [self._filled(_OPEN_SIZES[0])], MOST_ELEMENTS // 4
-        for sizes in map(self._legal, starts):
+        tried, left = [self._legal(self._filled(_OPEN_SIZES[0]))], MOST_ELEMENTS // 4
+        for sizes in itertools.chain(map(self._filled, _OPEN_SIZES), map(self._legal, starts)):
             if sizes not in tried and elements(sizes) <= left:
                 tried.append(sizes)
                 left -= elements(sizes)

@@ -34,12 +34,16 @@ _RENAMED = {
 }
 #: Likewise, for those that also have a `dim_ordering`.
 _SPATIAL = {"Cropping": "cropping", "UpSampling": "size", "ZeroPadding": "padding"}
+#: Keras 1's own, for the keys that its earlier releases or other writers leave out.
+_DEFAULTS = {"activation": "linear", "border_mode": "valid", "stride": None, "strides": None, "axis": -1}
+_RECURRENT_DEFAULTS = {"activation": "tanh", "inner_activation": "hard_sigmoid"}
 _MERGES = {"sum": "Add", "mul": "Multiply", "ave": "Average", "max": "Maximum"}
 
 
 def convert(kind: str, config: Config, weights: List[Any]) -> Made:
     kind, name = kind.replace("TimeDistributedDense", "Dense"), config["name"]
-    if kind.rstrip("123D") in _IDLE or kind in _IDLE:
+    config = {**(_RECURRENT_DEFAULTS if _MAKERS.get(kind) is _recurrent else _DEFAULTS), **config}
+    if kind.rstrip("123D") in _IDLE:
         return layers.Activation("linear", name=name), []
     if kind in _RENAMED:
         arguments = {new: config[old] for old, new in _RENAMED[kind].items() if old in config}
