@@ -552,6 +552,13 @@ def table(g, r):
     )
 
 
+@case(phones=False)
+def table_with_no_old_kernel(g, r):
+    handle = g.op("HashTableV2", key_dtype=INT32, value_dtype=FLOAT, shared_name="ids")
+    fill = g.op("LookupTableImportV2", handle, np.int32([7, -3]), floats(r, [2]))
+    return g.op("LookupTableFindV2", handle, g.input(np.int32([-3, 0, 7])), -1.0, after=[fill])
+
+
 def lstm_inputs(g, r, steps):
     """An LSTM's inputs, for so many steps or for one. The state is large enough to be clipped."""
     batch, depth, cells = 2, r.randint(5, 8), 3
