@@ -67,6 +67,8 @@ unit(
     srcs = [
         "api/file.cc",
         "api/model.cc",
+        "api/ports.cc",
+        "api/state.cc",
     ],
     copts = SMALLEST,
     pch = "//runtime:pch",

@@ -4,131 +4,34 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "demo/gpu.h"
 #include "demo/model.h"
 #include "demo/npy.h"
+#include "demo/options.h"
 
-static const char USAGE[] =
-    "usage: demo                  run the sample that demo.args, beside this program, names\n"
-    "       demo FILE.npy...      the same on other inputs, one file for each\n"
-    "       demo --graph FILE.pb --input TENSOR FILE.npy --output TENSOR [option]...\n"
-    "\n"
-    "  --input, --output    may be repeated. A file of several arrays gives a run for each\n"
-    "  --model FILE         in place of --graph: a .kiln or a .pb, run through opkiln.h\n"
-    "  --init OP            run this op once first\n"
-    "  --labels FILE        one class name a line\n"
-    "  --save FILE          write each run's outputs as .npy arrays, instead of printing\n"
-    "  --threads N          the default is one for each core\n"
-    "  --repeat N           also time N more runs\n"
-    "  --benchmark N        time N runs of the first input on the CPU, and N on the GPU\n";
+enum { SHOWN = 10 };
 
-enum { MOST = 1024, SHOWN = 10 };
-
-static struct {
-  const char *graph, *labels, *save;
-  const char *inputs[MOST], *files[MOST], *outputs[MOST], *inits[MOST];
-  int input_count, output_count, init_count, threads, repeat, benchmark, is_model;
-} options;
-
+static Options options;
 static TF_Status* status;
+static TF_Graph* graph;
+/* Null if opkiln.h runs the model. */
+static TF_Session* session;
+static FILE* saved;
+static char** labels;
+static int label_count;
 
 static void check(const char* doing) {
   if (TF_GetCode(status) != TF_OK) fail(1, "%s: %s", doing, TF_Message(status));
 }
 
-static FILE* open_file(const char* path, const char* mode) {
-  FILE* file = fopen(path, mode);
-  if (!file) fail(2, "%s: %s", path, strerror(errno));
-  return file;
-}
-
-static char* read_file(const char* path, size_t* size) {
-  FILE* file = open_file(path, "rb");
-  char* data = NULL;
-  size_t room = 1 << 15;
-  for (*size = 0; !data || *size == room; *size += fread(data + *size, 1, room - *size, file)) {
-    if (!(data = realloc(data, (room *= 2) + 1))) fail(2, "%s does not fit in memory", path);
-  }
-  if (ferror(file)) fail(2, "%s: %s", path, strerror(errno));
-  fclose(file);
-  data[*size] = 0;
-  return data;
-}
-
-/* The file's lines, which may end in CRLF and follow a byte order mark. */
-static char** read_lines(const char* path, int* count) {
-  size_t size;
-  char* text = read_file(path, &size);
-  char** lines = malloc((size + 1) * sizeof *lines);
-  if (!strncmp(text, "\xef\xbb\xbf", 3)) text += 3;
-  for (*count = 0; *text;) {
-    char* line = lines[(*count)++] = text;
-    const size_t length = strcspn(line, "\r\n");
-    text += length + (line[length] == '\r');
-    text += *text == '\n';
-    line[length] = 0;
-  }
-  return lines;
-}
-
-static const char* within(const char* folder, const char* name) {
-  char* path = malloc(strlen(folder) + strlen(name) + 1);
-  return strcat(strcpy(path, folder), name);
-}
-
-static int count_of(const char* flag, const char* text) {
-  char* end;
-  const long count = strtol(text, &end, 10);
-  if (*end || count < 1 || count > 1000000) fail(2, "%s takes a whole number above 0, not \"%s\"", flag, text);
-  return count;
-}
-
-/* Paths are taken from `folder`. */
-static void parse(char** words, int count, const char* folder) {
-  for (int i = 0, bare = 0; i < count; i++) {
-    const char* flag = words[i];
-    if (strncmp(flag, "--", 2)) {
-      if (bare == options.input_count) fail(2, "the model takes %d input files\n%s", bare, USAGE);
-      options.files[bare++] = flag;
-      continue;
-    }
-    if (i + 1 + !strcmp(flag, "--input") >= count) fail(2, "%s lacks its value\n%s", flag, USAGE);
-    if (options.input_count == MOST || options.output_count == MOST || options.init_count == MOST) {
-      fail(2, "more than %d tensors are named", MOST);
-    }
-    const char* value = words[++i];
-    if (!strcmp(flag, "--graph")) options.graph = within(folder, value);
-    else if (!strcmp(flag, "--model")) options.graph = within(folder, value), options.is_model = 1;
-    else if (!strcmp(flag, "--labels")) options.labels = within(folder, value);
-    else if (!strcmp(flag, "--save")) options.save = value;
-    else if (!strcmp(flag, "--output")) options.outputs[options.output_count++] = value;
-    else if (!strcmp(flag, "--init")) options.inits[options.init_count++] = value;
-    else if (!strcmp(flag, "--threads")) options.threads = count_of(flag, value);
-    else if (!strcmp(flag, "--repeat")) options.repeat = count_of(flag, value);
-    else if (!strcmp(flag, "--benchmark")) options.benchmark = count_of(flag, value);
-    else if (!strcmp(flag, "--input")) {
-      options.inputs[options.input_count] = value;
-      options.files[options.input_count++] = within(folder, words[++i]);
-    } else fail(2, "there is no option %s\n%s", flag, USAGE);
-  }
-}
-
-static void parse_defaults(void) {
-  static char folder[4096];
-  if (readlink("/proc/self/exe", folder, sizeof folder - 1) > 0) strrchr(folder, '/')[1] = 0;
-  const char* path = within(folder, "demo.args");
-  if (access(path, F_OK)) fail(2, "name a graph\n%s", USAGE);
-  int count;
-  char** words = read_lines(path, &count);
-  parse(words, count, folder);
-}
-
-static TF_Output find(TF_Graph* graph, const char* tensor) {
+/* A signature's tensor may be named by its key. */
+static TF_Output find(const char* signature, const char* tensor) {
   char *name = strdup(tensor), *colon = strrchr(name, ':');
   if (colon) *colon = 0;
-  const TF_Output found = {TF_GraphOperationByName(graph, name), colon ? atoi(colon + 1) : 0};
+  TF_Output found = {NULL, colon ? atoi(colon + 1) : 0};
+  if (signature) found.oper = TF_GraphOperationByName(graph, joined(joined(signature, "/"), name));
+  if (!found.oper) found.oper = TF_GraphOperationByName(graph, name);
   if (!found.oper || found.index < 0 || (found.index && found.index >= TF_OperationNumOutputs(found.oper))) {
     fail(2, "%s has no tensor %s", options.graph, tensor);
   }
@@ -136,7 +39,14 @@ static TF_Output find(TF_Graph* graph, const char* tensor) {
   return found;
 }
 
-static TF_Session* open_session(TF_Graph* graph) {
+static void run_op(const char* name) {
+  const TF_Operation* op = find(NULL, name).oper;
+  TF_SessionRun(session, NULL, NULL, NULL, 0, NULL, NULL, 0, &op, 1, NULL, status);
+  check(name);
+}
+
+static void open_session(void) {
+  graph = TF_NewGraph();
   TF_Buffer bytes = {0};
   bytes.data = read_file(options.graph, &bytes.length);
   TF_GraphImportGraphDef(graph, &bytes, TF_NewImportGraphDefOptions(), status);
@@ -150,19 +60,14 @@ static TF_Session* open_session(TF_Graph* graph) {
     TF_SetConfig(session_options, config, sizeof config, status);
     check("--threads");
   }
-  TF_Session* session = TF_NewSession(graph, session_options, status);
+  session = TF_NewSession(graph, session_options, status);
   check("starting a session");
-  for (int i = 0; i < options.init_count; i++) {
-    const TF_Operation* op = find(graph, options.inits[i]).oper;
-    TF_SessionRun(session, NULL, NULL, NULL, 0, NULL, NULL, 0, &op, 1, NULL, status);
-    check(options.inits[i]);
-  }
-  return session;
+  for (int i = 0; i < options.inits.count; i++) run_op(options.inits.items[i]);
 }
 
 /* The best label of each row, when the rows have a score for each label. */
-static int print_labels(const TF_Tensor* scores, char** labels, int count) {
-  const int rank = TF_NumDims(scores);
+static int print_labels(const TF_Tensor* scores) {
+  const int rank = TF_NumDims(scores), count = label_count;
   const int64_t size = TF_TensorElementCount(scores);
   double score, top;
   if (!count || !rank || !size || TF_Dim(scores, rank - 1) != count || !npy_number(scores, 0, &score)) return 0;
@@ -202,65 +107,67 @@ static double milliseconds(clockid_t clock) {
   return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-static TF_Session* session;
-static TF_Output inputs[MOST], outputs[MOST];
-static TF_Tensor *fed[MOST], *fetched[MOST];
+/* The stage under way, and its tensors. */
+static Stage* stage;
+static TF_Output *inputs, *outputs;
+static const TF_Operation** targets;
+static TF_Tensor **fed, **fetched;
 
 static void infer(void) {
-  if (options.is_model) {
-    model_run(options.inputs, fed, options.input_count, options.outputs, fetched, options.output_count);
+  if (!session) {
+    model_run(stage, fed, fetched);
     return;
   }
-  TF_SessionRun(session, NULL, inputs, fed, options.input_count, outputs, fetched, options.output_count, NULL, 0, NULL, status);
+  TF_SessionRun(session, NULL, inputs, fed, stage->inputs.count, outputs, fetched, stage->outputs.count, targets,
+                stage->targets.count, NULL, status);
   check("running the graph");
 }
 
 static void infer_and_discard(void) {
   infer();
-  for (int i = 0; i < options.output_count; i++) TF_DeleteTensor(fetched[i]);
+  for (int i = 0; i < stage->outputs.count; i++) TF_DeleteTensor(fetched[i]);
 }
 
-int main(int argc, char** argv) {
-  int has_graph = 0;
-  for (int i = 1; i < argc; i++) {
-    if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h")) return fputs(USAGE, stdout) < 0;
-    has_graph |= !strcmp(argv[i], "--graph") || !strcmp(argv[i], "--model");
-  }
-  if (!has_graph) parse_defaults();
-  parse(argv + 1, argc - 1, "");
-  if (!options.graph || !options.output_count) fail(2, "name a graph and an output\n%s", USAGE);
-  int label_count = 0;
-  char** labels = options.labels ? read_lines(options.labels, &label_count) : NULL;
+static void find_tensors(void) {
+  if (!session) model_fill_in(stage);
+  if (stage->bare.count > stage->inputs.count) fail(2, "the model takes %d input files\n%s", stage->inputs.count, USAGE);
+  for (int i = 0; i < stage->bare.count; i++) stage->files.items[i] = stage->bare.items[i];
+  if (!stage->outputs.count && !stage->targets.count) fail(2, "name a graph and an output\n%s", USAGE);
+  const int count = stage->inputs.count + stage->outputs.count + stage->targets.count;
+  inputs = realloc(inputs, count * sizeof *inputs);
+  outputs = inputs + stage->inputs.count;
+  targets = realloc(targets, count * sizeof *targets);
+  fed = realloc(fed, count * sizeof *fed);
+  fetched = fed + stage->inputs.count;
+  if (!session) return;
+  for (int i = 0; i < stage->inputs.count; i++) inputs[i] = find(stage->signature, stage->inputs.items[i]);
+  for (int i = 0; i < stage->outputs.count; i++) outputs[i] = find(stage->signature, stage->outputs.items[i]);
+  for (int i = 0; i < stage->targets.count; i++) targets[i] = find(NULL, stage->targets.items[i]).oper;
+}
 
-  setenv("TF_CPP_MIN_LOG_LEVEL", "1", 0);
-  status = TF_NewStatus();
-  TF_Graph* graph = TF_NewGraph();
-  if (options.is_model && options.init_count) fail(2, "--init needs --graph");
-  if (options.is_model) model_open(options.graph, options.threads);
-  else session = open_session(graph);
-  static FILE* files[MOST];
-  static TF_DataType dtypes[MOST];
-  for (int i = 0; i < options.input_count; i++) {
-    if (session) inputs[i] = find(graph, options.inputs[i]);
-    dtypes[i] = session ? TF_OperationOutputType(inputs[i]) : model_input_type(options.inputs[i]);
-    files[i] = open_file(options.files[i], "rb");
+/* Reads a run's inputs. Returns 0 once the files have ended. */
+static int read_inputs(FILE** files, int run) {
+  for (int i = 0; i < stage->inputs.count; i++) {
+    const char *name = stage->inputs.items[i], *path = stage->files.items[i];
+    if (!run) files[i] = open_file(path, "rb");
+    fed[i] = npy_read(files[i], path, session ? TF_OperationOutputType(inputs[i]) : model_input_type(stage, name));
+    if (!fed[i] && (i || !run)) fail(2, "%s has no array for run %d", path, run + 1);
+    if (!fed[i]) return 0;
   }
-  for (int i = 0; session && i < options.output_count; i++) outputs[i] = find(graph, options.outputs[i]);
-  FILE* saved = options.save ? open_file(options.save, "wb") : NULL;
+  return !run || stage->inputs.count;
+}
 
-  for (int run = 0; !run || options.input_count; run++) {
-    for (int i = 0; i < options.input_count; i++) {
-      fed[i] = npy_read(files[i], options.files[i], dtypes[i]);
-      if (!fed[i] && (i || !run)) fail(2, "%s has no array for run %d", options.files[i], run + 1);
-      if (!fed[i]) goto finished;
-    }
+static void run_stage(void) {
+  find_tensors();
+  FILE** files = calloc(stage->inputs.count + 1, sizeof *files);
+  for (int run = 0; read_inputs(files, run); run++) {
     double wall = 0, cpu = 0;
     for (int again = 0; again <= options.repeat; again++) {
       if (again == 1) wall = milliseconds(CLOCK_MONOTONIC), cpu = milliseconds(CLOCK_PROCESS_CPUTIME_ID);
       infer();
-      for (int i = 0; i < options.output_count; i++) {
+      for (int i = 0; i < stage->outputs.count; i++) {
         if (!again && saved) npy_write(saved, fetched[i]);
-        else if (!again && !print_labels(fetched[i], labels, label_count)) print_values(options.outputs[i], fetched[i]);
+        else if (!again && !print_labels(fetched[i])) print_values(stage->outputs.items[i], fetched[i]);
         TF_DeleteTensor(fetched[i]);
       }
     }
@@ -269,12 +176,43 @@ int main(int argc, char** argv) {
              (milliseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu) / options.repeat);
     }
     if (options.benchmark && !run) gpu_benchmark(infer_and_discard, options.benchmark);
-    for (int i = 0; i < options.input_count; i++) TF_DeleteTensor(fed[i]);
+    for (int i = 0; i < stage->inputs.count; i++) TF_DeleteTensor(fed[i]);
   }
-finished:
+  for (int i = 0; i < stage->inputs.count; i++) fclose(files[i]);
+  free(files);
+}
+
+/* Only opkiln.h saves state, and knows a signature's tensors. Only a session runs any op. */
+static int takes_opkiln_h(void) {
+  int needs_it = 0, has_signature = 0, needs_session = options.inits.count;
+  for (const Stage* each = options.stages; each < options.stages + options.stage_count; each++) {
+    needs_it |= each->load_state || each->save_state || (each->signature && !each->outputs.count);
+    has_signature |= each->signature != NULL;
+    needs_session |= each->targets.count;
+  }
+  if (needs_session && options.is_model) fail(2, "%s needs --graph", options.inits.count ? "--init" : "--target");
+  if (needs_session && needs_it) fail(2, "with --init or --target, name each --output, and no file of state");
+  return options.is_model || needs_it || (has_signature && !needs_session && model_is_offered());
+}
+
+int main(int argc, char** argv) {
+  options = read_options(argc, argv);
+  labels = options.labels ? read_lines(options.labels, &label_count) : NULL;
+  setenv("TF_CPP_MIN_LOG_LEVEL", "1", 0);
+  status = TF_NewStatus();
+  if (takes_opkiln_h()) model_open(options.graph, options.threads);
+  else open_session();
+  saved = options.save ? open_file(options.save, "wb") : NULL;
+  for (stage = options.stages; stage < options.stages + options.stage_count; stage++) {
+    if (stage->load_state) model_load_state(stage->load_state);
+    if (stage->reset && session) run_op("reset");
+    if (stage->reset && !session) model_reset();
+    if (is_run(stage)) run_stage();
+    if (stage->save_state) model_save_state(stage->save_state);
+  }
   gpu_report();
   if (saved && (ferror(saved) | fclose(saved))) fail(2, "%s: %s", options.save, strerror(errno));
-  if (options.is_model) return model_close(), 0;
+  if (!session) return model_close(), 0;
   TF_CloseSession(session, status);
   check("closing the session");
   TF_DeleteSession(session, status);

@@ -83,11 +83,12 @@ class Project:
         target: str | None = None,
         inputs: Sequence[str] = (),
         outputs: Sequence[str] = (),
+        signatures: Sequence[str] = (),
     ) -> Report:
         """Every reason why the model will not run there, as `runs` and `findings`."""
         with self._open() as shop:
             runtime = Runtime.named(shop.catalogue, tensorflow, target)
-            return check_file(self.root / model, runtime, inputs, outputs)
+            return check_file(self.root / model, runtime, inputs, outputs, _names(signatures))
 
     def export(
         self,
@@ -102,6 +103,7 @@ class Project:
         producer: str | None = None,
         precision: str = "fp32",
         tolerance: float | None = None,
+        signatures: Sequence[str] = (),
     ) -> Export:
         """Write a graph that is proven on that TensorFlow, or raise BuildError.
 
@@ -111,9 +113,21 @@ class Project:
             runtime = Runtime.named(shop.catalogue, tensorflow, target)
             arrays = self.root / samples if samples else None
             request = ModelRequest(
-                self.root / model, producer, inputs, outputs, arrays, precision, tolerance=tolerance
+                self.root / model,
+                producer,
+                inputs,
+                outputs,
+                arrays,
+                precision,
+                tolerance=tolerance,
+                signatures=_names(signatures),
             )
             return export_file(shop, request, runtime, self.root / file_path(to))
 
     def _open(self) -> AbstractContextManager[Workshop]:
         return Workshop.open(self.root, self._settings, self._reporter)
+
+
+def _names(given: Sequence[str]) -> Sequence[str]:
+    """One name is also a sequence, of its letters."""
+    return [given] if isinstance(given, str) else given

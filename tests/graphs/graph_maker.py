@@ -15,6 +15,7 @@ from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.tensors import dtype_of, numpy_dtype
 from opkiln.graphs.passes.finish import finished_bytes
 from opkiln.graphs.passes.prepare import Rewrites
+from opkiln.graphs.passes.startup import started
 from opkiln.graphs.support.runtime import Runtime
 
 MADE = REPO / "tests/data/made"
@@ -35,7 +36,11 @@ def lowered(maker, fetch, version, target=None, producer="2.22.0"):
     refusals = lower_or_refuse(net, on, signature, rewrites, producer=on.tables[producer])
     left = [problem for node in net.nodes.values() for problem in on.problems(net, node) if problem.certain]
     assert refusals or not left
-    return finished_bytes(net), refusals, rewrites.warnings
+    return (
+        finished_bytes(net if refusals else started(net, on, signature, None, {})),
+        refusals,
+        rewrites.warnings,
+    )
 
 
 class Maker:

@@ -102,10 +102,12 @@ def test_an_input_pipeline_that_the_inputs_leave_in_is_not_called_mendable():
     assert any("--input IteratorGetNext:0" in finding.message for finding in found if not finding.fixable)
 
 
-def test_a_stateful_keras_layer_is_not_called_mendable(tmp_path):
+def test_a_stateful_keras_layer_is_mendable_and_noted(tmp_path):
     (tmp_path / "model.weights.h5").touch()
     (tmp_path / "config.json").write_text('{"class_name": "GRU", "config": {"stateful": true}}')
-    assert not check_file(tmp_path, runtime("2.14.1")).fixable
+    report = check_file(tmp_path, runtime("2.14.1"))
+    assert report.fixable
+    assert any("keep their state" in note for note in report.notes)
 
 
 def test_a_fault_of_opkilns_own_is_not_laid_on_the_model(monkeypatch):

@@ -7,7 +7,6 @@ from graph_maker import Maker, runtime
 from support import REPO
 
 from opkiln.errors import BuildError
-from opkiln.export.graphdef import export_graphdef
 from opkiln.export.openvino.tensor_models import export_tensors
 from opkiln.export.request import ModelRequest
 from opkiln.export.source import load_source
@@ -84,29 +83,28 @@ def writing(op="Assign", variable="state", *, is_read=True, switched=False):
 
 
 @pytest.mark.parametrize("op", ["Assign", "AssignAdd", "AssignSub", "ScatterUpdate", "ScatterMul"])
-def test_a_write_that_a_later_call_would_see_is_refused_by_name(refusals, op):
-    ((node, message),) = refusals(writing(op))
-    assert node == "write"
-    assert 'changes its variable "state"' in message
+def test_a_constant_that_is_written_to_is_state_again(source, op):
+    frozen = source(writing(op))
+    assert [str(tensor.spec) for tensor in frozen.state.tensors] == ["state float32[3]"]
+    assert (frozen.net.op_of("state"), frozen.net.op_of("write")) == ("VariableV2", op)
 
 
-def test_the_second_call_of_a_frozen_rnn_is_never_wrong(shop, tmp_path):
-    request = ModelRequest(CASES / "state_dropped.pb")
-    with pytest.raises(BuildError, match=r'(?s)"Assign" \(Assign\).*changes its variable "state"'):
-        export_graphdef(shop, request, runtime("2.14.1"))
+def test_openvino_refuses_state(shop, tmp_path):
     with pytest.raises(BuildError, match='changes its variable "state"'):
-        export_tensors(shop, request, tmp_path)
+        export_tensors(shop, ModelRequest(CASES / "state_dropped.pb"), tmp_path)
 
 
-def test_a_write_that_no_output_reads_is_dropped(source):
-    assert "write" not in source(writing("AssignAdd", is_read=False)).net.nodes
+def test_a_write_that_no_output_reads_is_kept_for_the_app(source):
+    assert source(writing("AssignAdd", is_read=False)).state
 
 
-def test_only_a_batch_norms_switched_update_is_dropped_and_listed(source, refusals):
-    assert source(writing("AssignSub", "bn/moving_mean", switched=True)).rewrites.nodes[STALE] == ["write"]
-    assert refusals(writing("AssignSub", "bn/moving_mean"))
-    assert refusals(writing("AssignSub", "state", switched=True))
-    assert dict(refusals(writing("AssignSub", "cmvn/moving_mean", switched="by data"))).keys() == {"write"}
+def test_only_a_batch_norms_stale_update_is_dropped_and_listed(source):
+    for stale in ({"switched": True}, {"is_read": False}):
+        frozen = source(writing("AssignSub", "bn/moving_mean", **stale))
+        assert (frozen.rewrites.nodes[STALE], frozen.state) == (["write"], None)
+    assert source(writing("AssignSub", "bn/moving_mean")).state
+    assert source(writing("AssignSub", "state", switched=True)).state
+    assert source(writing("AssignSub", "cmvn/moving_mean", switched="by data")).state
 
 
 def test_a_temporary_variable_is_no_state(refusals):
@@ -117,7 +115,7 @@ def test_a_temporary_variable_is_no_state(refusals):
     assert refusals(maker) == []
 
 
-def test_a_write_inside_a_loop_is_not_lost_with_the_order(refusals):
+def test_a_write_inside_a_loop_is_not_lost_with_the_order(source):
     maker = Maker()
     x, state = maker.input(X, "x"), maker.op("VarHandleOp", dtype=1, shape=(3,), name="state")
 
@@ -126,7 +124,7 @@ def test_a_write_inside_a_loop_is_not_lost_with_the_order(refusals):
         return [maker.op("Identity", value, after=[write])]
 
     maker.op("Neg", x, name="y", after=maker.loop(2, [x], body))
-    assert "write" in dict(refusals(maker, outputs=["y"]))
+    assert "write" in source(maker, outputs=["y"]).net.nodes
 
 
 _WRITING_FUNCTIONS = """
@@ -237,4 +235,5 @@ def test_a_signatures_key_that_is_no_node_name_is_reported():
     y = {"name": maker.op("Neg", x), "dtype": 1}
     sides = {"inputs": {"x": {"name": x, "dtype": 1}}, "outputs": {"x": y, "top score": y, "y": y}}
     meta = MetaGraphDef(graph_def=maker.graph, signature_def={"serving_default": sides}, object_graph_def={})
-    assert serving_tensors(meta)[1] == {'output "top score"': "top_score:0", 'output "x"': "x_1:0"}
+    *_, renamed = serving_tensors(meta, "serving_default")
+    assert renamed == {'output "top score"': "top_score:0", 'output "x"': "x_1:0"}

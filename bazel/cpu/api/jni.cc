@@ -36,8 +36,22 @@ void Finish(JNIEnv* env, jclass native, TF_Status* status, const char* thrower) 
   TF_DeleteStatus(status);
 }
 
-const OpkilnPort* Port(jlong model, bool output, int index) {
-  return (output ? OpkilnModelOutput : OpkilnModelInput)(Pointer<OpkilnModel>(model), index);
+// As in Native.java. The inputs of signature n are the list 2n, and its outputs 2n + 1.
+enum { kState = -1, kReadState = -1, kWriteState = -2, kReset = -3 };
+
+const OpkilnPort* Port(jlong model, int list, int index) {
+  if (list == kState) return OpkilnModelState(Pointer<OpkilnModel>(model), index);
+  const OpkilnSignature* signature = OpkilnModelSignature(Pointer<OpkilnModel>(model), list / 2);
+  if (list % 2) return index < signature->output_count ? signature->outputs + index : nullptr;
+  return index < signature->input_count ? signature->inputs + index : nullptr;
+}
+
+void Call(OpkilnModel* model, int what, TF_Tensor** tensors, TF_Status* status) {
+  if (what == kReadState) return OpkilnModelReadState(model, tensors, status);
+  if (what == kWriteState) return OpkilnModelWriteState(model, tensors, status);
+  if (what == kReset) return OpkilnModelReset(model, status);
+  const OpkilnSignature* signature = OpkilnModelSignature(model, what);
+  OpkilnModelRunSignature(model, signature->name, tensors, tensors + signature->input_count, status);
 }
 
 TF_TString* StringAt(jlong tensor, int index) {
@@ -75,29 +89,52 @@ NATIVE(jlong, openPart)(JNIEnv* env, jclass native, jint descriptor, jlong offse
 
 NATIVE(void, close)(JNIEnv*, jclass, jlong model) { OpkilnModelClose(Pointer<OpkilnModel>(model)); }
 
-NATIVE(jbyteArray, portName)(JNIEnv* env, jclass, jlong model, jboolean output, jint index) {
-  const OpkilnPort* port = Port(model, output, index);
+NATIVE(jbyteArray, signatureName)(JNIEnv* env, jclass, jlong model, jint index) {
+  const OpkilnSignature* signature = OpkilnModelSignature(Pointer<OpkilnModel>(model), index);
+  return signature ? NewBytes(env, signature->name, strlen(signature->name)) : nullptr;
+}
+
+NATIVE(jbyteArray, portName)(JNIEnv* env, jclass, jlong model, jint list, jint index) {
+  const OpkilnPort* port = Port(model, list, index);
   return port ? NewBytes(env, port->name, strlen(port->name)) : nullptr;
 }
 
-NATIVE(jlong, portForm)(JNIEnv*, jclass, jlong model, jboolean output, jint index, jint part) {
-  const OpkilnPort* port = Port(model, output, index);
+NATIVE(jlong, portForm)(JNIEnv*, jclass, jlong model, jint list, jint index, jint part) {
+  const OpkilnPort* port = Port(model, list, index);
   if (part >= 0) return port->shape[part];
   return part == -1 ? port->rank : port->dtype;
 }
 
-NATIVE(void, run)(JNIEnv* env, jclass native, jlong model, jlongArray tensors) {
+NATIVE(void, run)(JNIEnv* env, jclass native, jlong model, jint what, jlongArray tensors) {
   const int count = env->GetArrayLength(tensors);
   jlong* handles = env->GetLongArrayElements(tensors, nullptr);
   if (!handles) return;
   TF_Tensor** pointers = new TF_Tensor*[count];
   for (int i = 0; i < count; ++i) pointers[i] = Pointer<TF_Tensor>(handles[i]);
   TF_Status* status = TF_NewStatus();
-  OpkilnModel* opened = Pointer<OpkilnModel>(model);
-  OpkilnModelRun(opened, pointers, pointers + OpkilnModelInputCount(opened), status);
+  Call(Pointer<OpkilnModel>(model), what, pointers, status);
   for (int i = 0; i < count; ++i) handles[i] = Handle(pointers[i]);
   delete[] pointers;
   env->ReleaseLongArrayElements(tensors, handles, 0);
+  Finish(env, native, status, "failToRun");
+}
+
+NATIVE(jbyteArray, saveState)(JNIEnv* env, jclass native, jlong model) {
+  TF_Status* status = TF_NewStatus();
+  TF_Buffer* saved = OpkilnModelSaveState(Pointer<OpkilnModel>(model), status);
+  const jbyteArray bytes = saved ? NewBytes(env, static_cast<const char*>(saved->data), saved->length) : nullptr;
+  TF_DeleteBuffer(saved);
+  Finish(env, native, status, "failToRun");
+  return bytes;
+}
+
+NATIVE(void, restoreState)(JNIEnv* env, jclass native, jlong model, jbyteArray bytes) {
+  const jsize size = env->GetArrayLength(bytes);
+  jbyte* data = env->GetByteArrayElements(bytes, nullptr);
+  if (!data) return;
+  TF_Status* status = TF_NewStatus();
+  OpkilnModelRestoreState(Pointer<OpkilnModel>(model), data, size, status);
+  env->ReleaseByteArrayElements(bytes, data, JNI_ABORT);
   Finish(env, native, status, "failToRun");
 }
 

@@ -12,7 +12,7 @@ import yaml
 from opkiln.assist.schemas import json_schema
 from opkiln.digests import json_text
 from opkiln.errors import InputError, suggest
-from opkiln.export.source import model_signature
+from opkiln.export.source import model_signature, no_outputs, own_signatures
 from opkiln.graphs.read.models import read_model
 from opkiln.resources import DATA
 from opkiln.store.destinations import create
@@ -48,7 +48,7 @@ def start_project(
     producer = producer and shop.catalogue.release(producer).name
     if ci and ci.lower() not in WORKFLOWS:
         raise InputError(f'--ci cannot be "{ci}"', mend=suggest(ci, WORKFLOWS))
-    read_model(model)  # A bad model is the first thing to hear about.
+    opened = read_model(model)  # A bad model is the first thing to hear about.
     relative = _relative(model, root)
     name = slug(name or (Path(os.path.abspath(model)).name if model.is_dir() else model.stem))
     if existing := shop.catalogue.files("recipes", own=True).get(name):
@@ -57,12 +57,13 @@ def start_project(
             where=shop.catalogue.label(existing),
             mend="edit it, or give another --name",
         )
+    parts = own_signatures(shop, model)
     signature = model_signature(shop, model, producer)
-    if not signature.outputs:
-        raise InputError(
-            "no output can be inferred from this graph",
-            where=str(model),
-            mend="cut it first with `opkiln export --output TENSOR`, and start from the result",
+    if len(parts) == 1 and list(parts.values()) != [signature]:
+        parts = {}  # In a model of TensorFlow 1, naming its signature would rename its tensors.
+    if not signature.outputs and not parts:
+        raise no_outputs(
+            opened, "cut it first with `opkiln export --output TENSOR`, and start from the result"
         )
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"quoted": lambda text: _yaml(text, '"'), "flow": _yaml}
@@ -71,6 +72,7 @@ def start_project(
         name=name,
         path=relative,
         producer=producer,
+        signatures=parts,
         inputs=[{k: v for k, v in spec.as_data().items() if v is not None} for spec in signature.inputs],
         outputs=signature.output_names,
         library="linux" in release.drivers,

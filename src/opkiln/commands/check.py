@@ -13,6 +13,7 @@ MODEL_HELP = {
     "tensorflow": "The app's TensorFlow, such as 1.1.0.",
     "producer": "The TensorFlow that made the model. Default: inferred.",
     "target": "Judge by this platform's kernels, which are far fewer than the desktop wheel's.",
+    "signature": "A SavedModel's signature; may be repeated. Default: the one that it serves.",
     "input": "A tensor that the app feeds; may be repeated. Default: inferred.",
     "output": "A tensor that the app fetches; may be repeated. Default: inferred.",
 }
@@ -23,7 +24,7 @@ def tensor_names(flags: list[str] | None) -> list[str]:
     return [name.strip() for flag in flags or () for name in flag.split(",") if name.strip()]
 
 
-@command(repeated=["input", "output"], **MODEL_HELP)
+@command(repeated=["input", "output", "signature"], **MODEL_HELP)
 def check(
     _: Context,
     model: str | None = None,
@@ -32,6 +33,7 @@ def check(
     input: list[str] | None = None,
     output: list[str] | None = None,
     json: bool = False,
+    signature: list[str] | None = None,
 ) -> None:
     """Give every reason why a model will not run on a TensorFlow. Needs no project or container."""
     from opkiln.catalogue.project import Catalogue
@@ -40,14 +42,15 @@ def check(
 
     path, version = Path(required(model, "--model")), required(tensorflow, "--tensorflow")
     runtime = Runtime.named(Catalogue(Path.cwd()), version, target)
-    inputs, outputs = tensor_names(input), tensor_names(output)
-    report = check_file(path, runtime, inputs, outputs)
+    inputs, outputs, signatures = tensor_names(input), tensor_names(output), tensor_names(signature)
+    report = check_file(path, runtime, inputs, outputs, signatures)
     if json:
         print_json(report.as_data())
     else:
         print(report.text(path))
         if report.fixable:
             flags = [("--model", str(path)), ("--tensorflow", version), ("--target", target)]
+            flags += [("--signature", name) for name in signatures]
             flags += [*(("--input", name) for name in inputs), *(("--output", name) for name in outputs)]
             words = [word for flag, value in flags if value for word in (flag, value)]
             print("next:", shlex.join(["opkiln", "export", *words, "--to", f"exported-{version}.pb"]))

@@ -12,7 +12,7 @@ _FORMATS = ("graphdef", "openvino")
 
 
 @command(
-    repeated=["input", "output"],
+    repeated=["input", "output", "signature"],
     **MODEL_HELP,
     to="The file to write; for openvino, the folder.",
     samples="An .npz file of arrays named after tensors, or one .npy array. Default: seeded inputs.",
@@ -35,6 +35,7 @@ def export(
     engine: str | None = None,
     offline: bool = False,
     tolerance: str | None = None,
+    signature: list[str] | None = None,
 ) -> None:
     """Write a graph that is proven to give the model's numbers on a TensorFlow, or say why none can."""
     from opkiln.export.graphdef import export_file
@@ -45,7 +46,14 @@ def export(
     path, destination = Path(required(model, "--model")), required(to, "--to")
     inputs, outputs, arrays = tensor_names(input), tensor_names(output), Path(samples) if samples else None
     request = ModelRequest(
-        path, producer, inputs, outputs, arrays, precision or "fp32", tolerance=_number(tolerance)
+        path,
+        producer,
+        inputs,
+        outputs,
+        arrays,
+        precision or "fp32",
+        tolerance=_number(tolerance),
+        signatures=tensor_names(signature),
     )
     if format.lower() not in _FORMATS:
         raise InputError(f'there is no format "{format}"', mend=suggest(format, _FORMATS))

@@ -1,9 +1,9 @@
 """The part of an export that `precision` asks for: narrow the lowered graph, and measure what that costs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from opkiln.errors import BuildError
+from opkiln.export.proving import GraphProof
 from opkiln.export.request import ModelRequest
 from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.messages import VersionDef
@@ -13,8 +13,7 @@ from opkiln.graphs.passes.narrow import narrow
 from opkiln.graphs.passes.weights import LEAST_ELEMENTS
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.proof.draws import with_seeds
-from opkiln.proof.narrowed import VACUOUS, NarrowProof, prove_narrowed
-from opkiln.proof.samples import Sample
+from opkiln.proof.narrowed import VACUOUS, NarrowProof, prove_narrowed, prove_narrowed_calls
 from opkiln.proof.weights import trial_bytes
 from opkiln.proof.wheel import WheelRunner
 
@@ -44,11 +43,11 @@ def narrowed(net: Net, request: ModelRequest, runtime: Runtime, source: FrozenMo
     return result
 
 
-def prove_in_wheel(
-    wheel: WheelRunner, net: Net, request: ModelRequest, floats: Sequence[Sample], is_random: bool
-) -> NarrowProof:
+def prove_in_wheel(wheel: WheelRunner, net: Net, request: ModelRequest, floats: GraphProof) -> NarrowProof:
     """Hold the narrowed graph `net` to the answers that `wheel` gave for the float32 one."""
     graph = trial_bytes(wheel.shop, finished_nodes(net), VersionDef(producer=net.graph_version))
-    runner = replace(wheel, graph=with_seeds(graph, net.tables) if is_random else graph)
+    runner = replace(wheel, graph=with_seeds(graph, net.tables) if floats.random else graph)
     with wheel.shop.reporter.step(f"measure its error in {request.precision}"):
-        return prove_narrowed(runner, floats, request.precision, request.tolerance)
+        if floats.calls:
+            return prove_narrowed_calls(runner, floats.calls, request.precision, request.tolerance)
+        return prove_narrowed(runner, floats.samples, request.precision, request.tolerance)

@@ -7,6 +7,7 @@ weights   each at a multiple of 64 bytes. Those of float32 convolutions and prod
 graph     a GraphDef to the end of the file, with fused ops, and a _KilnStored node for each of the weights
 """
 
+import hashlib
 import math
 import struct
 import zlib
@@ -15,11 +16,11 @@ from typing import IO
 
 import numpy as np
 
-from opkiln.export.tuning import SIGNATURE
 from opkiln.graphs.fusion.following import follow_hints
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, NodeDef, serialize
 from opkiln.graphs.ir.order import Names, Nodes, assemble, by_name, control_inputs, needed
+from opkiln.graphs.ir.ports import SIGNATURE
 from opkiln.graphs.ir.tensors import Array, dtype_of, node_of, to_array
 
 _HEADER, _MAGIC, _FORMAT = struct.Struct("<8sIIQQ"), b"\x89KILN\r\n\x1a", 1
@@ -39,23 +40,24 @@ def write_packed(graph_path: Path, to: Path, panel: int) -> set[str]:
     (holder,) = (node for node in graph.node if SIGNATURE in node.attr)
     ports = GraphDef.FromString(holder.attr[SIGNATURE].s)
     del holder.attr[SIGNATURE]
-    inputs, outputs = ([port for port in ports.node if port.op == side] for side in ("input", "output"))
-    fed = [port.name for port in inputs]
-    nodes, results = follow_hints(by_name(graph), fed, [port.name for port in outputs])
+    fed = [port.input[-1] for port in ports.node if port.op in ("input", "state")]
+    outputs = [port for port in ports.node if port.op != "input"]
+    nodes, results = follow_hints(by_name(graph), fed, [port.input[0] for port in outputs])
     for port, tensor in zip(outputs, results, strict=True):
-        port.input[0] = tensor
+        port.input[0] = node_of(tensor) if port.op in ("reset", "restore") else tensor
     with to.open("wb") as file:
         file.write(bytes(_HEADER.size))
-        names = Names(nodes)
+        names, offsets = Names(nodes), dict[bytes, int]()
         for node in list(nodes.values()):
             if (panels := _take_weights(nodes, node, panel)) is not None:
                 node.input[1] = names.new(f"{node.name}/packed")
-                nodes[node.input[1]] = _stored(file, node.input[1], panels)
+                nodes[node.input[1]] = _stored(file, offsets, node.input[1], panels)
         nodes = needed(nodes, [*fed, *results])
         for name, node in nodes.items():
             if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) >= _LEAST_STORED:
                 value = to_array(node.attr["value"].tensor)
-                nodes[name] = node if value is None else _stored(file, name, value, control_inputs(node))
+                if value is not None:
+                    nodes[name] = _stored(file, offsets, name, value, control_inputs(node))
         fused = assemble(nodes.values(), graph)
         fused.node[0].attr[SIGNATURE].s = serialize(ports)
         data, offset = serialize(fused), file.tell()
@@ -65,13 +67,19 @@ def write_packed(graph_path: Path, to: Path, panel: int) -> set[str]:
     return {node.op for node in fused.node}
 
 
-def _stored(file: IO[bytes], name: str, value: Array, controls: list[str] | None = None) -> NodeDef:
-    file.write(bytes(-file.tell() % _ALIGNMENT))
+def _stored(
+    file: IO[bytes], offsets: dict[bytes, int], name: str, value: Array, controls: list[str] | None = None
+) -> NodeDef:
+    """`offsets` has what is stored already, by its digest: signatures share their weights."""
+    data = np.ascontiguousarray(value).data
+    if (digest := hashlib.sha256(data).digest()) not in offsets:
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+        offsets[digest] = file.tell()
+        file.write(data)
     node = NodeDef(name=name, op="_KilnStored", input=controls)
     attrs.put(node, "dtype", "type", dtype_of(value))
     attrs.put(node, "_shape", "shape", value.shape)
-    attrs.put(node, "_offset", "int", file.tell())
-    file.write(np.ascontiguousarray(value).data)
+    attrs.put(node, "_offset", "int", offsets[digest])
     return node
 
 

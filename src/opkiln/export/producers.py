@@ -48,7 +48,7 @@ def with_a_fit_producer(
     failed = choose_producer(shop.catalogue, model, request.producer)
     spares = spare_producers(shop.catalogue, model, failed, pinned)
     del model
-    allowed = [] if request.producer else spares
+    allowed = [s for s in spares if not request.producer or (request.producer_is_guessed and s == pinned)]
     for spare in allowed:
         shop.reporter.say(f"TensorFlow {failed.version} cannot run this model; trying {spare.version}")
         try:

@@ -28,6 +28,10 @@ class ModelRequest:
     """Where to read the files that the graph names, by their names in the graph."""
     tolerance: float | None = None
     """The error that the user accepts from a precision below fp32, as a share of each output's spread."""
+    signatures: Sequence[str] = ()
+    """Those of a SavedModel to export. With none, it is the one that it serves by default."""
+    producer_is_guessed: bool = False
+    """Whether `producer` is opkiln's own choice, made when a build declared its containers."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", self.precision.lower())

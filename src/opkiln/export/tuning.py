@@ -6,34 +6,39 @@ from dataclasses import dataclass
 from opkiln.graphs.fusion.fuse import find_fusions
 from opkiln.graphs.fusion.hints import HINT, write_hints
 from opkiln.graphs.fusion.share import work_left
-from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.messages import GraphDef, serialize
+from opkiln.graphs.ir.messages import serialize
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.signature import Signature
+from opkiln.graphs.ir.ports import DEFAULT_SIGNATURE, SIGNATURE, ports_of
+from opkiln.graphs.ir.signature import Signature, State
 from opkiln.graphs.ir.tables import Table
 from opkiln.graphs.ir.tensors import node_of
-
-SIGNATURE = "_opkiln_signature"
-"""On the first output's node: a GraphDef with a node for each input and output, for opkiln.h to list."""
+from opkiln.graphs.passes.finish import Notes
 
 
 @dataclass(frozen=True)
 class Tuning:
-    notes: Mapping[str, Mapping[str, bytes]]
+    notes: Notes
     """By node, the attrs to add."""
-    work_left: dict[str, float]
-    """By op, the share of the work that stays with TensorFlow's kernels."""
+    work_left: dict[str, float] | None
+    """With hints, by op, the share of the work that stays with TensorFlow's kernels."""
 
 
-def tune(net: Net, table: Table, signature: Signature) -> Tuning:
+def tune(
+    net: Net,
+    table: Table,
+    signature: Signature,
+    parts: Mapping[str, Signature] | None = None,
+    state: State | None = None,
+) -> Tuning:
+    """The hints, and the list of the graph's tensors."""
     outputs = signature.output_names
     hints = write_hints(net, table, find_fusions(net, outputs))
     notes = {root: {HINT: hint.data} for root, hint in hints.items()}
-    ports = GraphDef()
-    for side, specs in (("input", signature.inputs), ("output", signature.outputs)):
-        for spec in specs:
-            port = ports.node.add(name=spec.name, op=side, input=[spec.name])
-            attrs.put(port, "dtype", "type", spec.dtype or net.dtype(spec.name))
-            attrs.put(port, "shape", "shape", spec.shape)
-    notes.setdefault(node_of(outputs[0]), {})[SIGNATURE] = serialize(ports)
+    for name, listed in only_ports(net, parts or {DEFAULT_SIGNATURE: signature}, state).notes.items():
+        notes.setdefault(name, {}).update(listed)
     return Tuning(notes, work_left(net, hints, outputs))
+
+
+def only_ports(net: Net, parts: Mapping[str, Signature], state: State | None) -> Tuning:
+    first = next(iter(parts.values())).output_names[0]
+    return Tuning({node_of(first): {SIGNATURE: serialize(ports_of(net, parts, state))}}, None)

@@ -16,21 +16,22 @@ from opkiln.graphs.ir.tables import Table, version_key
 from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.ir.training import training_nodes
 from opkiln.graphs.passes import state
+from opkiln.graphs.passes.access import KEPT
 from opkiln.graphs.passes.bypass import Bypass
 from opkiln.graphs.passes.cut import (
     Request,
     cut,
     known_as,
-    open_net,
     renamings,
     resolve,
     unfed_problems,
-    with_serving_tensors,
 )
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
+from opkiln.graphs.passes.older import fit_state
 from opkiln.graphs.passes.pipelines import is_source
 from opkiln.graphs.passes.prepare import Rewrites, prepare
+from opkiln.graphs.passes.serving import by_signature, open_served, state_note
 from opkiln.graphs.passes.uses import holds_list
 from opkiln.graphs.read.keras import AS_SAVED_MODEL, foreign_layers, is_stateful
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
@@ -79,13 +80,18 @@ class Report:
 
 
 def check_file(
-    path: Path, runtime: Runtime, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+    path: Path,
+    runtime: Runtime,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    signatures: Sequence[str] = (),
 ) -> Report:
     with blaming(path):
-        return check(read_model(path), runtime, Request([TensorSpec(name) for name in inputs], outputs))
+        request = Request([TensorSpec(name) for name in inputs], outputs)
+        return check(read_model(path), runtime, request, signatures)
 
 
-def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
+def check(model: ModelFile, runtime: Runtime, request: Request, signatures: Sequence[str] = ()) -> Report:
     """Judge a model, changing its graph. What is fixable is found by trying the rewrites, unproven."""
     notes = [*model.notes, *runtime.caveats]
     is_frozen = model.kind == "frozen graph"
@@ -93,9 +99,10 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
     if model.graph is None:
         layers, caveats = _judge_layers(model.path)
         return Report(runtime.name, Signature(), [unfrozen, *layers], notes + caveats)
-    request = with_serving_tensors(model, request)
-    net = open_net(model, runtime.tables, request)
+    net, request, served = open_served(model, runtime.tables, request, signatures)
     signature = resolve(net, request)
+    by_signature(signature, served, {})
+    notes += served.notes
     if not signature.outputs:
         notes.append("no output could be inferred, so every node was judged as if it were needed")
     rewrites = Rewrites()
@@ -113,7 +120,8 @@ def check(model: ModelFile, runtime: Runtime, request: Request) -> Report:
         renamed, fed, excess = renamed | trimmed.renamed, trimmed.signature, state.excess(trimmed.needed())
         notes += [f"on export, the graph is {line}" for line in trimmed.changes]
         contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
-        net = prepare(trimmed, net.tables, contents, Rewrites())
+        net = prepare(trimmed, net.tables, contents, rewrites)
+        notes += state_note(contents)
     notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
     if not is_frozen:
         found = [unfrozen, *_node_findings(net, runtime, net.nodes, net.nodes)]
@@ -136,11 +144,14 @@ def lower_or_refuse(
     """Lower a prepared graph. Returns what stops it; with `trusting`, not what more shapes might mend."""
     refusals = _missing_parts(net, net.nodes, signature, fixable=False)
     bypass = Bypass(net, signature)
-    if training := training_nodes(net, signature.output_names):
+    # A model with state may well be meant to train.
+    keeps_state = any(KEPT in node.attr for node in net.nodes.values())
+    if not keeps_state and (training := training_nodes(net, signature.output_names)):
         rewrites.warnings.append(
             f"the graph was saved in training mode: it drops values or normalises by the batch at "
             f"{some(training)}. For inference, build it with training off, restore the weights, and save that"
         )
+    fit_state(net, runtime, rewrites)
     lowering = Lowering(net, runtime, producer or runtime.tables.newest, signature.output_names, rewrites)
     failures = lowering.run()
     if signature.outputs:
@@ -168,12 +179,11 @@ def _judge_layers(path: Path) -> tuple[list[Finding], list[str]]:
         Finding(name, kind, "not-in-graph", f"the file lacks the code of {kind}; {AS_SAVED_MODEL}", False)
         for name, kind in custom
     ]
-    if is_stateful(path):
-        cause = "a stateful layer changes its variables when it runs, and a frozen graph cannot"
-        findings.append(
-            Finding("", "", "not-in-graph", cause, False, "Pass that state in and out as tensors")
-        )
     notes = ["its ops are not judged yet: `export` has Keras build the graph, and then judges them"]
+    if is_stateful(path):
+        notes.append(
+            "its stateful layers keep their state from call to call, where the runtime has variables"
+        )
     if has_lambda:
         notes.append(f"a Lambda layer may not load elsewhere. If export refuses it: {AS_SAVED_MODEL}")
     return findings, notes

@@ -47,15 +47,15 @@ def first_classifier(work: Work) -> tuple[Demo | None, list[str]]:
 
 def make_demo(work: Work, exported: Exported) -> Demo:
     model = exported.model
-    if len(exported.facts["inputs"]) != 1:
+    if len(exported.tensors("inputs")) != 1:
         raise NoClassifier("it needs more than one picture to run")
-    (source,), sample = exported.facts["inputs"], exported.samples()[0]
+    (source,), sample = exported.tensors("inputs"), exported.samples()[0]
     pixels = sample.inputs[source["name"]]
     if pixels.ndim != 4 or pixels.shape[3] not in (1, 3) or source["dtype"] not in ("float32", "uint8"):
         raise NoClassifier("its input is not float32 or uint8 [batch, height, width, 1 or 3]")
     if source["shape"] and source["shape"][0] not in (None, 1):
         raise NoClassifier(f"it takes {source['shape'][0]} pictures at a time")
-    outputs = [(spec["name"], sample.outputs[spec["name"]]) for spec in exported.facts["outputs"]]
+    outputs = [(spec["name"], sample.outputs[spec["name"]]) for spec in exported.tensors("outputs")]
     scored = [(name, array.shape[-1]) for name, array in outputs if _is_scores(array, len(pixels))]
     if not scored:
         raise NoClassifier("none of its outputs is float32 [batch, classes]")

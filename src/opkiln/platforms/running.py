@@ -8,6 +8,7 @@ from pathlib import Path
 from opkiln.containers.jobs import Job, Mount, Outcome
 from opkiln.errors import BuildError
 from opkiln.platforms.base import DEMO, LIBRARY, Launcher
+from opkiln.proof.calls import Call, Sessions
 from opkiln.proof.compare import Outputs
 from opkiln.proof.narrowed import NarrowProof
 from opkiln.proof.npy import read_arrays, write_arrays
@@ -19,6 +20,7 @@ from opkiln.workshop import Workshop
 
 RUN_SECONDS = 3600
 """A large network takes minutes a run under qemu."""
+_STATE_FLAGS = {"reset": ["--reset"], "read": ["--save-state", "state"], "restore": ["--load-state", "state"]}
 
 
 @dataclass
@@ -48,16 +50,52 @@ class LibraryRunner:
             raise BuildError(f"{self.description}, gave {len(arrays)} outputs for {len(feeds)} runs")
         return [dict(zip(fetch, arrays[start:], strict=False)) for start in range(0, len(arrays), len(fetch))]
 
+    def play(self, sessions: Sessions) -> list[list[Outputs]]:
+        """Each session is a process. With a .kiln, the state passes between them in opkiln.h's own form."""
+        answers: list[list[Outputs]] = []
+        with self.shop.store.workdir() as folder:
+            lines: list[str] = []
+            for calls in sessions:
+                arguments = [
+                    *self.stage_calls(folder, calls, named=bool(self.packed)),
+                    "--save",
+                    "outputs.npy",
+                ]
+                shutil.copyfile(self.packed or self.exported.proof_graph, folder / self.exported.graph.name)
+                lines += run_demo(self.shop, self.launcher, folder, arguments, self.env).lines
+                arrays = list(read_arrays(folder / "outputs.npy"))
+                fetches = [() if self.packed and call.does == "read" else call.fetch for call in calls]
+                if len(arrays) != sum(map(len, fetches)):
+                    raise BuildError(f"{self.description}, gave {len(arrays)} outputs for {len(calls)} calls")
+                answers.append([{tensor: arrays.pop(0) for tensor in fetch} for fetch in fetches])
+        self.lines = lines
+        return answers
+
+    def stage_calls(self, folder: Path, calls: Sequence[Call], *, named: bool) -> list[str]:
+        """Lay out what the demo needs to make these calls in turn, and return its arguments.
+
+        It runs a signature that is `named` through opkiln.h, and otherwise its tensors through a session.
+        """
+        arguments = self._stage_model(folder)
+        for count, call in enumerate(calls):
+            arguments += ["--then"] if count else []
+            if self.packed and call.does != "run":
+                arguments += _STATE_FLAGS[call.does]
+                continue
+            arguments += ["--signature", call.signature] if named else []
+            arguments += _tensor_arguments(folder, f"input{count}-", [call.inputs], call.fetch)
+            arguments += [word for target in call.targets for word in ("--target", target)]
+        return arguments
+
     def stage(self, folder: Path, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[str]:
         """Lay out what the demo needs for these runs, and return its arguments."""
+        return [*self._stage_model(folder), *_tensor_arguments(folder, "input", feeds, fetch)]
+
+    def _stage_model(self, folder: Path) -> list[str]:
         for path in (self.library.dist / LIBRARY, self.library.path / DEMO):
             shutil.copy(path, folder)
         shutil.copyfile(self.exported.graph, folder / self.exported.graph.name)
-        arguments = ["--model" if self.packed else "--graph", self.exported.graph.name]
-        for number, tensor in enumerate(feeds[0]):
-            write_arrays(folder / f"input{number}.npy", [run[tensor] for run in feeds])
-            arguments += ["--input", tensor, f"input{number}.npy"]
-        return arguments + [word for tensor in fetch for word in ("--output", tensor)]
+        return ["--model" if self.packed else "--graph", self.exported.graph.name]
 
     def parity(self) -> Record:
         """Prove that the library gives what TensorFlow's own wheel gave for the exported graph."""
@@ -69,6 +107,14 @@ class LibraryRunner:
             self.shop.reporter.say(f"in {self.description}, {proof.summary()}")
         where = f"{'.kiln on the ' if self.packed else ''}library, run {self.launcher.description}"
         return {"models": {self.exported.model: {"parity": {where: proof.figures()}}}}
+
+
+def _tensor_arguments(folder: Path, stem: str, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[str]:
+    arguments = []
+    for number, tensor in enumerate(feeds[0]):
+        write_arrays(folder / f"{stem}{number}.npy", [run[tensor] for run in feeds])
+        arguments += ["--input", tensor, f"{stem}{number}.npy"]
+    return arguments + [word for tensor in fetch for word in ("--output", tensor)]
 
 
 def run_demo(

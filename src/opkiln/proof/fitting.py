@@ -1,5 +1,7 @@
 """Fit a user's samples to a model's tensors: their dtypes, their axes and a fixed batch size."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from opkiln.errors import InputError
@@ -14,12 +16,28 @@ _MOST_RUNS = 16
 def sampled_tensors(samples: list[Sample]) -> Signature:
     if not samples:
         return Signature()
-    inputs = tuple(
-        TensorSpec(name, dtype_of(array), array.shape) for name, array in samples[0].inputs.items()
-    )
+    firsts: dict[str, Array] = {}
+    for sample in samples:
+        firsts = {**firsts, **sample.inputs, **firsts}
+    inputs = tuple(TensorSpec(name, dtype_of(array), array.shape) for name, array in firsts.items())
     return Signature(
         inputs, tuple(map(TensorSpec, dict.fromkeys(n for sample in samples for n in sample.outputs)))
     )
+
+
+def signature_runs(sample: Sample, parts: Collection[Signature]) -> list[tuple[Sample, Signature]]:
+    """A run for each signature that a sample feeds."""
+    if len(parts) == 1:
+        return [(sample, part) for part in parts]
+    known = [name for part in parts for name in part.input_names]
+    if odd := sorted(sample.inputs.keys() - set(known)):
+        mend = f"with several signatures, name it SIGNATURE/KEY: {', '.join(f'in|{name}' for name in known)}"
+        raise InputError(f"{odd[0]} is not an input of the model", mend=mend)
+    runs = []
+    for part in parts:
+        if inputs := {name: sample.inputs[name] for name in part.input_names if name in sample.inputs}:
+            runs.append((Sample(inputs, sample.outputs), part))
+    return runs
 
 
 def fitted_runs(

@@ -8,7 +8,8 @@ import numpy as np
 
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir.tensors import Array
-from opkiln.proof.compare import OutputComparison, compare, magnitude
+from opkiln.proof.calls import Player, Sessions, played, runs_of
+from opkiln.proof.compare import OutputComparison, Outputs, compare, magnitude
 from opkiln.proof.prove import MismatchError, Proof, Runner, answers_of
 from opkiln.proof.samples import Sample
 
@@ -32,7 +33,7 @@ class NarrowProof(Proof):
 
     def describe(self, output: OutputComparison) -> str:
         share = self.errors[output.name]
-        if not _is_float(self.samples[0].outputs[output.name]):
+        if not any(_is_float(run.outputs[output.name]) for run in self.samples if output.name in run.outputs):
             return f"{output.name} differs in {share:.2g} of its elements"
         whole = "size" if output.constant else "spread"
         return f"{output.name} is off by {output.error:.2g}, which is {share:.2g} of its {whole}"
@@ -42,9 +43,22 @@ def prove_narrowed(
     runner: Runner, floats: Sequence[Sample], precision: str, tolerance: float | None
 ) -> NarrowProof:
     """Run the samples, whose outputs are the float32 graph's. With no tolerance, raise with the error."""
-    answers = answers_of(runner, floats)
+    return _judged(runner.description, floats, answers_of(runner, floats), precision, tolerance)
+
+
+def prove_narrowed_calls(
+    player: Player, floats: Sessions, precision: str, tolerance: float | None
+) -> NarrowProof:
+    """The same for sequences of calls."""
+    answers = [sample.outputs for sample in runs_of(played(player, floats))]
+    return _judged(player.description, runs_of(floats), answers, precision, tolerance)
+
+
+def _judged(
+    where: str, floats: Sequence[Sample], answers: Sequence[Outputs], precision: str, tolerance: float | None
+) -> NarrowProof:
     comparison = compare([sample.outputs for sample in floats], answers)
-    place = f"with {precision} weights, in {runner.description},"
+    place = f"with {precision} weights, in {where},"
     wider = "use fp16" if precision == "int8" else "leave the precision out"
     errors = {}
     for output in comparison.outputs:
@@ -52,7 +66,10 @@ def prove_narrowed(
             raise MismatchError(
                 f"{place} {output.name} {output.mismatch}", mend=f"no tolerance allows that; {wider}"
             )
-        right, got = ([run[output.name] for run in runs] for runs in ([s.outputs for s in floats], answers))
+        right, got = (
+            [run[output.name] for run in runs if output.name in run]
+            for runs in ([sample.outputs for sample in floats], answers)
+        )
         errors[output.name] = _share(output, right, got)
     answered = [Sample(sample.inputs, got) for sample, got in zip(floats, answers, strict=True)]
     proof = NarrowProof(comparison, answered, tolerance or 0.0, errors)

@@ -13,6 +13,7 @@ import numpy as np
 from opkiln.graphs.ir.messages import GraphDef, NodeDef, serialize
 from opkiln.graphs.ir.order import ENTER, EXIT, FORKS, MERGE, Nodes, data_inputs, needed, op_set
 from opkiln.graphs.ir.ranges import PASSING
+from opkiln.graphs.ir.references import sharing_memory
 from opkiln.graphs.ir.tensors import STRING, Array, full_name, node_of, numpy_dtype, split
 from opkiln.proof.compare import TOLERANCE, Outputs, gap, magnitude
 from opkiln.proof.draws import is_random
@@ -70,9 +71,9 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
     nudged = [_nudged(values, direction) for values in known for direction in (0, 1, -1)]
     apart, original, plain = pair.producer.run(
         [
-            Trial(pair.plain + serialize(twins), fetch, nudged, fresh=pair.original.fresh),
+            Trial(pair.plain + serialize(twins), fetch, nudged, pair.rewind, fresh=pair.original.fresh),
             replace(pair.original, feeds=[_nudged(feeds, way) for feeds in runs for way in (0, 1, -1)]),
-            replace(pair.original, feeds=runs, graph=pair.plain, setup=()),
+            replace(pair.original, feeds=runs, graph=pair.plain, setup=pair.rewind),
         ]
     )
     faults = []
@@ -94,10 +95,14 @@ def _watched(pair: Pair, executed: Collection[str]) -> list[str]:
     # An output that nothing reads may never have been written.
     read = {*pair.original.fetch, *(full_name(t) for node in pair.nodes.values() for t in data_inputs(node))}
     read -= _flows(pair.nodes)
+    # The value of a reference variable depends on when it is looked at, and a write must not run twice.
+    changing = sharing_memory(pair.nodes)
     for name, node in pair.nodes.items():
         if name not in net.nodes or not node.input or net.is_constant(name) or node.op in (*FORKS, *ENTER):
             continue
         if pair.flow.loop_depth[name] or (pair.flow.gates[name] and name not in executed):
+            continue
+        if not changing.isdisjoint(map(node_of, data_inputs(node))):
             continue
         op = net.tables.op(node.op)
         if op is None or "TensorArray" in node.op or (op.stateful and not is_random(node, net.tables)):

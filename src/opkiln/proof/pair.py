@@ -6,6 +6,7 @@ from pathlib import Path
 
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Nodes
+from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.branches import Branch, ControlFlow, forced
 from opkiln.proof.wheel import Trial, TrialResult, WheelRunner, run_trials
 from opkiln.workshop import Workshop
@@ -44,9 +45,13 @@ class Pair:
     lowered: Net
     rewritten: frozenset[str]
     """The nodes that rules replaced. Each keeps its name, and its first output its meaning."""
+    rewind: Sequence[LoadStep] = ()
+    """The setup of `plain` and of the exported graph, by which each run begins with the state as saved."""
 
     def in_wheel(self, trials: Sequence[Trial]) -> list[TrialResult]:
-        return run_trials(self.wheel.shop, self.wheel.container, trials)
+        return run_trials(
+            self.wheel.shop, self.wheel.container, [replace(t, setup=self.rewind) for t in trials]
+        )
 
     def taking(self, branch: Branch) -> "Pair":
         """The pair of graphs that take a branch on any input. The plain graph stands for the model."""
@@ -54,7 +59,7 @@ class Pair:
         plain = forced(self.plain, values)
         return replace(
             self,
-            original=replace(self.original, graph=plain, setup=()),
+            original=replace(self.original, graph=plain, setup=self.rewind),
             plain=plain,
             wheel=replace(self.wheel, graph=forced(self.wheel.graph, values)),
         )

@@ -33,7 +33,7 @@ class Proof:
 
     def figures(self) -> dict[str, object]:
         """The manifest's entry under `parity`: the bound that was held, as the error varies by CPU."""
-        has_floats = any(array.dtype.kind in "fc" for array in self.samples[0].outputs.values())
+        has_floats = any(array.dtype.kind in "fc" for run in self.samples for array in run.outputs.values())
         return {
             "max_abs_error": self.tolerance if has_floats else 0.0,
             "in_units_of": "each output's spread",

@@ -44,8 +44,13 @@ def holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy")
 
 
-def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> list[Sample]:
-    """Read a file's runs. `signature` gives the model's tensors, if an array is not marked in| or out|."""
+def load_samples(
+    path: Path, signature: Callable[[], Signature] = Signature, *, may_differ: bool = False
+) -> list[Sample]:
+    """Read a file's runs. `signature` gives the model's tensors, if an array is not marked in| or out|.
+
+    The runs of several signatures `may_differ` in the tensors that they feed.
+    """
     runs: dict[int, dict[str, dict[str, Array]]] = {}
     arrays = _arrays(path)
     known = Signature() if all(map(_KEY.fullmatch, arrays)) else signature()
@@ -70,7 +75,7 @@ def load_samples(path: Path, signature: Callable[[], Signature] = Signature) -> 
     samples = [Sample(run["in"], run["out"]) for _, run in sorted(runs.items())]
     if not samples or not all(sample.inputs for sample in samples):
         raise InputError("it holds a run with no inputs", where=str(path), mend=_HOW)
-    if any(sample.inputs.keys() != samples[0].inputs.keys() for sample in samples):
+    if not may_differ and any(sample.inputs.keys() != samples[0].inputs.keys() for sample in samples):
         raise InputError(
             "its runs feed different tensors", where=str(path), mend="give every run every input"
         )

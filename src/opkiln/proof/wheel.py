@@ -11,7 +11,9 @@ from opkiln.errors import BuildError
 from opkiln.graphs.ir.messages import ConfigProto, RunMetadata, serialize
 from opkiln.graphs.ir.tensors import Array, Shape
 from opkiln.graphs.read.saved import LoadStep
+from opkiln.proof.calls import Call, Sessions
 from opkiln.proof.compare import Outputs
+from opkiln.proof.mounts import model_mounts
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.samples import Feeds
 from opkiln.proof.weights import MOUNTED_AT, weights_folder
@@ -47,6 +49,16 @@ class Trial:
     fresh: bool = False
     """Whether each run has a session of its own, in which random ops start again from their seeds."""
     traced: bool = False
+    calls: Sequence[Call] = ()
+    """If there are any, what each run fetches and targets, in place of `fetch`."""
+
+    def asked(self, run: int) -> Call:
+        return self.calls[run] if self.calls else Call("run", fetch=self.fetch)
+
+
+def calls_trial(graph: bytes, calls: Sequence[Call], setup: Sequence[LoadStep] = ()) -> Trial:
+    """The trial that makes these calls in one session."""
+    return Trial(graph, feeds=[call.inputs for call in calls], setup=setup, calls=calls)
 
 
 @dataclass(frozen=True)
@@ -84,6 +96,12 @@ class WheelRunner:
             raise refusal(self.description, result.error)
         return [run.outputs for run in result.runs]
 
+    def play(self, sessions: Sessions) -> list[list[Outputs]]:
+        results = run_trials(self.shop, self.container, [calls_trial(self.graph, each) for each in sessions])
+        if error := next((result.error for result in results if result.error), None):
+            raise refusal(self.description, error)
+        return [[run.outputs for run in result.runs] for result in results]
+
 
 def failing_node(error: str) -> str | None:
     """The node that TensorFlow's message names. One that a rule made stands for the node it replaced."""
@@ -120,7 +138,8 @@ def run_trials(
         env = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL": "0"}
         mounts = [Mount(weights_folder(shop), MOUNTED_AT)]
         if model:
-            mounts.append(Mount(model.resolve(), "/model"))
+            steps = [step for trial in trials for step in trial.setup]
+            mounts += model_mounts(model, {path for step in steps for path in step.paths.values()})
         config = serialize(ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1))
         job = {"config": config.hex(), "no_grappler": _no_grappler().hex(), "trials": jobs}
         if shop.catalogue.custom_ops:
@@ -147,15 +166,17 @@ def _no_grappler() -> bytes:
 def _write(folder: Path, trial: Trial) -> dict[str, object]:
     folder.mkdir()
     (folder / "graph.pb").write_bytes(trial.graph)
-    names = list(trial.feeds[0]) if trial.feeds else []
+    calls = []
     for run, feeds in enumerate(trial.feeds):
         (folder / str(run)).mkdir()
-        write_arrays(folder / f"{run}/in.npy", [feeds[name] for name in names])
+        write_arrays(folder / f"{run}/in.npy", feeds.values())
+        asked = trial.asked(run)
+        calls.append({"feed": list(feeds), "fetch": list(asked.fetch), "targets": list(asked.targets)})
     setup = [
-        {"targets": step.targets, "paths": {name: f"/model/{path}" for name, path in step.paths.items()}}
+        asdict(step) | {"paths": {name: f"/model/{path}" for name, path in step.paths.items()}}
         for step in trial.setup
     ]
-    runs = {"feed": names, "fetch": list(trial.fetch), "runs": len(trial.feeds)}
+    runs = {"fetch": list(trial.fetch), "calls": calls}
     limits = {"seconds": trial.seconds, "ration": asdict(trial.ration) if trial.ration else None}
     return {**runs, **limits, "setup": setup, "fresh": trial.fresh, "traced": trial.traced}
 
@@ -163,18 +184,18 @@ def _write(folder: Path, trial: Trial) -> dict[str, object]:
 def _read(folder: Path, trial: Trial) -> TrialResult:
     if failure := read_failure(folder):
         return TrialResult([Run({}, failure.message)] * len(trial.feeds), {})
-    runs = [_read_run(folder / str(run), trial) for run in range(len(trial.feeds))]
+    runs = [_read_run(folder / str(run), trial.asked(run).fetch) for run in range(len(trial.feeds))]
     found = {} if trial.feeds else json.loads((folder / "shapes.json").read_text())
     return TrialResult(runs, {name: list(map(_shape, outputs)) for name, outputs in found.items()})
 
 
-def _read_run(folder: Path, trial: Trial) -> Run:
+def _read_run(folder: Path, fetch: Sequence[str]) -> Run:
     if failure := read_failure(folder):
         return Run({}, failure.message)
     seconds, trace, *arrays = read_arrays(folder / "out.npy")
     devices = RunMetadata.FromString(trace.tobytes()).step_stats.dev_stats
     executed = frozenset(node.node_name for device in devices for node in device.node_stats)
-    return Run(dict(zip(trial.fetch, arrays, strict=True)), None, executed, float(seconds))
+    return Run(dict(zip(fetch, arrays, strict=True)), None, executed, float(seconds))
 
 
 def _shape(dims: list[int] | None) -> Shape:

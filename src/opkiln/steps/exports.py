@@ -7,12 +7,13 @@ from opkiln.catalogue.project import Build
 from opkiln.export.graphdef import export_graphdef
 from opkiln.export.request import ModelRequest
 from opkiln.graphs.support.runtime import Runtime
+from opkiln.proof.calls import write_calls
 from opkiln.proof.draws import with_seeds
 from opkiln.proof.samples import samples_bytes
 from opkiln.steps.custom_ops import custom_steps, with_custom_ops
-from opkiln.steps.exported import KERNELS, export_name
+from opkiln.steps.exported import CALLS, KERNELS, export_name
 from opkiln.steps.inputs import Data
-from opkiln.steps.manifest import ModelFacts, Record
+from opkiln.steps.manifest import ModelFacts, Record, StateEntry
 from opkiln.steps.models import RecipeModel, open_model
 from opkiln.steps.step import Step, Work
 
@@ -68,11 +69,20 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
     runtime = Runtime(work.shop.catalogue, build.release, build.target)
     export = export_graphdef(work.shop, request, runtime, hinted=bool(build.xnnpack))
     (work.dist / f"{name}.pb").write_bytes(export.graph)
-    (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
+    if export.proof.calls:
+        write_calls(work.out / CALLS, export.proof.calls)
+    else:
+        (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
+        if export.narrowing:
+            (work.out / "float32.npz").write_bytes(samples_bytes(export.proof.samples))
     (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
     facts: ModelFacts = {
         "inputs": [spec.as_data() for spec in export.signature.inputs],
         "outputs": [spec.as_data() for spec in export.signature.outputs],
+        "signatures": {
+            signature: {"inputs": part.input_names, "outputs": part.output_names}
+            for signature, part in export.signatures.items()
+        },
         "producer": export.producer,
         "rewrites": [
             {"rule": rule, "nodes": len(nodes)} for rule, nodes in sorted(export.rewrites.nodes.items())
@@ -83,9 +93,15 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         },
     }
     checks = [f"{name}.pb gives TensorFlow {export.producer}'s outputs in {export.runtime}'s C++ session"]
-    notes = [*runtime.caveats]
+    notes = [*runtime.caveats, *(f"{name}.pb: {note}" for note in export.notes)]
+    if state := export.state:
+        tensors: list[StateEntry] = [
+            {**tensor.spec.as_data(), "read": tensor.read, "restore": tensor.restore}
+            for tensor in state.tensors
+        ]
+        facts["state"] = {"tensors": tensors, "reset": state.reset, "restore": state.restore}
+        checks[0] += ", call after call, after a reset, and after a restore in a new session"
     if narrowing := export.narrowing:
-        (work.out / "float32.npz").write_bytes(samples_bytes(export.proof.samples))
         facts["precision"], facts["tolerance"] = request.precision, narrowing.tolerance
         facts["parity"] = {
             f"{export.runtime} wheel, before narrowing": export.proof.figures(),

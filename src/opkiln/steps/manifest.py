@@ -26,9 +26,32 @@ class BackendShare(TypedDict):
     """By op, the share that stays with TensorFlow's kernels."""
 
 
+class SignatureFacts(TypedDict):
+    inputs: list[str]
+    outputs: list[str]
+
+
+class StateEntry(TensorEntry):
+    read: str
+    """The tensor that gives its value."""
+    restore: str
+    """The tensor that takes a value for it."""
+
+
+class StateFacts(TypedDict):
+    tensors: list[StateEntry]
+    reset: str
+    """The target that puts the state back as it was saved."""
+    restore: str
+    """The target that sets it to what is fed."""
+
+
 class ModelFacts(TypedDict, total=False):
     inputs: list[TensorEntry]
     outputs: list[TensorEntry]
+    signatures: dict[str, SignatureFacts]
+    """Which of the inputs and outputs belong to each."""
+    state: StateFacts
     columns: list[str]
     precision: str
     tolerance: float

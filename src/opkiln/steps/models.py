@@ -78,6 +78,8 @@ class RecipeModel:
                 declared.precision,
                 vocabularies,
                 declared.tolerance,
+                declared.signatures,
+                producer_is_guessed=not declared.producer,
             )
         except OpkilnError as error:
             if error.where == str(path) or (declared.url and (error.where or "").startswith(str(path))):

@@ -25,6 +25,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tupl
 
 import numpy as np
 
+from .contrib import contrib_libraries
 from .protocol import RefusedError, report, reporting, serve
 
 STRING = 7
@@ -91,6 +92,9 @@ class CApi:
 
     def load(self, session: Any, graph: bytes) -> None:
         self.checked("TF_ExtendGraph", None, session, graph, c_size_t(len(graph)))
+
+    def load_library(self, path: str) -> None:
+        self.checked("TF_LoadLibrary", c_void_p, os.fsencode(path))
 
     def close(self, session: Any) -> None:
         self.checked("TF_DeleteDeprecatedSession", None, session)
@@ -217,6 +221,9 @@ class Swig:
     def load(self, session: Any, graph: bytes) -> None:
         self.checked(self.api.TF_ExtendGraph(session, graph, self.status))
 
+    def load_library(self, path: str) -> None:
+        self.checked(self.api.TF_LoadLibrary(path, self.status))
+
     def close(self, session: Any) -> None:
         self.checked(self.api.TF_DeleteDeprecatedSession(session, self.status))
 
@@ -261,14 +268,26 @@ def from_offset_table(content: bytes, count: int) -> List[bytes]:
     return strings
 
 
+def read_graph(api: Any, folder: str) -> bytes:
+    """A trial's graph, once the libraries of its ops are loaded. TensorFlow loads each only once."""
+    with open(folder + "/graph.pb", "rb") as file:
+        graph = file.read()
+    for path in contrib_libraries(package_folder(), graph):
+        api.load_library(path)
+    return graph
+
+
 def open_session(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> Any:
     session = api.open(config)
-    with open(folder + "/graph.pb", "rb") as file:
-        api.load(session, file.read())
-    for step in trial["setup"]:
+    api.load(session, read_graph(api, folder))
+    take_steps(api, session, [step for step in trial["setup"] if not step["each_run"]])
+    return session
+
+
+def take_steps(api: Any, session: Any, steps: List[Dict[str, Any]]) -> None:
+    for step in steps:
         paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
         api.run(session, paths, [], step["targets"], False)
-    return session
 
 
 @contextlib.contextmanager
@@ -292,24 +311,26 @@ def rationed(ration: Optional[Dict[str, Any]]) -> Iterator[None]:
 
 def run_once(api: Any, session: Any, run: str, trial: Dict[str, Any]) -> None:
     with open(run + "/in.npy", "rb") as source, open(run + "/out.npy", "wb") as sink:
-        feeds = {name: np.load(source) for name in trial["feed"]}
+        call = trial["calls"][int(os.path.basename(run))]
+        feeds = {name: np.load(source) for name in call["feed"]}
+        take_steps(api, session, [step for step in trial["setup"] if step["each_run"]])
         start = time.process_time()
         with rationed(trial["ration"]):
-            arrays, trace = api.run(session, feeds, trial["fetch"], [], trial["traced"])
+            arrays, trace = api.run(session, feeds, call["fetch"], call["targets"], trial["traced"])
         for array in [np.array(time.process_time() - start), np.frombuffer(trace, np.uint8), *arrays]:
             np.save(sink, array)
 
 
 def waiting_runs(folder: str, trial: Dict[str, Any]) -> List[str]:
-    runs = ["{}/{}".format(folder, index) for index in range(trial["runs"])]
+    runs = ["{}/{}".format(folder, index) for index in range(len(trial["calls"]))]
     return [run for run in runs if os.path.exists(run + "/in.npy")]
 
 
 def run_trial(api: Any, opener: Opener, folder: str, trial: Dict[str, Any]) -> None:
     signal.alarm(trial["seconds"])
-    if not trial["runs"]:
-        with open(folder + "/graph.pb", "rb") as file, open(folder + "/shapes.json", "w") as text:
-            json.dump(api.shapes(file.read()), text)
+    if not trial["calls"]:
+        with open(folder + "/shapes.json", "w") as text:
+            json.dump(api.shapes(read_graph(api, folder)), text)
     runs = waiting_runs(folder, trial)
     session = None
     for run in runs:

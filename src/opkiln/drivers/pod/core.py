@@ -40,7 +40,7 @@ def write_model(exported: Exported, folder: Path) -> None:
     """Write what Core/model.h reads, with the first sample."""
     _write_inputs(exported, exported.samples()[0].inputs, folder)
     shutil.copyfile(exported.graph, folder / "model.pb")
-    for side, tensors in (("inputs", exported.facts["inputs"]), ("outputs", exported.facts["outputs"])):
+    for side, tensors in (("inputs", exported.tensors("inputs")), ("outputs", exported.tensors("outputs"))):
         (folder / f"{side}.txt").write_text("".join(f"{tensor['name']}\n" for tensor in tensors), "utf-8")
 
 
@@ -56,7 +56,7 @@ class CoreRunner:
         return f"the demo's C++ core on {self.exported.model}"
 
     def run(self, feeds: Sequence[Feeds], fetch: Sequence[str]) -> list[Outputs]:
-        outputs = [tensor["name"] for tensor in self.exported.facts["outputs"]]
+        outputs = [tensor["name"] for tensor in self.exported.tensors("outputs")]
         with self.shop.store.workdir() as work:
             write_model(self.exported, work / "model")
             shutil.copyfile(self.exported.proof_graph, work / "model/model.pb")
@@ -79,7 +79,7 @@ def run_check(shop: Workshop, container: str, check: Path, work: Path, folders: 
 
 def _write_inputs(exported: Exported, inputs: Feeds, folder: Path) -> None:
     folder.mkdir(parents=True)
-    for index, tensor in enumerate(exported.facts["inputs"]):
+    for index, tensor in enumerate(exported.tensors("inputs")):
         (folder / f"input{index}").write_bytes(serialize(from_array(inputs[tensor["name"]])))
 
 

@@ -8,6 +8,7 @@ from opkiln.errors import BuildError
 from opkiln.export.openvino.converter import CONTAINER, Endpoint, convert, nodes_read, text_output
 from opkiln.export.openvino.edges import OpenVinoPair, SealedFlow, try_edges
 from opkiln.export.openvino.exact.mending import make_exact
+from opkiln.export.openvino.loading.servable import keeps_state
 from opkiln.export.openvino.result import OpenVinoExport
 from opkiln.export.openvino.tolerance import ErrorBound, tolerance_of
 from opkiln.export.reference import Reference, reference
@@ -76,6 +77,8 @@ def export_tensors(shop: Workshop, request: ModelRequest, folder: Path) -> OpenV
 
 
 def _refuse_the_hopeless(source: FrozenModel) -> None:
+    if source.state:
+        raise keeps_state(f'its variable "{source.state.tensors[0].handle}"')
     if found := next(state_problems(source.net, source.net.nodes), None):
         node, problem = found
         raise BuildError(f'"{node.name}" ({node.op}) cannot be converted: {problem.message}')

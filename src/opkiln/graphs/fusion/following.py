@@ -6,6 +6,7 @@ from opkiln.graphs.fusion.hints import HINT
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.order import EXIT, Names, Nodes, control_inputs, data_inputs, needed, set_inputs
+from opkiln.graphs.ir.references import sharing_memory
 from opkiln.graphs.ir.tensors import full_name, node_of
 
 
@@ -13,6 +14,7 @@ def follow_hints(nodes: Nodes, inputs: Sequence[str], outputs: Sequence[str]) ->
     """The fused graph, and the tensor that now gives each output. Changes the nodes."""
     names, made = Names(nodes), dict[str, NodeDef]()
     exits = {node_of(node.input[0]): name for name, node in nodes.items() if node.op in EXIT}
+    changing = sharing_memory(nodes)
     moves: list[tuple[int, dict[str, str]]] = []
     for name, node in nodes.items():
         if HINT in node.attr:
@@ -33,7 +35,7 @@ def follow_hints(nodes: Nodes, inputs: Sequence[str], outputs: Sequence[str]) ->
             if replacement:
                 moved[f"^{name}"] = f"^{replacement[-1].name}"
             moves.append((len(covered), moved))
-        elif node.op == "Identity" and not control_inputs(node):
+        elif node.op == "Identity" and not control_inputs(node) and name not in changing:
             moves.append((0, {f"{name}:0": full_name(node.input[0])}))
     # Of the hints for one loop, the largest has the last word.
     places = {old: new for _, moved in sorted(moves, key=lambda move: move[0]) for old, new in moved.items()}

@@ -23,8 +23,9 @@ from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.messages import GraphDef, NodeDef, serialize
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import control_inputs, data_inputs
+from opkiln.graphs.ir.references import sharing_memory
 from opkiln.graphs.ir.tables import Table
-from opkiln.graphs.ir.tensors import FLOAT, fill_in_zeros, full_name, split
+from opkiln.graphs.ir.tensors import FLOAT, fill_in_zeros, full_name, node_of, split
 
 HINT = "_opkiln_hint"
 _MOST_COVERED = 2000
@@ -42,7 +43,14 @@ class Hint:
 
 def write_hints(net: Net, table: Table, fusions: Iterable[Fusion]) -> dict[str, Hint]:
     """By root. A fusion that cannot be checked where it runs is left out."""
-    return {fusion.root: hint for fusion in fusions if (hint := _hint(net, table, fusion))}
+    hints = {fusion.root: hint for fusion in fusions if (hint := _hint(net, table, fusion))}
+    # A fused op reads its inputs later than the nodes that it stands for, and so perhaps after a write.
+    changing = sharing_memory(net.nodes)
+    return {
+        root: hint
+        for root, hint in hints.items()
+        if changing.isdisjoint([*hint.covered, *map(node_of, hint.boundary)])
+    }
 
 
 def _hint(net: Net, table: Table, fusion: Fusion) -> Hint | None:

@@ -1,38 +1,29 @@
 """A model's inputs and outputs."""
 
 import re
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from typing_extensions import TypedDict  # pydantic reads typing's own only from Python 3.12 on.
 
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import EXIT, MERGE, data_inputs
 from opkiln.graphs.ir.tensors import (
     BOOL,
-    RESOURCE,
     STRING,
-    VARIANT,
     Shape,
     dtype_name,
     full_name,
-    node_of,
     numpy_dtype,
 )
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
-_LABELS = re.compile("label|target|y_true|ground_?truth", re.IGNORECASE)
 _TRAINING = re.compile(
     r"(^|[/_])(phase|(is_?)?train(ing|able)?(_?(mode|phase|flag|pl|ph|placeholder))?)(_[0-9]+)?$", re.I
 )
 #: Flags that are true when the model is not training.
 _NOT_TRAINING = re.compile(r"(^|[/_])(not?|non|(test|eval|infer|predict|valid)[a-z]*)_[^/]*$", re.I)
 _KERAS_PHASE = re.compile(r"(^|/)keras_learning_phase(_[0-9]+)?$")
-_NOT_FOR_INFERENCE = re.compile(
-    r"(Resource)?(Sparse)?Apply|Assign|Save|Restore|.*Summary|.*Grad$|.*BackpropFilter|.*CrossEntropy|"
-    r"Is.*Initialized|VarIsInitializedOp|Assert|Print|Switch|NextIteration|LoopCond|Placeholder"
-)
 
 
 class TensorEntry(TypedDict, total=False):
@@ -80,6 +71,37 @@ class Signature:
         return [spec.name for spec in self.outputs]
 
 
+@dataclass(frozen=True)
+class StateTensor:
+    """A variable that a model changes, or the keys or the values of such a table."""
+
+    spec: TensorSpec
+    """Under the model's own name for it."""
+    handle: str
+    """The node of the variable or table."""
+
+    @property
+    def read(self) -> str:
+        """The tensor that gives its value."""
+        return f"opkiln/state/{self.spec.name}:0"
+
+    @property
+    def restore(self) -> str:
+        """The tensor that takes a value for it."""
+        return f"{State.restore}/{self.spec.name}:0"
+
+
+@dataclass(frozen=True)
+class State:
+    """What a model keeps from one call to the next."""
+
+    tensors: tuple[StateTensor, ...]
+    reset: str = "reset"
+    """The target that puts them back as they were saved."""
+    restore: ClassVar[str] = "opkiln/restore"
+    """The target that sets them all to what is fed."""
+
+
 def describe(net: Net, tensor: str) -> TensorSpec:
     return TensorSpec(full_name(tensor), net.dtype(tensor), net.shape(tensor))
 
@@ -92,71 +114,3 @@ def is_training_flag(net: Net, node: NodeDef) -> bool:
     if _KERAS_PHASE.search(node.name):
         return numpy_dtype(dtype) is not None and dtype != STRING
     return dtype == BOOL and bool(_TRAINING.search(node.name)) and not _NOT_TRAINING.search(node.name)
-
-
-def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
-    """The tensors that nothing reads and that depend on an input, less those that only training needs.
-
-    With `fed`, the names of the input nodes, only outputs that need no other placeholder count.
-    """
-    readers: dict[str, list[str]] = {}
-    for name, node in net.nodes.items():
-        for tensor in data_inputs(node) if name not in fed else ():
-            readers.setdefault(node_of(tensor), []).append(name)
-
-    def downstream(names: Iterable[str], stop: Collection[str] = ()) -> set[str]:
-        waiting = list(names)
-        reached = set(waiting)
-        while waiting:
-            following = [name for name in readers.get(waiting.pop(), ()) if name not in reached]
-            following = [name for name in following if net.op_of(name) not in stop]
-            reached.update(following)
-            waiting += following
-        return reached
-
-    def named(*ops: str) -> list[str]:
-        return [
-            n for n, node in net.nodes.items() if node.op.startswith(ops) and not is_training_flag(net, node)
-        ]
-
-    inputs = [name for name in named("Placeholder") if net.op_of(name) in PLACEHOLDERS]
-    sources = fed or [*inputs, *named("Decode", "IteratorGetNext")] or named("PlaceholderWithDefault")
-    is_trainable = bool(named("Variable", "VarHandleOp"))
-    live = downstream(sources, stop=("Shape", "Size", "Rank")) or downstream(sources)
-    live -= downstream(
-        name for name in inputs if (name not in fed if fed else is_trainable and _LABELS.search(name))
-    )
-    live -= downstream(
-        n for n, node in net.nodes.items() if node.op.endswith(("CrossEntropyWithLogits", "Grad"))
-    )
-    read = {node_of(tensor) for node in net.nodes.values() for tensor in node.input}
-    ends = [
-        node
-        for name, node in net.nodes.items()
-        if name in live and name not in read and name not in fed
-        if not _NOT_FOR_INFERENCE.match(node.op) and not net.depth(name)
-    ]
-    ends = [node for node in ends if not _is_leftover(net, node)] or ends
-    if is_trainable:  # Nothing has pruned its loose ends yet. Its author named the ones that matter.
-        ends = [node for node in ends if not _has_default_name(node)] or ends
-    # A frozen tf.function marks its results with these names.
-    results = [
-        node for node in ends if node.op == "Identity" and re.fullmatch("Identity(_[0-9]+)?", node.name)
-    ]
-    return [
-        f"{node.name}:{port}"
-        for node in sorted(results or ends, key=lambda node: (len(node.name) if results else 0, node.name))
-        for port, dtype in enumerate(net.dtypes(node) or [0])
-        if dtype not in (RESOURCE, VARIANT) and not (port and node.op.startswith(("FusedBatchNorm", *MERGE)))
-    ]
-
-
-def _is_leftover(net: Net, node: NodeDef) -> bool:
-    """A loop's counter, or a shape that was asked for and never used."""
-    source = net.op_of(node.input[0]) if node.op == "Identity" and "/" in node.name else node.op
-    return source in (*EXIT, "Shape", "Size", "Rank", "TensorArraySizeV3") or net.is_constant(node.name)
-
-
-def _has_default_name(node: NodeDef) -> bool:
-    last = re.sub("_[0-9]+$", "", node.name.rpartition("/")[2]).replace("_", "").casefold()
-    return "/" in node.name and node.op.casefold().startswith(last) and node.op not in ("Softmax", "Sigmoid")

@@ -15,6 +15,7 @@ from opkiln.graphs.ir.order import Names, Nodes, by_name, needed
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature, TensorSpec, describe, is_training_flag
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import RESOURCE, dtype_name, full_name, node_of, numpy_dtype, split
+from opkiln.graphs.passes.frozen_writes import mend_references
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.pipelines import (
     PARSERS,
@@ -25,8 +26,7 @@ from opkiln.graphs.passes.pipelines import (
     read_from,
 )
 from opkiln.graphs.passes.predictions import infer_outputs
-from opkiln.graphs.passes.state import mend_references, wait_for_fills
-from opkiln.graphs.read import saved
+from opkiln.graphs.passes.state import wait_for_fills
 from opkiln.graphs.read.models import ModelFile
 from opkiln.graphs.support.runtime import Problem
 
@@ -60,7 +60,7 @@ class Cut:
     flags: list[str]
     """Training flags that were set to false."""
     writes: list[NodeDef]
-    """Writes to frozen variables, as they were before they became plain ops."""
+    """Updates of a frozen batch normalisation, as they were before they became plain ops."""
     changes: dict[str, list[str]] = field(default_factory=dict)
     """What the cut left to the app, in words, with the inputs that take its place."""
 
@@ -76,12 +76,6 @@ def open_net(model: ModelFile, tables: Tables, request: Request) -> Net:
     if any(node_of(name) not in nodes for name in asked):
         nodes = inline(nodes, model.graph, tables).nodes
     return Net(needed(nodes, nodes), tables, model.graph.versions.producer)
-
-
-def with_serving_tensors(model: ModelFile, request: Request) -> Request:
-    """Fill in a request from a SavedModel's signature."""
-    outputs, renamed = saved.serving_tensors(model.meta) if model.meta is not None else ([], {})
-    return replace(request, outputs=request.outputs or outputs, renamed=renamed)
 
 
 def renamings(renamed: Mapping[str, str], signature: Signature) -> dict[str, str]:
@@ -164,7 +158,7 @@ def cut(net: Net, graph: GraphDef, signature: Signature) -> Cut:
                 lost = [t for t in read_from(used.values(), replaced) if t not in signature.input_names]
                 mend = f"add {' '.join(f'--input {shlex.quote(name)}' for name in lost)}"
                 raise InputError(f"the outputs also need {tensor}, which the cut removes", mend=mend)
-    writes = mend_references(nodes)
+    writes = mend_references(nodes, signature.output_names)
     wait_for_fills(nodes)
     inputs = tuple(replace(spec, name=renamed.get(spec.name, spec.name)) for spec in signature.inputs)
     return Cut(graph, nodes, Signature(inputs, signature.outputs), renamed, flags, writes, changes)

@@ -1,18 +1,22 @@
 """The last pass: nothing that an old reader trips on, and nothing that differs from run to run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from opkiln.errors import BuildError
-from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, NodeDef, copied
+from opkiln.graphs.ir.edits import become
+from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, NodeDef, copied, serialize
 from opkiln.graphs.ir.net import Net
+from opkiln.graphs.ir.order import Names, needed
 from opkiln.graphs.ir.tensors import dtype_name, fill_in_zeros
 from opkiln.graphs.ir.wire import write_graph
 from opkiln.graphs.support.runtime import Runtime
 
 #: By node, attrs whose names begin with an underscore, which TensorFlow ignores.
 Notes = Mapping[str, Mapping[str, bytes]]
+_LEAST_SHARED = 256
 
 
 def finished_nodes(net: Net, notes: Notes | None = None) -> Iterator[NodeDef]:
@@ -41,6 +45,25 @@ def finished_bytes(net: Net, scratch: Path | None = None, notes: Notes | None = 
             raise BuildError(cause, mend=MAKE_SMALLER)
         file.seek(0)
         return file.read()
+
+
+def share_constants(net: Net, roots: Sequence[str]) -> None:
+    """Store equal weights once. Each signature has its own copy of the constants in a function."""
+    equal: dict[bytes, list[NodeDef]] = {}
+    for name, node in net.nodes.items():
+        if node.op == "Const" and not net.depth(name) and node.ByteSize() >= _LEAST_SHARED:
+            equal.setdefault(sha256(serialize(node.attr["value"].tensor)).digest(), []).append(node)
+    names = Names(net.nodes)
+    for first, *others in equal.values():
+        if not others:
+            continue
+        shared = NodeDef(name=names.new(f"{first.name}/opkiln_shared"), op="Const", attr=first.attr)
+        net.add(shared)
+        for node in (first, *others):
+            copy = NodeDef(name=node.name, input=node.input)
+            become(copy, "Identity", [shared.name], T=net.dtype(shared.name))
+            net.add(copy)
+    net.nodes = needed(net.nodes, roots)
 
 
 def kernels_used(net: Net, runtime: Runtime) -> dict[str, list[dict[str, str]]]:

@@ -21,10 +21,10 @@ from opkiln.graphs.ir.order import (
 )
 from opkiln.graphs.ir.tensors import INT32, full_name, node_of, split
 
-#: Ops that TensorFlow marks as stateful, and that change nothing which an output could show.
+#: Ops that TensorFlow marks as stateful, and that change nothing which an output could show. Variables and
+#: mutable tables are not among them, so that a write still waits for the reads before it.
 _WITHOUT_EFFECT = re.compile(
-    "Assert|CheckNumerics|HashTable|LookupTable(Find|Size)|Print|Random|ReadVariableOp|ResourceGather|"
-    "TensorArray|TruncatedNormal|VarHandleOp|Variable"
+    "Assert|CheckNumerics|HashTable|LookupTable(Find|Size)|Print|Random|TensorArray|TruncatedNormal"
 )
 #: Ops that change a table, and are not always marked.
 _FILLS_A_TABLE = re.compile("Initialize|LookupTable(Import|Insert)")
@@ -58,7 +58,7 @@ def fold_switches(net: Net, outputs: list[str]) -> list[str]:
             if len(data) == 1:
                 moved[f"{node.name}:1"] = _chosen_index(net, node, positions[0])
                 set_inputs(node, live)
-                become(node, "Identity", data, T=net.dtype(node.name))
+                become(node, _copying(node), data, T=net.dtype(node.name))
             else:
                 if positions[-1] >= len(positions):
                     moved[f"{node.name}:1"] = _index_among(net, node, positions)
@@ -73,7 +73,7 @@ def fold_switches(net: Net, outputs: list[str]) -> list[str]:
                 taken = int(bool(predicate.all()))
                 dead.add(f"{node.name}:{1 - taken}")
                 moved[f"{node.name}:{taken}"] = node.name
-                become(node, "Identity", [data[0], "^" + node_of(data[1])], T=net.dtype(node.name))
+                become(node, _copying(node), [data[0], "^" + node_of(data[1])], T=net.dtype(node.name))
                 folded.append(node.name)
         net.add(node)
     for output in outputs:
@@ -106,6 +106,10 @@ def drop_idle_controls(net: Net) -> bool:
         elif net.depth(name):
             guards[name] = _guards_of(net, guards, node.input)
     return dropped
+
+
+def _copying(node: NodeDef) -> str:
+    return "RefIdentity" if node.op.startswith("Ref") else "Identity"
 
 
 def _guards_of(net: Net, guards: dict[str, _Guards], tensors: Iterable[str]) -> _Guards:

@@ -1,33 +1,25 @@
-"""Variables and lookup tables: replace them with their contents, or say why a graph cannot stand alone."""
+"""Variables and tables: freeze those that never change, or say why a graph cannot stand alone."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.edits import become, become_constant
-from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, TensorProto, copied
+from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, set_inputs, upstream
+from opkiln.graphs.ir.order import WRITES, Nodes, data_inputs, set_inputs
+from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.signature import PLACEHOLDERS
-from opkiln.graphs.ir.tensors import BOOL, INT32, RESOURCE, node_of, numpy_dtype
+from opkiln.graphs.ir.tables import Tables
+from opkiln.graphs.ir.tensors import INT32, RESOURCE, element_count, node_of, numpy_dtype, read_shape
+from opkiln.graphs.passes.access import KEPT, Contents, add_fill
+from opkiln.graphs.passes.frozen_writes import referent
+from opkiln.graphs.passes.handles import MUTABLE_TABLES, PASSING, TABLES, VARIABLES, uses_of
+from opkiln.graphs.passes.startup import READY, SCOPE
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Problem
-
-VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
-TABLES = ("HashTable", "HashTableV2")
-_PASSING = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
-#: Each write through a reference, and the op that gives the same result without writing.
-_ASSIGNS = {"Assign": "Identity", "AssignAdd": "Add", "AssignSub": "Sub"}
-#: What TensorFlow's own layers and recipes call a batch normalisation's variables.
-_STATISTIC = re.compile(
-    r"(^|/)(moving_(mean|variance)|moments(_[0-9]+)?/.*ExponentialMovingAverage)($|/|_[0-9])"
-)
-
-#: What a variable holds, or a table's keys and values, as TensorProtos by node name.
-Contents = dict[str, tuple[TensorProto, ...]]
 
 
 def blank_contents(nodes: Nodes) -> Contents:
@@ -38,7 +30,7 @@ def blank_contents(nodes: Nodes) -> Contents:
             contents[name] = (
                 TensorProto(dtype=attrs.get(node, "dtype"), tensor_shape=node.attr["shape"].shape),
             )
-        elif node.op in TABLES:
+        elif node.op in TABLES or node.op in MUTABLE_TABLES:
             contents[name] = tuple(
                 TensorProto(dtype=attrs.get(node, key)) for key in ("key_dtype", "value_dtype")
             )
@@ -59,20 +51,47 @@ def excess(nodes: Nodes) -> str | None:
     )
 
 
-def freeze(nodes: Nodes, contents: Contents) -> None:
-    """Move `contents` into a graph that has no functions and whose nodes are in order."""
+def join_twins(nodes: Nodes, contents: Contents) -> bool:
+    """Have one node stand for each variable: two with one shared name are the same. Returns if any were."""
+    first: dict[tuple[str, ...], str] = {}
+    found = False
+    for name, node in nodes.items():
+        if name in contents and node.op in VARIABLES and attrs.get(node, "shared_name"):
+            key = (node.op, attrs.get(node, "container", ""), attrs.get(node, "shared_name"))
+            if (twin := first.setdefault(key, name)) == name:
+                continue
+            if node.op in REFERENCES:
+                become(node, "RefIdentity", [twin], T=attrs.get(node, "dtype"))
+            else:
+                become(node, "Identity", [twin], T=RESOURCE)
+            del contents[name]
+            found = True
+    return found
+
+
+def freeze(nodes: Nodes, tables: Tables, contents: Contents) -> bool:
+    """Move into the graph the `contents` that none of its nodes changes. Returns whether there were any.
+
+    The graph has no functions, and its nodes are in order.
+    """
+    handles = [name for name in contents if name in nodes and nodes[name].op not in TABLES]
+    written = {use.handle for use in uses_of(nodes, tables, handles) if use.writes}
+    count = len(contents)
     dtypes: dict[str, int] = {}  # Of the nodes that carried a variable, and now carry its value.
     for name, node in list(nodes.items()):
         inputs = data_inputs(node)
-        if name in contents and node.op in TABLES:
-            _fill_table(nodes, node, *contents.pop(name))
-        elif name in contents:
+        if name in written:
+            continue
+        if name in contents and node.op in VARIABLES:
             (value,) = contents.pop(name)
             dtypes[name] = value.dtype
             become(node, "Const", [], dtype=dtypes[name])
             attrs.put(node, "value", "tensor", value)
+        elif name in contents and (node.op in TABLES or _could_be_static(node, contents[name][0])):
+            node.op = node.op.removeprefix("Mutable")
+            add_fill(nodes, node, contents.pop(name))
         elif inputs and (dtype := dtypes.get(node_of(inputs[0]))):
-            if node.op.removeprefix("Ref") in _PASSING:
+            if node.op.removeprefix("Ref") in PASSING:
                 if node.op.startswith("Ref") or attrs.get(node, "T") == RESOURCE:
                     dtypes[name] = dtype
                     node.op = node.op.removeprefix("Ref")
@@ -80,61 +99,43 @@ def freeze(nodes: Nodes, contents: Contents) -> None:
                     node.attr.pop(attrs.SHAPES, None)
             else:
                 _read_value(nodes, node, inputs, dtype)
+    return len(contents) < count
 
 
-def mend_references(nodes: Nodes) -> list[NodeDef]:
-    """Turn each write to a constant into its plain twin, since no TensorFlow loads such a graph.
-
-    TensorFlow 1's freezer leaves writes in, with no variable left to write to. Returns them as they were.
-    """
-    writes = []
-    for node in nodes.values():
-        is_reference = node.op.startswith("Ref") and node.op[3:] in _PASSING
-        if not (is_reference or node.op in _ASSIGNS) or _referent(nodes, node).op != "Const":
-            continue
-        if is_reference:
-            node.op = node.op[3:]
+def keep(net: Net, contents: Contents) -> None:
+    """Mark the variables and tables that still have `contents` as the model's state, and drop the others'."""
+    for name in list(contents):
+        if name in net.nodes and net.op_of(name) in (*VARIABLES, *MUTABLE_TABLES):
+            attrs.put(net.nodes[name], KEPT, "bool", True)
         else:
-            writes.append(copied(node))
-    for write in writes:
-        op, inputs = _ASSIGNS[write.op], data_inputs(write)
-        become(nodes[write.name], op, inputs[1:] if op == "Identity" else inputs, T=attrs.get(write, "T"))
-    return writes
+            del contents[name]
 
 
-def settle_writes(net: Net, writes: list[NodeDef], outputs: list[str]) -> list[str]:
-    """Put back each mended write that changes a later answer, so that it is refused.
-
-    Returns the writes that stay out although the outputs read what they wrote: batch normalisation's.
-    """
-    nodes = net.nodes | {write.name: write for write in writes if write.name in net.nodes}
-    read = upstream(net.nodes, outputs) if writes else set()
-    stale = []
-    for write in writes:
-        if write.name not in net.nodes or (variable := _referent(nodes, write).name) not in read:
-            continue
-        if _STATISTIC.search(variable) and _is_behind_a_flag(nodes, write):
-            stale.append(write.name)
-        else:
-            node = net.nodes[write.name]
-            become(node, write.op, [variable, data_inputs(node)[-1]], T=attrs.get(write, "T"))
-    return stale
-
-
-def _is_behind_a_flag(nodes: Nodes, write: NodeDef) -> bool:
-    """Whether a Switch before it goes by a fed flag, as a training switch does, and not by the data."""
-    before = [nodes[name] for name in upstream(nodes, [write.name]) if name in nodes]
-    for switch in (node for node in before if node.op in SWITCH):
-        deciding = upstream(nodes, data_inputs(switch)[1:]) & nodes.keys()
-        fed = [nodes[name] for name in deciding if nodes[name].op in PLACEHOLDERS]
-        if fed and all(attrs.get(node, "dtype") == BOOL or attrs.get(node, "shape") == () for node in fed):
-            return True
-    return False
+def note_shapes(nodes: Nodes, tables: Tables, contents: Contents) -> None:
+    """Give each read of a variable the shape that the variable declares."""
+    variables = [name for name in contents if name in nodes and nodes[name].op in VARIABLES]
+    for name in variables:
+        if nodes[name].op in REFERENCES and (shape := attrs.get(nodes[name], "shape")):
+            attrs.put(nodes[name], attrs.SHAPES, "list(shape)", [shape])
+    reads: dict[str, list[str]] = {}
+    for use in uses_of(nodes, tables, variables):
+        if use.node.op == "ReadVariableOp" and "shape" in nodes[use.handle].attr:
+            reads.setdefault(use.node.name, []).append(use.handle)
+    for name, (handle, *others) in reads.items():
+        if not others and attrs.SHAPES not in nodes[name].attr:
+            attrs.put(
+                nodes[name], attrs.SHAPES, "list(shape)", [read_shape(nodes[handle].attr["shape"].shape)]
+            )
 
 
 def wait_for_fills(nodes: Nodes) -> None:
-    """Tie each reader of a table to the node that fills it, so that pruning keeps the vocabulary."""
-    fills = {node_of(node.input[0]): name for name, node in nodes.items() if node.op in FILLS and node.input}
+    """Tie each reader of a constant table to the node that fills it, so that pruning keeps the vocabulary."""
+    fills = {
+        table: name
+        for name, node in nodes.items()
+        if node.op in FILLS and node.input and (table := node_of(node.input[0])) in nodes
+        if nodes[table].op not in MUTABLE_TABLES and nodes[table].op not in PASSING
+    }
     for node in nodes.values() if fills else ():
         tables = [node_of(tensor) for tensor in data_inputs(node) if node_of(tensor) in fills]
         if tables and node.op not in FILLS:
@@ -146,17 +147,20 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
     filled = {
         node_of(node.input[0]) for node in net.nodes.values() if node.op.startswith(FILLS) and node.input
     }
+    starts_itself = READY in net.nodes
     for name in names:
         node = net.nodes[name]
+        if KEPT in node.attr or (starts_itself and (name.startswith(SCOPE) or f"^{READY}" in node.input)):
+            continue
         if node.op in VARIABLES:
             cause = "this graph is not frozen, so it has no weights. Give the checkpoint or SavedModel"
-        elif WRITES.match(node.op) and (variable := _referent(net.nodes, node)).op != "TemporaryVariable":
+        elif WRITES.match(node.op) and (variable := referent(net.nodes, node)).op == "Const":
             cause = (
-                f'the model changes its variable "{variable.name}" when it runs, and a frozen graph cannot. '
-                "Pass that state in and out as tensors"
+                f'the model changes its variable "{variable.name}" when it runs, and this graph was frozen '
+                "with a constant in its place. Give the checkpoint or SavedModel instead"
             )
         elif (node.op in PLACEHOLDERS and net.dtype(name) == RESOURCE) or (
-            node.op in TABLES and name not in filled
+            (node.op in TABLES and name not in filled) or node.op in MUTABLE_TABLES
         ):
             cause = (
                 "a lookup table's vocabulary, or a variable, was lost when this graph was frozen. "
@@ -165,11 +169,9 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
         elif node.op != "Const" and any(
             node.attr[key].HasField("func") for key in node.attr if key[:1] != "_"
         ):
-            cause = "it runs a function that cannot be inlined, as tf.data's ops do. Cut the graph after it"
+            cause = "it runs a function that cannot be inlined, as tf.data's ops do"
         elif node.op.startswith(("IteratorGetNext", "QueueDequeue")):
-            cause = f"it reads an input pipeline, which no app fills. Cut the graph here: --input {name}:0"
-        elif node.op.startswith("Mutable") and "HashTable" in node.op:
-            cause = "a mutable table's contents cannot be frozen. Use tf.lookup.StaticHashTable"
+            cause = "it reads an input pipeline, which no app fills"
         elif "PyFunc" in node.op:
             cause = "it calls Python code, which is not in the graph. Write that step with TensorFlow ops"
         else:
@@ -177,15 +179,9 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
         yield node, Problem("not-in-graph", cause)
 
 
-def _referent(nodes: Nodes, node: NodeDef) -> NodeDef:
-    """The variable that a node's first input refers to, or the constant that it was frozen to."""
-    seen = set()
-    while node.name not in seen and node.input and node_of(node.input[0]) in nodes:
-        seen.add(node.name)
-        node = nodes[node_of(node.input[0])]
-        if node.op.removeprefix("Ref") not in _PASSING and not WRITES.match(node.op):
-            break
-    return node
+def _could_be_static(table: NodeDef, keys: TensorProto) -> bool:
+    """A constant table holds one value for each key, and cannot be empty."""
+    return table.op.removeprefix("Mutable") in TABLES and element_count(keys) > 0
 
 
 def _read_value(nodes: Nodes, node: NodeDef, inputs: list[str], dtype: int) -> None:
@@ -205,16 +201,6 @@ def _read_value(nodes: Nodes, node: NodeDef, inputs: list[str], dtype: int) -> N
     elif node.op == "VariableShape":
         node.op = "Shape"
         attrs.put(node, "T", "type", dtype)
-
-
-def _fill_table(nodes: Nodes, table: NodeDef, keys: TensorProto, values: TensorProto) -> None:
-    op = "InitializeTableV2" if table.op.endswith("V2") else "InitializeTable"
-    fill = NodeDef(name=f"{table.name}/opkiln_fill", op=op, input=[table.name])
-    for part, attr, tensor in (("keys", "Tkey", keys), ("values", "Tval", values)):
-        constant = NodeDef(name=f"{fill.name}/{part}", op="Const")
-        attrs.put(constant, "dtype", "type", tensor.dtype)
-        attrs.put(constant, "value", "tensor", tensor)
-        attrs.put(fill, attr, "type", tensor.dtype)
-        fill.input.append(constant.name)
-        nodes[constant.name] = constant
-    nodes[fill.name] = fill
+    elif node.op in ("VarIsInitializedOp", "IsVariableInitialized"):
+        set_inputs(node, [*node.input, f"^{node_of(inputs[0])}"])
+        become_constant(node, np.array(True))

@@ -1,6 +1,7 @@
 """The steps that run a Linux library: on each model's reference inputs, and as the published demo."""
 
 import shutil
+from collections.abc import Sequence
 from functools import partial
 
 from opkiln.catalogue.project import Build
@@ -9,6 +10,7 @@ from opkiln.errors import InputError
 from opkiln.platforms.base import DEMO, LIBRARY, Launcher, Platform, Toolchain
 from opkiln.platforms.linux.toolchain import linux_toolchain, toolchain_file
 from opkiln.platforms.running import LibraryRunner, run_demo
+from opkiln.proof.calls import Call
 from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.inputs import recipe_file
 from opkiln.steps.manifest import Record
@@ -61,7 +63,7 @@ def _parity(launcher: Launcher, model: str, work: Work) -> Record:
 
 
 def _demo(launcher: Launcher | None, work: Work) -> Record:
-    """Publish the demo with the first model's first sample, once it has run on it."""
+    """Publish the demo with the first model's first sample of each signature, once it has run on it."""
     library, model = work.results["library"], next(iter(work.build.recipe.models), None)
     shutil.copy(library.path / DEMO, work.dist)
     if not model or not launcher:
@@ -70,7 +72,10 @@ def _demo(launcher: Launcher | None, work: Work) -> Record:
     with work.shop.store.workdir() as folder:
         sample = exported.samples()[0]
         runner = LibraryRunner(work.shop, launcher, library, exported)
-        arguments = runner.stage(folder, [sample.inputs], list(sample.outputs))
+        if len(exported.facts["signatures"]) > 1:
+            arguments = runner.stage_calls(folder, _first_calls(exported.calls()[1]), named=True)
+        else:
+            arguments = runner.stage(folder, [sample.inputs], list(sample.outputs))
         if labels := work.labels(model):
             (folder / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
             arguments += ["--labels", "labels.txt"]
@@ -87,6 +92,15 @@ def _demo(launcher: Launcher | None, work: Work) -> Record:
         "checks": [f"the demo, run {launcher.description}, answers its published sample"],
         "warnings": warnings,
     }
+
+
+def _first_calls(calls: Sequence[Call]) -> list[Call]:
+    """One for each signature, but for those that would write or read the proof's own file."""
+    firsts: dict[str, Call] = {}
+    for call in calls:
+        if call.signature and not call.uses_a_file:
+            firsts.setdefault(call.signature, call)
+    return list(firsts.values())
 
 
 PLATFORM = Platform(

@@ -9,6 +9,12 @@ final class Native {
   /** The parts of a form besides its axes, which count from 0. */
   static final int RANK = -1, DTYPE = -2;
 
+  /** A list of ports. The inputs of signature n are the list 2n, and its outputs 2n + 1. */
+  static final int STATE = -1;
+
+  /** What a call does, other than run the signature of that number. */
+  static final int READ_STATE = -1, WRITE_STATE = -2, RESET = -3;
+
   private static final int INVALID_ARGUMENT = 3;
 
   private Native() {}
@@ -57,13 +63,20 @@ final class Native {
 
   static native void close(long model);
 
-  /** Null past the last port. */
-  static native byte[] portName(long model, boolean output, int index);
+  /** Null past the last signature. */
+  static native byte[] signatureName(long model, int index);
 
-  static native long portForm(long model, boolean output, int index, int part);
+  /** Null past the last port. */
+  static native byte[] portName(long model, int list, int index);
+
+  static native long portForm(long model, int list, int index, int part);
 
   /** The array holds the inputs, and then a place for each output. */
-  static native void run(long model, long[] tensors);
+  static native void run(long model, int what, long[] tensors);
+
+  static native byte[] saveState(long model);
+
+  static native void restoreState(long model, byte[] bytes);
 
   /** 0 if there is no room. */
   static native long allocate(int dtype, long[] shape, int count);

@@ -5,14 +5,16 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 
-/** An input or an output of a model. */
+/** An input, an output or a part of the state of a model. */
 public final class Port {
-  private final String name;
+  private final String name, key;
   private final DataType dtype;
   private final long[] shape;
 
-  private Port(String name, DataType dtype, long[] shape) {
+  private Port(String name, String prefix, DataType dtype, long[] shape) {
     this.name = name;
+    String rest = name.startsWith(prefix) ? name.substring(prefix.length()) : name;
+    this.key = rest.endsWith(":0") ? rest.substring(0, rest.length() - 2) : rest;
     this.dtype = dtype;
     this.shape = shape;
   }
@@ -20,6 +22,11 @@ public final class Port {
   /** As in the manifest, such as "image:0". */
   public String name() {
     return name;
+  }
+
+  /** The name without its signature and its ":0": "x" for "encode/x:0". */
+  public String key() {
+    return key;
   }
 
   public DataType dtype() {
@@ -36,20 +43,20 @@ public final class Port {
     return name + " " + dtype + (shape == null ? "" : Arrays.toString(shape));
   }
 
-  static List<Port> list(long model, boolean output) {
+  static List<Port> list(long model, int list, String prefix) {
     List<Port> ports = new ArrayList<>();
     for (int index = 0; ; index++) {
-      byte[] name = Native.portName(model, output, index);
+      byte[] name = Native.portName(model, list, index);
       if (name == null) {
         return Collections.unmodifiableList(ports);
       }
-      int rank = (int) Native.portForm(model, output, index, Native.RANK);
+      int rank = (int) Native.portForm(model, list, index, Native.RANK);
       long[] shape = rank < 0 ? null : new long[rank];
       for (int axis = 0; axis < rank; axis++) {
-        shape[axis] = Native.portForm(model, output, index, axis);
+        shape[axis] = Native.portForm(model, list, index, axis);
       }
-      DataType dtype = DataType.of(Native.portForm(model, output, index, Native.DTYPE));
-      ports.add(new Port(Native.text(name), dtype, shape));
+      DataType dtype = DataType.of(Native.portForm(model, list, index, Native.DTYPE));
+      ports.add(new Port(Native.text(name), prefix, dtype, shape));
     }
   }
 }

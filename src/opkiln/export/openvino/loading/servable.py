@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from opkiln.errors import InputError, suggest
+from opkiln.errors import BuildError, InputError, suggest
 from opkiln.export.openvino.converter import nodes_read
 from opkiln.export.openvino.lines import check_vocabulary
 from opkiln.export.openvino.loading import training
@@ -16,6 +16,7 @@ from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
 from opkiln.graphs.read.models import ModelFile
 from opkiln.graphs.read.saved import serving_signature, table_step
+from opkiln.graphs.read.signatures import changes_variables, require_signatures
 from opkiln.graphs.read.vocabularies import vocabulary_paths
 from opkiln.proof.samples import holds_arrays
 
@@ -62,21 +63,33 @@ def open_model(
     inputs: Sequence[str],
     outputs: Sequence[str],
     vocabularies: Mapping[str, Path] | None = None,
+    signatures: Sequence[str] = (),
 ) -> Servable:
     """Choose what to load and run. Vocabulary files are searched for unless `vocabularies` is given."""
+    require_signatures(model, signatures)
     if model.kind == "SavedModel" and model.meta:
-        return _from_saved_model(model.meta, model.path.resolve(), inputs, outputs)
+        name = signatures[0] if signatures else serving_signature(model.meta)
+        return _from_saved_model(model.meta, model.path.resolve(), name, inputs, outputs)
     return _from_graph(
         model, inputs, outputs, vocabulary_paths(model) if vocabularies is None else vocabularies
     )
 
 
+def keeps_state(what: str) -> BuildError:
+    return BuildError(
+        f"the model changes {what} when it runs, and an OpenVINO export keeps no state",
+        mend="export it for TensorFlow, or make that state an input and an output of the model",
+    )
+
+
 def _from_saved_model(
-    meta: MetaGraphDef, folder: Path, inputs: Sequence[str], outputs: Sequence[str]
+    meta: MetaGraphDef, folder: Path, name: str | None, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Servable:
-    signatures, name = meta.signature_def, serving_signature(meta)
+    signatures = meta.signature_def
     if name is None:
         raise InputError("the SavedModel has no signature", mend="save it with a serving signature")
+    if changes_variables(meta, name):
+        raise keeps_state("a variable")
     setup = table_step(meta)
     for asset in setup.paths.values() if setup else ():
         if (folder / asset).exists():  # TensorFlow misses only those that it reads.
