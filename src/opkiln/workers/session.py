@@ -25,7 +25,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tupl
 
 import numpy as np
 
-from .contrib import contrib_libraries
+from .contrib import load_contrib
 from .protocol import RefusedError, report, reporting, serve
 
 STRING = 7
@@ -92,9 +92,6 @@ class CApi:
 
     def load(self, session: Any, graph: bytes) -> None:
         self.checked("TF_ExtendGraph", None, session, graph, c_size_t(len(graph)))
-
-    def load_library(self, path: str) -> None:
-        self.checked("TF_LoadLibrary", c_void_p, os.fsencode(path))
 
     def close(self, session: Any) -> None:
         self.checked("TF_DeleteDeprecatedSession", None, session)
@@ -221,9 +218,6 @@ class Swig:
     def load(self, session: Any, graph: bytes) -> None:
         self.checked(self.api.TF_ExtendGraph(session, graph, self.status))
 
-    def load_library(self, path: str) -> None:
-        self.checked(self.api.TF_LoadLibrary(path, self.status))
-
     def close(self, session: Any) -> None:
         self.checked(self.api.TF_DeleteDeprecatedSession(session, self.status))
 
@@ -268,18 +262,10 @@ def from_offset_table(content: bytes, count: int) -> List[bytes]:
     return strings
 
 
-def read_graph(api: Any, folder: str) -> bytes:
-    """A trial's graph, once the libraries of its ops are loaded. TensorFlow loads each only once."""
-    with open(folder + "/graph.pb", "rb") as file:
-        graph = file.read()
-    for path in contrib_libraries(package_folder(), graph):
-        api.load_library(path)
-    return graph
-
-
 def open_session(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) -> Any:
     session = api.open(config)
-    api.load(session, read_graph(api, folder))
+    with open(folder + "/graph.pb", "rb") as file:
+        api.load(session, file.read())
     take_steps(api, session, [step for step in trial["setup"] if not step["each_run"]])
     return session
 
@@ -329,8 +315,8 @@ def waiting_runs(folder: str, trial: Dict[str, Any]) -> List[str]:
 def run_trial(api: Any, opener: Opener, folder: str, trial: Dict[str, Any]) -> None:
     signal.alarm(trial["seconds"])
     if not trial["calls"]:
-        with open(folder + "/shapes.json", "w") as text:
-            json.dump(api.shapes(read_graph(api, folder)), text)
+        with open(folder + "/graph.pb", "rb") as file, open(folder + "/shapes.json", "w") as text:
+            json.dump(api.shapes(file.read()), text)
     runs = waiting_runs(folder, trial)
     session = None
     for run in runs:
@@ -368,6 +354,7 @@ def crash_report(status: int, log: str) -> str:
 def main(job: Any) -> None:
     library = native_library()
     api = CApi(library) if library else Swig()
+    load_contrib(library, package_folder())
     if "library" in job:
         CApi(library).checked("TF_LoadLibrary", c_void_p, job["library"].encode())
     # Older releases read Grappler's switches as booleans, to which OFF is true. They are off by default.
