@@ -161,6 +161,14 @@ def built_twice():
 
 
 @kept_as("checkpoint")
+def constant_rows():
+    x, y = tf.constant(noise(7, 4)), tf.constant(noise(7, 1))
+    guess = dense(tf.nn.relu(dense(x - noise(4), 4, 3)), 3, 1)
+    train(tf.reduce_mean(tf.square(guess - y)))
+    return {x: noise(7, 4)}, [guess]
+
+
+@kept_as("checkpoint")
 def queue():
     _, record = tf.TFRecordReader().read(tf.train.string_input_producer(["train.records"]))
     kinds = {"pixels": tf.FixedLenFeature([], tf.string), "class": tf.FixedLenFeature([], tf.int64)}

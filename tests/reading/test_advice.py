@@ -220,7 +220,7 @@ def test_a_graph_with_no_placeholder_is_exported_once_its_ends_are_named(shop, p
     with pytest.raises(BuildError, match="name the inputs"):
         exported(shop, model, outputs=["y"])
     assert (
-        "opkiln export --input TENSOR --output TENSOR"
+        "cut it first with `opkiln export"
         in project.run("init", "--model", model, status=2).stderr
     )
     project.write("cut.pb", exported(shop, model, inputs=["x"], outputs=["y"]).graph)

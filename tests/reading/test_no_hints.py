@@ -12,8 +12,9 @@ from opkiln.graphs.check import check_file
 
 FULL = pytest.mark.full
 TUTORIALS = (
-    "action_values autoencoder built_twice deep_digits detector estimator examples flattened keras_session "
-    "line parsed queue ratings recurrent retrained sentences slim softmax_by_hand speech steering u_net"
+    "action_values autoencoder built_twice constant_rows deep_digits detector estimator examples flattened "
+    "keras_session line parsed queue ratings recurrent retrained sentences slim softmax_by_hand speech "
+    "steering u_net"
 )
 
 

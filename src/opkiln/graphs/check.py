@@ -21,6 +21,7 @@ from opkiln.graphs.passes.bypass import Bypass
 from opkiln.graphs.passes.cut import (
     Request,
     cut,
+    how_to_find_outputs,
     known_as,
     renamings,
     resolve,
@@ -103,6 +104,9 @@ def check(model: ModelFile, runtime: Runtime, request: Request, signatures: Sequ
     signature = resolve(net, request)
     by_signature(signature, served, {})
     notes += served.notes
+    if not signature.outputs and not is_frozen:
+        lost = Finding("", "", "format", f"no output can be inferred; {how_to_find_outputs(model)}", False)
+        return Report(runtime.name, signature, [unfrozen, lost], notes)
     if not signature.outputs:
         notes.append("no output could be inferred, so every node was judged as if it were needed")
     rewrites = Rewrites()

@@ -20,6 +20,7 @@ from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.pipelines import (
     PARSERS,
     describe_input,
+    embedded_data,
     embedded_files,
     entries,
     is_source,
@@ -28,8 +29,10 @@ from opkiln.graphs.passes.pipelines import (
 from opkiln.graphs.passes.predictions import infer_outputs
 from opkiln.graphs.passes.state import wait_for_fills
 from opkiln.graphs.read.models import ModelFile
+from opkiln.graphs.read.signatures import offered_signatures
 from opkiln.graphs.support.runtime import Problem
 
+_NAME_A_NODE = "name one of its nodes, as TensorBoard or Netron shows them"
 #: On a placeholder that stands for a second or later output, the name of that tensor. It is not exported.
 _CUT_AT = "_opkiln_cut_at"
 
@@ -109,7 +112,18 @@ def _inferred_inputs(net: Net, outputs: list[str]) -> list[str]:
     nodes = [node for node in used.values() if not is_training_flag(net, node)]
     found = [f"{n.name}:0" for n in nodes if n.op in PLACEHOLDERS and net.dtype(n.name) != RESOURCE]
     optional = [n for n in nodes if n.op == "PlaceholderWithDefault" and net.is_constant(n.input[0])]
-    return sorted([*found, *piped]) or embedded_files(net, nodes) or sorted(f"{n.name}:0" for n in optional)
+    inputs = [*found, *piped] or embedded_files(net, nodes) or [f"{node.name}:0" for node in optional]
+    return sorted(inputs or embedded_data(net, used))
+
+
+def how_to_find_outputs(model: ModelFile) -> str:
+    """The advice for a model whose outputs cannot be inferred. In TensorFlow 2 only a signature gives them."""
+    if model.meta is not None and model.meta.HasField("object_graph_def") and not offered_signatures(model):
+        return (
+            'it has no signature: load it, and save it again with tf.saved_model.save(model, "folder", '
+            "signatures=model.__call__.get_concrete_function(tf.TensorSpec(SHAPE, DTYPE)))"
+        )
+    return "name its outputs, and its inputs if it has no placeholder: --input TENSOR --output TENSOR"
 
 
 def known_as(net: Net, tensor: str) -> str:
@@ -181,12 +195,13 @@ def _every_node(nodes: Nodes, graph: GraphDef) -> Iterator[NodeDef]:
 def _existing(net: Net, tensor: str, role: str) -> str:
     name, port = split(tensor.strip())
     if name not in net.nodes:
-        likely = (
-            infer_outputs(net) if "output" in role else [n for n in net.nodes if net.op_of(n) in PLACEHOLDERS]
-        )
+        likely = infer_outputs(net)
+        if "input" in role:
+            placeholders = [name for name in net.nodes if net.op_of(name) in PLACEHOLDERS]
+            likely = _inferred_inputs(net, likely) or placeholders
         ending = [known for known in net.nodes if known.casefold().endswith(f"/{name}".casefold())]
         near = suggest(name, [*likely, *ending][:50] if len(net.nodes) > 5000 or ending else net.nodes)
-        listed = f"its likely {role.split()[-1]}s are: {', '.join(likely[:10]) or 'none'}"
+        listed = f"its likely {role.split()[-1]}s are: {', '.join(likely[:10])}" if likely else _NAME_A_NODE
         mend = near if near.endswith("?") else listed
         raise InputError(f'the {role} "{tensor}" is not in the graph', mend=mend)
     op = net.tables.op(net.nodes[name].op)

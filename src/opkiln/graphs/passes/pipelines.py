@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from opkiln.graphs.ir import shapes
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
-from opkiln.graphs.ir.order import data_inputs, needed, op_set, upstream
+from opkiln.graphs.ir.order import Nodes, data_inputs, needed, op_set, upstream
 from opkiln.graphs.ir.signature import TensorSpec
-from opkiln.graphs.ir.tensors import STRING, Shape, full_name, node_of, split
+from opkiln.graphs.ir.tensors import FLOATS, STRING, Shape, full_name, node_of, split
 
 #: Ops whose data no app supplies.
 _SOURCE = re.compile(
@@ -94,3 +94,18 @@ def embedded_files(net: Net, nodes: Iterable[NodeDef]) -> list[str]:
     """The constants that a decoder reads. Inception's graphs hold a picture where the app feeds its own."""
     files = (full_name(node.input[0]) for node in nodes if node.op.startswith("Decode") and node.input)
     return sorted({file for file in files if net.op_of(file) == "Const" and net.dtype(file) == STRING})
+
+
+def embedded_data(net: Net, nodes: Nodes) -> list[str]:
+    """The constants that hold a batch of training data, in a graph with variables and no other input."""
+    layers = [node for node in nodes.values() if node.op in ("Conv2D", "MatMul") and len(node.input) > 1]
+    layers = [node for node in layers if "gradient" not in node.name and net.shape(node.input[0])]
+    if not layers or not any(node.op.startswith(("Variable", "VarHandleOp")) for node in nodes.values()):
+        return []
+    batch = (net.shape(layers[0].input[0]) or ())[:1]
+    constants = [n for n in upstream(nodes, [node.input[0] for node in layers]) if net.op_of(n) == "Const"]
+    return sorted(
+        f"{name}:0"
+        for name in constants
+        if net.dtype(name) in FLOATS and (net.shape(name) or ())[:1] == batch != (1,)
+    )

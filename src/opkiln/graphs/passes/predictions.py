@@ -12,7 +12,7 @@ from opkiln.graphs.ir.tensors import FLOATS, RESOURCE, VARIANT, node_of
 from opkiln.graphs.ir.training import training_nodes
 from opkiln.graphs.passes.functions import LOOPS
 from opkiln.graphs.passes.losses import Training, has_default_name, is_named_as_result
-from opkiln.graphs.passes.pipelines import PARSERS, is_source, read_from
+from opkiln.graphs.passes.pipelines import PARSERS, embedded_data, is_source, read_from
 
 _LABELS = re.compile("label|target|y_true|ground_?truth", re.IGNORECASE)
 _NOT_FOR_INFERENCE = re.compile(
@@ -38,6 +38,7 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
     piped = {name for name, node in net.nodes.items() if is_source(node) or node.op in PARSERS}
     decoders = [name for name, node in net.nodes.items() if node.op.startswith("Decode")]
     sources = cut_at or {*placeholders, *decoders, *piped} or _nodes_of(net, ["PlaceholderWithDefault"])
+    sources = sources or list(map(node_of, embedded_data(net, net.nodes)))
     live = flow.downstream(sources, lambda node: node.op not in _MEASURES)
     training = Training(net, flow, live)
     inputs = [*(f"{name}:0" for name in placeholders), *read_from(net.nodes.values(), piped)]
