@@ -219,9 +219,6 @@ def test_a_graph_with_no_placeholder_is_exported_once_its_ends_are_named(shop, p
         exported(shop, model)
     with pytest.raises(BuildError, match="name the inputs"):
         exported(shop, model, outputs=["y"])
-    assert (
-        "cut it first with `opkiln export"
-        in project.run("init", "--model", model, status=2).stderr
-    )
+    assert "cut it first with `opkiln export" in project.run("init", "--model", model, status=2).stderr
     project.write("cut.pb", exported(shop, model, inputs=["x"], outputs=["y"]).graph)
     project.run("init", "--model", "cut.pb")

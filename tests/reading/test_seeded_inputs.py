@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from graph_maker import Maker, runtime
 from reading_support import exported
+from support import SHARED
 
 from opkiln.graphs.ir.messages import serialize
 from opkiln.graphs.ir.net import Net
@@ -228,6 +229,21 @@ def test_dropout_is_turned_off_whatever_its_input_is_called(is_rate, off):
     kept = maker.op("GreaterEqual", draw, share if is_rate else maker.op("Sub", 1.0, share))
     maker.op("Mul", x, maker.op("Cast", kept, DstT=1))
     assert next(seeds_of(maker, x, share).sets())[0][share] == off
+
+
+def test_a_scale_that_ends_a_loop_is_below_one():
+    maker = Maker()
+    x, factor = maker.input(np.zeros((2, 3)), "x"), maker.input(0.5, "factor")
+    maker.loop(maker.op("Cast", maker.op("Mul", factor, 9.0), DstT=3), [x], lambda _, value: [value])
+    assert all(0 < run[factor] < 1 for runs in seeds_of(maker, x, factor).sets() for run in runs)
+
+
+@pytest.mark.full
+def test_a_face_detector_needs_no_samples(shop):
+    model = SHARED / "graphs/public/mtcnn_112.pb"
+    if not model.is_file():
+        pytest.skip(f"other people's graphs are not in {model.parent}")
+    assert exported(shop, model, "2.14.1").proof.samples[0].outputs["box:0"].size
 
 
 @pytest.mark.full

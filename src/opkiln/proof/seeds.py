@@ -13,7 +13,7 @@ from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.flow import Flow
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs, op_set
+from opkiln.graphs.ir.order import data_inputs, op_set, upstream
 from opkiln.graphs.ir.shapes import merge
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.sizes import BATCH, CUSTOMARY, MOST_ELEMENTS, Search, Sizes, elements, filled
@@ -29,6 +29,8 @@ RUNS = 3
 _OPEN_SIZES = (64, 224, 7)
 _KINDS = ("normal", "unit", "bytes", "ids", "bits")
 _SHAPING = op_set("Cast Concat ConcatV2 ExpandDims Identity Pack Reshape")
+#: The first axis of these may be a height, and not a batch.
+_LONE_PICTURES = ((None, None, 1), (None, None, 3))
 _EDGE_FILES = 6
 
 
@@ -41,6 +43,8 @@ class Seeds:
         self._encoder = Encoder(net, self._flow)
         self._ids, self._words = _table_rows(net), _words(net)
         self._settings = {s.name: v for s in self._specs if (v := self._setting(s)) is not None}
+        conditions = [name for name, node in net.nodes.items() if node.op == "LoopCond"]
+        self._steering = {f"{name}:0" for name in upstream(net.nodes, conditions)}
         self._known: dict[str, Shape] = {}
         self._likely: dict[str, tuple[int | None, ...]] = {}
         for spec in self._specs:
@@ -55,6 +59,8 @@ class Seeds:
     def sets(self) -> Iterator[list[Feeds]]:
         """Sets of runs, at shapes that no node is seen to refuse, and then at the plainest shapes."""
         plain = [self._filled(size) for size in _OPEN_SIZES]
+        if any(shape in _LONE_PICTURES for shape in self._likely.values()):
+            plain.insert(1, self._filled(_OPEN_SIZES[0], batch=_OPEN_SIZES[0]))
         tried: list[Sizes] = []
         for sizes in itertools.chain(map(self._legal, plain), plain):
             if sizes not in tried and elements(sizes) <= MOST_ELEMENTS:
@@ -129,6 +135,12 @@ class Seeds:
                 feeds[name] = np.array(batches[0], dtype)  # A recurrent network's zero state is that long.
             elif dtype.kind == "i" and batches and self._sizes(name, "Resize", 1):
                 feeds[name] = np.full(shape, _OPEN_SIZES[0] // 2, dtype)
+            elif dtype.kind == "f" and batches and not shape and name in self._steering:
+                # A picture's pyramid ends only if each level is smaller, and starts from a size in pixels.
+                scale = _OPEN_SIZES[0] // 2 if re.search("size|width|height", name, re.IGNORECASE) else 1
+                feeds[name] = np.array(scale * random.uniform(0.6, 0.8), dtype)
+            elif dtype.kind == "f" and kind == "bytes" and len(self._specs) > 1 and "thresh" in name.lower():
+                feeds[name] = np.zeros(shape, dtype)  # A detector finds nothing in noise otherwise.
             elif dtype.kind == "i" and self._is_a_length(name):
                 # BlockLSTM crashes on a length beyond its input's, whose open axes are this long.
                 feeds[name] = np.asarray(random.randint(1, BATCH + 1, shape), dtype)
