@@ -117,7 +117,7 @@ def _inferred_inputs(net: Net, outputs: list[str]) -> list[str]:
 
 
 def how_to_find_outputs(model: ModelFile) -> str:
-    """The advice for a model whose outputs cannot be inferred. In TensorFlow 2 only a signature gives them."""
+    """Advice for a model whose outputs cannot be inferred. In TensorFlow 2 only a signature gives them."""
     if model.meta is not None and model.meta.HasField("object_graph_def") and not offered_signatures(model):
         return (
             'it has no signature: load it, and save it again with tf.saved_model.save(model, "folder", '
