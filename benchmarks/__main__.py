@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from benchmarks import PROJECT, library, memory
+from benchmarks import PROJECT, library, memory, tables
 from benchmarks.build_time import build_times
 from benchmarks.gpu import speed
 from benchmarks.peers.compare import beside_peers
@@ -30,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[Workshop], Rows]] = {
     "build": build_times,
     "sizes": library.sizes,
     "inference": library.inference,
+    "tables": tables.lookups,
     "peers": beside_peers,
     "export-memory": memory.export_memory,
     "gpu": _gpu,

@@ -98,7 +98,11 @@ def build_of(
     shop: Workshop, model: Path, target: str, ops: str = "models", api: str = "full"
 ) -> Iterator[Build]:
     with shop.store.workdir() as project:
-        entry = {"path": Path(shutil.copy(model, project)).name}
+        if model.is_dir():
+            shutil.copytree(model, project / model.name)
+        else:
+            shutil.copy(model, project)
+        entry: dict[str, object] = {"path": model.name}
         if model.with_suffix(".npz").exists():
             (sample, *_), samples = load_samples(model.with_suffix(".npz")), model.with_suffix(".npz")
             entry |= {"samples": Path(shutil.copy(samples, project)).name}

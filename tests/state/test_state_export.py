@@ -111,6 +111,13 @@ def test_a_constant_of_two_functions_is_stored_once(shop, export):
 
 
 @pytest.mark.full
+def test_narrow_weights_are_measured_on_every_signature(shop, export):
+    errors = export(made(shop, "shared_constant"), precision="int8", tolerance=0.2).narrowing.errors
+    assert errors.keys() == {"once/y:0", "twice/y:0"}
+    assert all(errors.values())
+
+
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "signature"), [("k3_module", []), ("signature_input", []), ("two_signatures", ["infer"])]
 )

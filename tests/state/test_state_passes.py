@@ -9,6 +9,7 @@ from opkiln.export.request import ModelRequest
 from opkiln.export.source import load_source
 from opkiln.export.tuning import tune
 from opkiln.graphs.check import check_file, lower_or_refuse
+from opkiln.graphs.fusion.flow import Flow
 from opkiln.graphs.fusion.hints import HINT
 from opkiln.graphs.ir.order import upstream
 from opkiln.graphs.ir.tensors import INT64, STRING
@@ -97,6 +98,14 @@ def test_nothing_that_reads_a_reference_variable_is_fused(source):
     for model, is_fused in ((constant, True), (frozen, False)):
         notes = tune(model.net, runtime("2.14.1").table, model.signature).notes
         assert (HINT in notes.get("new", {})) == is_fused
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_constant_that_waits_for_a_write_is_not_idle_in_a_fused_loop(source, waits):
+    m = recurrent()
+    pivot = m.op("Const", dtype=1, value=X, name="pivot", after=["write"] * waits)
+    m.op("Add", "y:0", pivot, name="z")
+    assert ("pivot" in Flow(source(m, outputs=["z"]).net, ["z"]).idle) != waits
 
 
 def test_the_models_own_nodes_wait_for_the_start_and_the_fills_do_not(source):

@@ -10,6 +10,7 @@ from opkiln.graphs.ir import values
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import ENTER, EXIT, FORKS, MERGE, NEXT_ITERATION, control_inputs, data_inputs
+from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.tensors import FLOAT, Array, element_count, full_name, node_of, split
 from opkiln.graphs.ir.wire import LARGE
 
@@ -85,9 +86,15 @@ class Flow:
         self.idle: set[str] = set()
         """The nodes that only say when a turn of a loop begins. Waiting for one has no other effect."""
         self._baked: dict[str, Array] = {}
+        after_state: set[str] = set()
         for node in net.nodes.values():
+            is_state = node.op in (*REFERENCES, "VarHandleOp") or node.op.startswith("Mutable")
+            if is_state or (after_state and not after_state.isdisjoint(map(node_of, node.input))):
+                after_state.add(node.name)
+            awaited = {control[1:] for control in control_inputs(node)} if after_state else set()
             passes = node.op in ("Identity", "NoOp") and all(node_of(t) in self.idle for t in node.input)
-            if passes or node.op in ("Const", "Enter", "LoopCond") or self._is_of_a_variable(node):
+            begins = node.op in ("Const", "Enter", "LoopCond") and awaited & after_state <= self.idle
+            if passes or begins or self._is_of_a_variable(node):
                 self.idle.add(node.name)
             self._note_constant(node)
             self._note_copies(node)

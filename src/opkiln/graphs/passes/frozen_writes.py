@@ -30,6 +30,11 @@ def referent(nodes: Nodes, node: NodeDef) -> NodeDef:
     return [node, *_path(nodes, node)][-1]
 
 
+def can_be_state_again(write: NodeDef, constant: NodeDef) -> bool:
+    """Whether `mend_references` is sure to make a variable of the constant that is written to."""
+    return bool(_SIMPLE.match(write.op)) and not _STATISTIC.search(constant.name)
+
+
 def mend_references(nodes: Nodes, outputs: Collection[str]) -> list[NodeDef]:
     """Make a variable again of each constant that is written to, since no TensorFlow loads such a graph.
 

@@ -15,7 +15,7 @@ from opkiln.graphs.ir.signature import PLACEHOLDERS
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import INT32, RESOURCE, element_count, node_of, numpy_dtype, read_shape
 from opkiln.graphs.passes.access import KEPT, Contents, add_fill
-from opkiln.graphs.passes.frozen_writes import referent
+from opkiln.graphs.passes.frozen_writes import can_be_state_again, referent
 from opkiln.graphs.passes.handles import MUTABLE_TABLES, PASSING, TABLES, VARIABLES, uses_of
 from opkiln.graphs.passes.startup import READY, SCOPE
 from opkiln.graphs.support.limits import FILLS
@@ -155,10 +155,9 @@ def state_problems(net: Net, names: Iterable[str]) -> Iterator[tuple[NodeDef, Pr
         if node.op in VARIABLES:
             cause = "this graph is not frozen, so it has no weights. Give the checkpoint or SavedModel"
         elif WRITES.match(node.op) and (variable := referent(net.nodes, node)).op == "Const":
-            cause = (
-                f'the model changes its variable "{variable.name}" when it runs, and this graph was frozen '
-                "with a constant in its place. Give the checkpoint or SavedModel instead"
-            )
+            cause = f'the model changes its variable "{variable.name}", which was frozen to a constant'
+            if not can_be_state_again(node, variable):
+                cause += ". Give the checkpoint or SavedModel instead"
         elif (node.op in PLACEHOLDERS and net.dtype(name) == RESOURCE) or (
             (node.op in TABLES and name not in filled) or node.op in MUTABLE_TABLES
         ):
