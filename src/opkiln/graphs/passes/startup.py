@@ -32,6 +32,7 @@ from opkiln.graphs.support.runtime import Runtime
 SCOPE = "opkiln/start/"
 READY = "opkiln/ready"
 _TWINS, _FIRST = f"{SCOPE}twin/", f"{SCOPE}first"
+_COPY = "/opkiln_copy"
 #: Ops whose result is never the memory of an input that is fed.
 _COMPUTING = re.compile(
     "Add$|AddV2|BatchMatMul|BiasAdd|Const|Conv|Exp$|Fill|MatMul|Maximum|Minimum|Mul|Neg|ReadVariableOp|"
@@ -85,6 +86,8 @@ def undo_startup(nodes: Nodes) -> None:
         return
     for node in list(nodes.values()):
         set_inputs(node, [tensor for tensor in node.input if tensor != f"^{READY}"])
+        if node.op == "DeepCopy" and node.name.endswith(_COPY):
+            node.op = "Identity"
         if not node.input or not node.input[0].startswith(_TWINS):
             continue
         handle = nodes[node_of(node.input[0]).removeprefix(_TWINS)]
@@ -166,7 +169,7 @@ def _guard_values(nodes: Nodes, runtime: Runtime, state: State) -> None:
     names = Names(nodes)
     for name, node in list(nodes.items()) if can_copy else ():
         if node.op == "AssignVariableOp" and _may_be_fed(nodes, node.input[1]):
-            copy = made(names.new(f"{name}/opkiln_copy"), "DeepCopy", node.input[1:2])
+            copy = made(names.new(name + _COPY), "DeepCopy", node.input[1:2])
             attrs.put(copy, "T", "type", attrs.get(node, "dtype"))
             nodes[copy.name], nodes[name] = copy, copied(node)
             nodes[name].input[1] = copy.name
