@@ -16,6 +16,7 @@ from opkiln.graphs.ir.tensors import INT64, STRING
 from opkiln.graphs.passes.finish import finished_bytes
 from opkiln.graphs.passes.startup import READY, started
 from opkiln.proof.calls import Call, prove_calls, read_calls, write_calls
+from opkiln.proof.drift import allowing_drift
 from opkiln.proof.prove import MismatchError
 
 X = np.float32([[1, 2, 3]])
@@ -168,6 +169,18 @@ class Counter:
 
 def add(value, total):
     return Call("run", "add", {"x": np.array(value, "f4")}, ["y"], outputs={"y": np.array(total, "f4")})
+
+
+def test_only_the_calls_after_the_producer_drifts_get_a_wider_bound():
+    calls = [add(0, 0), add(1, 1.005), add(0, 1.005)]
+    with pytest.raises(MismatchError):
+        prove_calls(Counter(), [calls])
+    nudged = [{"y": np.array(total, "f4")} for total in (0, 1.006, 1.005)]
+    allowing = allowing_drift(calls, nudged)
+    assert [call.tolerance for call in allowing] == [0.001, 0.01, 0.01]
+    assert prove_calls(Counter(), [allowing])[0].figures()["max_abs_error"] == 0.01
+    with pytest.raises(MismatchError, match="first in call 3"):
+        prove_calls(Counter("run"), [allowing])
 
 
 SESSIONS = [

@@ -12,11 +12,13 @@ from opkiln.export.reference import Reference, reference
 from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.order import needed, op_set
 from opkiln.graphs.ir.signature import Signature, State
-from opkiln.graphs.ir.tensors import STRING
+from opkiln.graphs.ir.tensors import STRING, to_array
 from opkiln.graphs.passes.handles import MUTABLE_TABLES
 from opkiln.proof import seeds
 from opkiln.proof.calls import Call, Sessions, runs_of
 from opkiln.proof.compare import compare, has_nan
+from opkiln.proof.drift import allowing_drift
+from opkiln.proof.nodewise import nudge
 from opkiln.proof.pair import Producer
 from opkiln.proof.samples import Feeds, Sample
 from opkiln.proof.wheel import Run, calls_trial
@@ -52,8 +54,8 @@ def script_of(shop: Workshop, source: FrozenModel, random: Sequence[str]) -> Scr
     with shop.reporter.step(f"run sequences of calls in TensorFlow {source.producer.version}"):
         writer = _Writer(source, producer, inputs, list(references))
         sessions = writer.sessions(_ROUNDS if source.state else seeds.RUNS)
-        answers = [sample.outputs for sample in runs_of(sessions)]
-        if source.state and any(output.constant for output in compare(answers, answers).outputs):
+        wanted = {output for name in references for output in source.parts[name].output_names}
+        if source.state and wanted - _moving(sessions):
             longer = writer.sessions(_MORE_ROUNDS)
             sessions = longer if _moving(longer) > _moving(sessions) else sessions
         if random and source.state:  # Neither a reset nor a restore takes back a draw.
@@ -110,9 +112,9 @@ def _is_of(sample: Sample, part: Signature) -> bool:
     return bool(part.inputs) and sample.inputs.keys() == set(part.input_names)
 
 
-def _moving(sessions: Sessions) -> int:
+def _moving(sessions: Sessions) -> set[str]:
     answers = [sample.outputs for sample in runs_of(sessions)]
-    return sum(not output.constant for output in compare(answers, answers).outputs)
+    return {output.name for output in compare(answers, answers).outputs if not output.constant}
 
 
 class _Writer:
@@ -149,17 +151,17 @@ class _Writer:
         while True:
             early = list(chain(given, *turns[:rounds]))
             calls = [*early, self._read(state), *chain(*turns[rounds : rounds + _REPEATED])]
-            *others, runs = self._runs([*alone, calls])
+            *others, runs, nudged = self._runs([*alone, calls, self._nudged(state, calls)])
             failed = next((at for at, run in enumerate(runs) if _flaw(calls[at], run)), None)
             # Made-up inputs may drive a model out of its range in the end, as when its training diverges.
             if failed is None or rounds <= _REPEATED:
                 break
             rounds = max(min(rounds // 2, failed // len(parts) - _REPEATED), _REPEATED)
-        calls = self._with_answers(calls, runs)
+        calls = allowing_drift(self._with_answers(calls, runs), [run.outputs for run in nudged[1:]])
         saved, again = calls[len(early)].outputs, calls[: len(given) + sum(map(len, turns[:_REPEATED]))]
         values = {tensor.restore: saved[tensor.read] for tensor in state.tensors}
         return [
-            *map(self._with_answers, alone, others),
+            *(_after_first(self._with_answers(*pair), calls[-1]) for pair in zip(alone, others, strict=True)),
             # The second reset shows that the calls after the first left the saved values alone.
             [*calls, *[Call("reset", targets=[state.reset]), *again] * 2],
             [Call("restore", inputs=values, targets=[state.restore]), *calls[len(early) + 1 :]],
@@ -185,6 +187,15 @@ class _Writer:
         fetch = self._source.parts[name].output_names
         return Call("run", name, feeds, fetch, uses_a_file=bool(self._files[name]))
 
+    def _nudged(self, state: State, calls: Sequence[Call]) -> list[Call]:
+        """The same calls, with the inputs and the saved state moved in their last digits."""
+        values = {}
+        for handle, saved in self._source.saved.items():
+            names = [tensor.restore for tensor in state.tensors if tensor.handle == handle]
+            values |= {n: a for n, a in zip(names, map(to_array, saved), strict=True) if a is not None}
+        start = Call("restore", inputs=nudge(values, 1), targets=[state.restore])
+        return [start, *(replace(call, inputs=nudge(call.inputs, 1)) for call in calls)]
+
     def _read(self, state: State) -> Call:
         nodes = self._source.net.nodes
         of_tables = [tensor.read for tensor in state.tensors if nodes[tensor.handle].op in MUTABLE_TABLES]
@@ -207,6 +218,11 @@ class _Writer:
                     mend=f"{_GIVE_SAMPLES}; or leave that signature out",
                 )
         return [replace(call, outputs=run.outputs) for call, run in zip(calls, runs, strict=True)]
+
+
+def _after_first(calls: list[Call], last: Call) -> list[Call]:
+    """Give all calls but the first the bound of `last`."""
+    return [*calls[:1], *(replace(call, tolerance=last.tolerance) for call in calls[1:])]
 
 
 def _flaw(call: Call, run: Run) -> str | None:

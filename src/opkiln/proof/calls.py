@@ -1,6 +1,7 @@
 """Prove a model on sequences of calls: one with state, or with several signatures."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Literal, Protocol
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir.tensors import Array
-from opkiln.proof.compare import TOLERANCE, Outputs, compare, gap, magnitude
+from opkiln.proof.compare import TOLERANCE, Comparison, Outputs, compare, gap, magnitude
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.prove import MismatchError, Proof
 from opkiln.proof.samples import Feeds, Sample
@@ -27,6 +28,8 @@ class Call:
     uncompared: Sequence[str] = ()
     """The tensors of `fetch` that have no one right value, as a table's keys have no order."""
     uses_a_file: bool = False
+    tolerance: float = TOLERANCE
+    """The bound on its float outputs, as a share of their spread. See drift.py."""
 
 
 #: The calls of each session. A session begins with the model as it was saved.
@@ -51,12 +54,15 @@ def prove_calls(player: Player, sessions: Sessions, mend: str | None = None) -> 
     comparison = compare(right, got)
     for output in (output for output in comparison.outputs if output.mismatch):
         place = _first_wrong(sessions, answered, output.name, output.allowed)
-        raise MismatchError(f"in {player.description}, {output.name} {output.mismatch}{place}", mend=mend)
+        if place or math.isinf(output.error):
+            raise MismatchError(f"in {player.description}, {output.name} {output.mismatch}{place}", mend=mend)
     for calls, answers in zip(sessions, answered, strict=True):
         for count, (call, answer) in enumerate(zip(calls, answers, strict=True)):
             if call.does == "read" and answer.outputs and (wrong := _wrong_state(call, answer.outputs)):
                 raise MismatchError(f"in {player.description}, after {count} calls {wrong}", mend=mend)
-    return Proof(comparison, runs_of(answered), TOLERANCE), answered
+    passed = Comparison(tuple(replace(output, mismatch=None) for output in comparison.outputs))
+    widest = max(call.tolerance for calls in sessions for call in calls)
+    return Proof(passed, runs_of(answered), widest), answered
 
 
 def played(player: Player, sessions: Sessions) -> Sessions:
@@ -101,15 +107,20 @@ def _first_wrong(sessions: Sessions, answered: Sessions, name: str, allowed: flo
         for count, (call, answer) in enumerate(zip(calls, answers, strict=True), 1):
             if call.does in ("reset", "restore"):
                 since = f", after a {call.does}"
-            if name in answer.outputs and gap(call.outputs[name], answer.outputs[name]) > allowed:
+            bound = allowed * call.tolerance / TOLERANCE
+            if name in answer.outputs and gap(call.outputs[name], answer.outputs[name]) > bound:
                 return f", first in call {count}{since}"
     return ""
 
 
+def state_bound(read: Call) -> float:
+    """The error allowed in a float of the state. It goes by the largest, since many are near zero."""
+    return TOLERANCE * magnitude([array for array in read.outputs.values() if array.dtype.kind in "fc"])
+
+
 def _wrong_state(call: Call, got: Outputs) -> str | None:
-    """Floats are judged against the largest: an optimiser blows up the rounding of a gradient near zero."""
     right = {name: array for name, array in call.outputs.items() if name not in call.uncompared}
-    allowed = TOLERANCE * magnitude([array for array in right.values() if array.dtype.kind in "fc"])
+    allowed = state_bound(call) * call.tolerance / TOLERANCE
     for name, array in right.items():
         if (error := gap(array, got[name])) > (allowed if array.dtype.kind in "fc" else 0):
             return f"{name} is off by {error:.3g}"

@@ -68,11 +68,11 @@ def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) ->
         twins.node.add().CopyFrom(pair.nodes[name])
         twins.node[-1].name = f"{name}/opkiln/twin"
     fetch = ["{}/opkiln/twin:{}".format(*split(tensor)) for tensor in judged]
-    nudged = [_nudged(values, direction) for values in known for direction in (0, 1, -1)]
+    nudged = [nudge(values, direction) for values in known for direction in (0, 1, -1)]
     apart, original, plain = pair.producer.run(
         [
             Trial(pair.plain + serialize(twins), fetch, nudged, pair.rewind, fresh=pair.original.fresh),
-            replace(pair.original, feeds=[_nudged(feeds, way) for feeds in runs for way in (0, 1, -1)]),
+            replace(pair.original, feeds=[nudge(feeds, way) for feeds in runs for way in (0, 1, -1)]),
             replace(pair.original, feeds=runs, graph=pair.plain, setup=pair.rewind),
         ]
     )
@@ -128,7 +128,7 @@ def _flows(nodes: Nodes) -> set[str]:
     return found
 
 
-def _nudged(values: Feeds, direction: int) -> Feeds:
+def nudge(values: Feeds, direction: int) -> Feeds:
     """Move each float a little up or down. The other direction moves each the other way."""
     moved, random = dict(values), np.random.RandomState(0)
     for name, array in values.items():
