@@ -17,8 +17,7 @@ from opkiln.graphs.passes.handles import MUTABLE_TABLES
 from opkiln.proof import seeds
 from opkiln.proof.calls import Call, Sessions, runs_of
 from opkiln.proof.compare import compare, has_nan
-from opkiln.proof.drift import allowing_drift
-from opkiln.proof.nodewise import nudge
+from opkiln.proof.drift import allowing_drift, nudged_fractions
 from opkiln.proof.pair import Producer
 from opkiln.proof.samples import Feeds, Sample
 from opkiln.proof.wheel import Run, calls_trial
@@ -193,8 +192,8 @@ class _Writer:
         for handle, saved in self._source.saved.items():
             names = [tensor.restore for tensor in state.tensors if tensor.handle == handle]
             values |= {n: a for n, a in zip(names, map(to_array, saved), strict=True) if a is not None}
-        start = Call("restore", inputs=nudge(values, 1), targets=[state.restore])
-        return [start, *(replace(call, inputs=nudge(call.inputs, 1)) for call in calls)]
+        start = Call("restore", inputs=nudged_fractions(values), targets=[state.restore])
+        return [start, *(replace(call, inputs=nudged_fractions(call.inputs)) for call in calls)]
 
     def _read(self, state: State) -> Call:
         nodes = self._source.net.nodes
