@@ -192,5 +192,5 @@ def test_adam_dropout_files_and_mutable_tables_pass_the_librarys_proof(shop, tmp
     manifest = json.loads((built(tmp_path / "project", models) / "manifest.json").read_text())
     assert manifest["evidence"] == "ran"
     assert all(len(model["parity"]) == 3 for model in manifest["models"].values())
-    drifting = [line.partition(".pb")[0] for line in manifest["warnings"] if "blows rounding up" in line]
-    assert drifting == ["learner"]
+    drifting = {line.partition(".pb")[0] for line in manifest["warnings"] if "blows rounding up" in line}
+    assert drifting == {"learner"}

@@ -13,7 +13,8 @@ from opkiln.graphs.ir.tensors import to_array
 from opkiln.graphs.passes.handles import uses_of
 from opkiln.proof.branches import ControlFlow
 from opkiln.proof.calls import Sessions, prove_calls
-from opkiln.proof.compare import TOLERANCE, Comparison, gap
+from opkiln.proof.compare import Comparison, gap
+from opkiln.proof.drift import drift_notes
 from opkiln.proof.edges import Edge, edge_inputs
 from opkiln.proof.nodewise import Fault, find_faults
 from opkiln.proof.pair import Pair
@@ -83,12 +84,7 @@ def prove_script(
         if part.inputs and not source.state and moving.isdisjoint(part.output_names):
             raise motionless(part.output_names[0], pair.wheel)
     _require_movement(pair, proof.comparison, _changed_state(pair, source, answered))
-    tried, unproven = 0, list[str]()
-    if proof.tolerance > TOLERANCE:
-        unproven.append(
-            "the model's own state blows rounding up from call to call, so later calls are held to "
-            f"{proof.tolerance:g} of each output's spread, and only the first to {TOLERANCE:g}"
-        )
+    tried, unproven = 0, drift_notes(answered)
     for name, part in source.parts.items():
         if name in pairs:
             stress = Stress(pairs[name], ordinary[name], proof.comparison)

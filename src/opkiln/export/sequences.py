@@ -160,7 +160,7 @@ class _Writer:
         saved, again = calls[len(early)].outputs, calls[: len(given) + sum(map(len, turns[:_REPEATED]))]
         values = {tensor.restore: saved[tensor.read] for tensor in state.tensors}
         return [
-            *(_after_first(self._with_answers(*pair), calls[-1]) for pair in zip(alone, others, strict=True)),
+            *(_after_first(self._with_answers(*pair), calls) for pair in zip(alone, others, strict=True)),
             # The second reset shows that the calls after the first left the saved values alone.
             [*calls, *[Call("reset", targets=[state.reset]), *again] * 2],
             [Call("restore", inputs=values, targets=[state.restore]), *calls[len(early) + 1 :]],
@@ -219,9 +219,11 @@ class _Writer:
         return [replace(call, outputs=run.outputs) for call, run in zip(calls, runs, strict=True)]
 
 
-def _after_first(calls: list[Call], last: Call) -> list[Call]:
-    """Give all calls but the first the bound of `last`."""
-    return [*calls[:1], *(replace(call, tolerance=last.tolerance) for call in calls[1:])]
+def _after_first(calls: list[Call], measured: list[Call]) -> list[Call]:
+    """Give all calls but the first the bounds of the last `measured` call of their signature."""
+    *_, last = (call for call in measured if call.signature == calls[0].signature)
+    later = (replace(call, tolerance=last.tolerance, uncompared=last.uncompared) for call in calls[1:])
+    return [calls[0], *later]
 
 
 def _flaw(call: Call, run: Run) -> str | None:

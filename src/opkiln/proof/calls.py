@@ -26,7 +26,7 @@ class Call:
     outputs: Mapping[str, Array] = field(default_factory=dict)
     """The right answers."""
     uncompared: Sequence[str] = ()
-    """The tensors of `fetch` that have no one right value, as a table's keys have no order."""
+    """The tensors of `fetch` that have no one right value: a table's keys, and what drifts."""
     uses_a_file: bool = False
     tolerance: float = TOLERANCE
     """The bound on its float outputs, as a share of their spread. See drift.py."""
@@ -108,7 +108,8 @@ def _first_wrong(sessions: Sessions, answered: Sessions, name: str, allowed: flo
             if call.does in ("reset", "restore"):
                 since = f", after a {call.does}"
             bound = allowed * call.tolerance / TOLERANCE
-            if name in answer.outputs and gap(call.outputs[name], answer.outputs[name]) > bound:
+            is_compared = name in answer.outputs and name not in call.uncompared
+            if is_compared and gap(call.outputs[name], answer.outputs[name]) > bound:
                 return f", first in call {count}{since}"
     return ""
 

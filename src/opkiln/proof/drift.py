@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from opkiln.proof.calls import Call, state_bound
+from opkiln.errors import some
+from opkiln.proof.calls import Call, Sessions, state_bound
 from opkiln.proof.compare import TOLERANCE, Outputs, compare, gap
 from opkiln.proof.nodewise import nudge
 from opkiln.proof.samples import Feeds
@@ -34,17 +35,29 @@ def allowing_drift(calls: Sequence[Call], nudged: Sequence[Outputs]) -> list[Cal
     """The calls with their bounds. `nudged` has the producer's answers to them on nudged inputs."""
     answers = [call.outputs for call in calls if call.does == "run"]
     allowed = {output.name: output.allowed for output in compare(answers, answers).outputs}
-    result, needed = [], 0.0
+    result, needed, lost = [], 0.0, set[str]()
     for call, other in zip(calls, nudged, strict=True):
-        drift = {
-            name: _LEEWAY * gap(array, other[name])
-            for name, array in call.outputs.items()
-            if name in other and array.dtype.kind in "fc"
-        }
-        if call.does == "read":
-            loose = [name for name in drift if drift[name] > state_bound(call)]
-            call = replace(call, uncompared=sorted({*call.uncompared, *loose}))
-        shares = (TOLERANCE * drift[name] / allowed[name] for name in drift if allowed.get(name))
-        needed = max([needed, *shares])
-        result.append(replace(call, tolerance=next((t for t in _TOLERANCES if t >= needed), _TOLERANCES[-1])))
+        for name in call.outputs.keys() & other.keys():
+            if call.outputs[name].dtype.kind not in "fc":
+                continue
+            bound = state_bound(call) if call.does == "read" else allowed[name]
+            drift = _LEEWAY * gap(call.outputs[name], other[name])
+            if drift > bound * (1 if call.does == "read" else _TOLERANCES[-1] / TOLERANCE):
+                lost.add(name)
+            elif call.does == "run" and drift:
+                needed = max(needed, TOLERANCE * drift / bound)
+        tolerance = next((each for each in _TOLERANCES if each >= needed), _TOLERANCES[-1])
+        uncompared = sorted({*call.uncompared, *(lost & call.outputs.keys())})
+        result.append(replace(call, tolerance=tolerance, uncompared=uncompared))
     return result
+
+
+def drift_notes(sessions: Sessions) -> list[str]:
+    """What the proof could not show because of drift."""
+    runs = [call for calls in sessions for call in calls if call.does == "run"]
+    cause, notes = "the model's own state blows rounding up from call to call", []
+    if (widest := max(call.tolerance for call in runs)) > TOLERANCE:
+        notes.append(f"{cause}, so later calls are held to {widest:g} of each output's spread")
+    if lost := {name for call in runs for name in call.uncompared}:
+        notes.append(f"{cause}, so in later calls only the shape of {some(lost)} is compared")
+    return notes
