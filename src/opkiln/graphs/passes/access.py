@@ -61,14 +61,19 @@ def setter(name: str, handle: NodeDef, values: Sequence[str]) -> NodeDef:
 
 
 def setting(name: str, handle: NodeDef, values: Sequence[str], after: Sequence[str] = ()) -> list[NodeDef]:
-    """A `setter`, last, for values that must stay as they are. A dense table would write to them."""
-    if "Dense" not in handle.op:
+    """A `setter`, last, with what a table of tensors or a dense table needs before it."""
+    if "Dense" not in handle.op and "OfTensors" not in handle.op:
         return [setter(name, handle, values)]
-    copies = [
-        made(f"{name}/{part}", "DeepCopy", [tensor, *after], T=attrs.get(handle, f"{part}_dtype"))
-        for part, tensor in zip(("key", "value"), values, strict=True)
-    ]
-    return [*copies, setter(name, handle, [copy.name for copy in copies])]
+    nodes, given = [], []
+    for part, tensor in zip(("key", "value"), values, strict=True):
+        dtype = attrs.get(handle, f"{part}_dtype")
+        # An import's shape function takes only vectors, whatever the table takes.
+        nodes.append(made(f"{name}/{part}", "PlaceholderWithDefault", [tensor, *after], dtype=dtype))
+        attrs.put(nodes[-1], "shape", "shape", None)
+        if "Dense" in handle.op:  # It writes to the very tensors that it is given.
+            nodes.append(made(f"{name}/{part}_copy", "DeepCopy", [nodes[-1].name], T=dtype))
+        given.append(nodes[-1].name)
+    return [*nodes, setter(name, handle, given)]
 
 
 def getter(name: str, handle: NodeDef) -> NodeDef:
