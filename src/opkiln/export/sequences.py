@@ -12,7 +12,7 @@ from opkiln.export.reference import Reference, reference
 from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.order import needed, op_set
 from opkiln.graphs.ir.signature import Signature, State
-from opkiln.graphs.ir.tensors import STRING, to_array
+from opkiln.graphs.ir.tensors import STRING, Array, to_array
 from opkiln.graphs.passes.handles import MUTABLE_TABLES
 from opkiln.proof import seeds
 from opkiln.proof.calls import Call, Sessions, runs_of
@@ -188,7 +188,7 @@ class _Writer:
 
     def _nudged(self, state: State, calls: Sequence[Call]) -> list[Call]:
         """The same calls, with the inputs and the saved state moved in their last digits."""
-        values = {}
+        values: dict[str, Array] = {}
         for handle, saved in self._source.saved.items():
             names = [tensor.restore for tensor in state.tensors if tensor.handle == handle]
             values |= {n: a for n, a in zip(names, map(to_array, saved), strict=True) if a is not None}
