@@ -117,6 +117,44 @@ def tables():
     save("tables", m, count=(count, ids), each=(each, ids))
 
 
+def catalogue():
+    """Only its own keys move its outputs, and `put` changes nothing but tables."""
+    m, lookup = tf.Module(), tf.lookup.experimental
+    m.prices = lookup.MutableHashTable(tf.string, tf.float32, 0.0)
+    m.prices.insert(["tea", "rice"], [2.5, 1.25])
+    m.stock = lookup.MutableHashTable(tf.int64, tf.float32, tf.zeros(2))
+    m.stock.insert(tf.constant([4006381333931, 73513537], tf.int64), noise(2, 2))
+    rows = tf.lookup.KeyValueTensorInitializer(tf.constant([90210, 10115], tf.int64), [1.0, 2.0])
+    m.zones = tf.lookup.StaticHashTable(rows, -1.0)
+    words, ids = tf.TensorSpec([None], tf.string, "word"), tf.TensorSpec([None], tf.int64, "id")
+
+    def put(word):
+        m.prices.insert(word, m.prices.lookup(word) * 2)
+        return {"size": m.prices.size()}
+
+    save(
+        "catalogue",
+        m,
+        price=(lambda word: {"y": m.prices.lookup(word)}, words),
+        put=(put, words),
+        stock=(lambda id: {"y": m.stock.lookup(id)}, ids),
+        zone=(lambda id: {"y": m.zones.lookup(id)}, ids),
+    )
+
+
+def labelled():
+    """It reads its labels from an asset in every call."""
+    with open("labels.txt", "w") as file:
+        file.write("cat\ndog\nbird")
+    m = tf.Module()
+    m.labels = tf.saved_model.Asset("labels.txt")
+
+    def run(x):
+        return {"label": tf.gather(tf.strings.split(tf.io.read_file(m.labels), "\n"), tf.argmax(x, 1))}
+
+    save("labelled", m, serving_default=(run, floats(None, 3)))
+
+
 def learner():
     """As TensorFlow Lite's guide to training on a device has it, with signatures that use files."""
     layers, m = tf.keras.layers, tf.Module()
@@ -192,5 +230,5 @@ if tf.__version__.startswith("1."):
     first_generation()
 else:
     tf.keras.utils.set_random_seed(0)
-    for make in (counter, control_flow, delay, mean, tables, learner, shared_constant):
+    for make in (counter, control_flow, delay, mean, tables, catalogue, labelled, learner, shared_constant):
         make()

@@ -105,6 +105,22 @@ def test_each_kind_of_state_is_proven(shop, export, name, version, target, count
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("signatures", [["price"], ["stock"], ["zone"], ["price", "put"]])
+def test_a_table_is_tried_with_its_own_keys(shop, export, signatures):
+    exported = export(made(shop, "catalogue"), signatures=signatures)
+    assert not exported.proof.comparison.outputs[0].constant
+    assert any('only "put" changes is frozen' in note for note in exported.notes) == ("put" not in signatures)
+
+
+@pytest.mark.full
+def test_an_asset_that_is_read_in_every_call_is_in_the_graph(shop, export):
+    graph = export(made(shop, "labelled")).graph
+    got = answers(shop, graph, "2.14.1", "label:0", [{"x:0": np.float32([[0, 0, 1], [1, 0, 0]])}])
+    assert got.tolist() == [[b"bird", b"cat"]]
+    assert check_file(made(shop, "labelled"), runtime("2.14.1")).fixable
+
+
+@pytest.mark.full
 def test_a_constant_of_two_functions_is_stored_once(shop, export):
     graph = GraphDef.FromString(export(made(shop, "shared_constant")).graph)
     assert sum(node.op == "Const" and node.ByteSize() > 6400 for node in graph.node) == 1

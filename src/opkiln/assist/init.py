@@ -63,7 +63,8 @@ def start_project(
         parts = {}  # In a model of TensorFlow 1, naming its signature would rename its tensors.
     if not signature.outputs and not parts:
         raise no_outputs(
-            opened, "cut it first with `opkiln export --output TENSOR`, and start from the result"
+            opened,
+            "cut it first with `opkiln export --input TENSOR --output TENSOR`, and start from the result",
         )
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"quoted": lambda text: _yaml(text, '"'), "flow": _yaml}

@@ -61,7 +61,7 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
     `random` names its random nodes, if they were given seeds. Its answers are then those of one session.
     """
     given = [sample.inputs for sample in source.samples]
-    seeder = seeds.Seeds(source.net, source.signature, given[0] if given else None)
+    seeder = seeds.Seeds(source.net, source.signature, given[0] if given else None, source.saved)
     others = seeder.sets()
     first = (
         [*given, *(seeds.shuffled(given[0]) if len(given) < seeds.RUNS else ())]
@@ -85,7 +85,9 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
             _require_agreement(shop, source, best, random)
         elif result.error and (legal := _first_that_runs(producer, source, seeder)):
             others = itertools.chain(
-                itertools.islice(others, 4), seeds.Seeds(source.net, source.signature, legal).sets(), others
+                itertools.islice(others, 4),
+                seeds.Seeds(source.net, source.signature, legal, source.saved).sets(),
+                others,
             )
         if not best.is_lively and (rest := list(itertools.islice(others, 15))):
             results = _run(producer, source, rest)

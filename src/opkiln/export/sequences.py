@@ -96,7 +96,7 @@ def _ordinary_inputs(
 
 
 def _made_up(source: FrozenModel, part: Signature) -> list[Feeds]:
-    runs = next(seeds.seeded(source.net, part), []) if part.inputs else [{}]
+    runs = next(seeds.Seeds(source.net, part, saved=source.saved).sets(), []) if part.inputs else [{}]
     if not runs:
         raise BuildError("the inputs are too large to make up", mend=_GIVE_SAMPLES)
     files = [spec.name for spec in part.inputs if spec.dtype == STRING] if _file_ops(source, part) else []

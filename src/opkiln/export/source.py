@@ -17,13 +17,22 @@ from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.access import Contents, access_nodes, state_of
-from opkiln.graphs.passes.cut import Cut, Request, cut, renamings, resolve
+from opkiln.graphs.passes.assets import asset_files
+from opkiln.graphs.passes.cut import (
+    NAME_THE_OUTPUTS,
+    Cut,
+    Request,
+    cut,
+    how_to_find_outputs,
+    renamings,
+    resolve,
+)
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.passes.serving import by_signature, open_served
 from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.read.saved import LoadStep
-from opkiln.graphs.read.signatures import Served, distinct_signatures, offered_signatures
+from opkiln.graphs.read.signatures import Served, distinct_signatures
 from opkiln.proof.fitting import fitted_runs, sampled_tensors, signature_runs
 from opkiln.proof.samples import Sample, load_samples
 from opkiln.proof.weights import trial_bytes
@@ -92,7 +101,7 @@ def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
             [*freeze.original_nodes(trimmed, setup)],
         )
         saved = freeze.read_contents(shop, model, release, trimmed, setup)
-        net = prepare(trimmed, tables, saved, rewrites)
+        net = prepare(trimmed, tables, saved, asset_files(model), rewrites)
     for name, line in renamings(served.renamed, trimmed.signature).items():
         rewrites.note(line, [name])
     plain = trial_bytes(shop, net.nodes.values(), model.graph.versions)
@@ -126,7 +135,7 @@ def _cut(
         asked = replace(asked, sampled=sampled_tensors(given))
         signature = resolve(net, asked)
         if not signature.outputs:
-            raise no_outputs(model, "name its outputs")
+            raise no_outputs(model)
         parts = by_signature(signature, served, {}).values()
         trimmed = cut(net, model.graph, signature)
     if unused := sorted({*asked.sampled.output_names} - {*signature.output_names}):
@@ -138,13 +147,9 @@ def _cut(
     return trimmed, served, fitted
 
 
-def no_outputs(model: ModelFile, mend: str) -> InputError:
-    """The refusal of a model whose outputs are not known. In TensorFlow 2 only a signature can give them."""
-    if model.meta is not None and model.meta.HasField("object_graph_def") and not offered_signatures(model):
-        mend = (
-            'it has no signature: load it, and save it again with tf.saved_model.save(model, "folder", '
-            "signatures=model.__call__.get_concrete_function(tf.TensorSpec(SHAPE, DTYPE)))"
-        )
+def no_outputs(model: ModelFile, naming: str = NAME_THE_OUTPUTS) -> InputError:
+    """The refusal of a model whose outputs are not known. `naming` says how to give them."""
+    mend = how_to_find_outputs(model, naming)
     return InputError("no output can be inferred from this graph", where=str(model.path), mend=mend)
 
 

@@ -17,6 +17,7 @@ from opkiln.graphs.ir.tensors import node_of
 from opkiln.graphs.ir.training import training_nodes
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.access import KEPT
+from opkiln.graphs.passes.assets import asset_files
 from opkiln.graphs.passes.bypass import Bypass
 from opkiln.graphs.passes.cut import (
     Request,
@@ -124,7 +125,7 @@ def check(model: ModelFile, runtime: Runtime, request: Request, signatures: Sequ
         renamed, fed, excess = renamed | trimmed.renamed, trimmed.signature, state.excess(trimmed.needed())
         notes += [f"on export, the graph is {line}" for line in trimmed.changes]
         contents = state.blank_contents(trimmed.nodes) if model.meta is not None else {}
-        net = prepare(trimmed, net.tables, contents, rewrites)
+        net = prepare(trimmed, net.tables, contents, asset_files(model), rewrites)
         notes += state_note(contents)
     notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
     if not is_frozen:

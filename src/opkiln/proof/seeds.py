@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,16 @@ import numpy as np
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.messages import TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, upstream
 from opkiln.graphs.ir.shapes import merge
 from opkiln.graphs.ir.signature import Signature, TensorSpec
 from opkiln.graphs.ir.sizes import BATCH, CUSTOMARY, MOST_ELEMENTS, Search, Sizes, elements, filled
-from opkiln.graphs.ir.tensors import STRING, Array, Shape, full_name, node_of, numpy_dtype
+from opkiln.graphs.ir.tensors import STRING, Array, Shape, full_name, node_of, numpy_dtype, to_array
 from opkiln.graphs.ir.training import dropout_off
+from opkiln.graphs.passes.access import Contents
+from opkiln.graphs.support.limits import FILLS
 from opkiln.proof.edges import Edge
 from opkiln.proof.encoded import Draw, Encoder
 from opkiln.proof.media import SAMPLE_RATE
@@ -32,16 +35,26 @@ _SHAPING = op_set("Cast Concat ConcatV2 ExpandDims Identity Pack Reshape")
 #: The first axis of these may be a height, and not a batch.
 _LONE_PICTURES = ((None, None, 1), (None, None, 3))
 _EDGE_FILES = 6
+_KEEPING = _SHAPING | op_set("Squeeze StridedSlice Transpose Unique Unpack")
+#: From each vocabulary.
+_MOST_KEYS = 50
 
 
 class Seeds:
-    """Makes inputs for a graph. With `like`, they have its shapes, and its scalars, which are settings."""
+    """Makes inputs for a graph. With `like`, they have its shapes, and its scalars, which are settings.
 
-    def __init__(self, net: Net, signature: Signature, like: Feeds | None = None) -> None:
+    `saved` is what its state holds at first.
+    """
+
+    def __init__(
+        self, net: Net, signature: Signature, like: Feeds | None = None, saved: Contents | None = None
+    ) -> None:
         self._net, self._specs, self._like = net, signature.inputs, like
         self._flow = Flow(net.nodes)
         self._encoder = Encoder(net, self._flow)
-        self._ids, self._words = _table_rows(net), _words(net)
+        keys = _table_keys(net, saved or {})
+        self._ids, self._words = _table_rows(net), _words(net, keys.values())
+        self._keys = {spec.name: self._looked_up(spec, keys) for spec in self._specs}
         self._settings = {s.name: v for s in self._specs if (v := self._setting(s)) is not None}
         conditions = [name for name, node in net.nodes.items() if node.op == "LoopCond"]
         self._steering = {f"{name}:0" for name in upstream(net.nodes, conditions)}
@@ -144,9 +157,22 @@ class Seeds:
             elif dtype.kind == "i" and self._is_a_length(name):
                 # BlockLSTM crashes on a length beyond its input's, whose open axes are this long.
                 feeds[name] = np.asarray(random.randint(1, BATCH + 1, shape), dtype)
+            elif self._keys[name] and kind in ("normal", "ids"):
+                feeds[name] = np.asarray(random.choice([0, *self._keys[name]], shape)).astype(dtype)
             else:
                 feeds[name] = _array(random, dtype, shape, kind, self._ids, self._words)
         return feeds
+
+    def _looked_up(self, spec: TensorSpec, keys: Mapping[str, TensorProto]) -> list[int]:
+        """Some of the whole numbers that are keys of the tables in which an input is looked up."""
+        if not keys or spec.dtype == STRING:
+            return []
+        parts = {node_of(spec.name), *self._flow.after([spec.name], lambda node: node.op in _KEEPING)}
+        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
+        finds = [node.input[0] for node in readers if node.op.startswith("LookupTableFind")]
+        tables = sorted(upstream(self._net.nodes, finds) & keys.keys())
+        arrays = (to_array(keys[table]) for table in tables if keys[table].dtype != STRING)
+        return [int(key) for array in arrays if array is not None for key in array.ravel()[:_MOST_KEYS]]
 
     def _sizes(self, tensor: str, op: str, position: int) -> bool:
         """Whether an input is a size that such an op takes at that position."""
@@ -167,11 +193,6 @@ class Seeds:
         return np.array([self._encoder.string(name, draw) for _ in range(math.prod(shape))], "S").reshape(
             shape
         )
-
-
-def seeded(net: Net, signature: Signature, like: Feeds | None = None) -> Iterator[list[Feeds]]:
-    """Sets of runs. With `like`, they have its shapes and its scalars."""
-    return Seeds(net, signature, like).sets()
 
 
 def shuffled(feeds: Feeds) -> list[Feeds]:
@@ -268,11 +289,20 @@ def _table_rows(net: Net) -> int:
     return min((shape[0] for shape in tables if shape and len(shape) > 1 and shape[0]), default=10)
 
 
-def _words(net: Net) -> list[bytes]:
+def _table_keys(net: Net, saved: Contents) -> dict[str, TensorProto]:
+    """The keys that each table begins with."""
+    fills = (node for node in net.nodes.values() if node.op in FILLS and net.op_of(node.input[1]) == "Const")
+    keys = {node_of(fill.input[0]): net.nodes[node_of(fill.input[1])].attr["value"].tensor for fill in fills}
+    return keys | {name: tensors[0] for name, tensors in saved.items() if len(tensors) == 2}
+
+
+def _words(net: Net, keys: Iterable[TensorProto]) -> list[bytes]:
     """Words from the graph's own vocabularies, and one from none."""
     tensors = [
         attrs.get(node, "value")
         for node in net.nodes.values()
         if node.op == "Const" and net.dtype(node.name) == STRING
     ]
-    return [b"opkiln", b"12", *(word for tensor in tensors if tensor for word in tensor.string_val[:50])]
+    tensors += [tensor for tensor in keys if tensor not in tensors]
+    words = (word for tensor in tensors if tensor for word in tensor.string_val[:_MOST_KEYS])
+    return [b"opkiln", b"12", *words]

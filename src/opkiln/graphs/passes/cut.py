@@ -32,6 +32,7 @@ from opkiln.graphs.read.models import ModelFile
 from opkiln.graphs.read.signatures import offered_signatures
 from opkiln.graphs.support.runtime import Problem
 
+NAME_THE_OUTPUTS = "name its outputs, and its inputs if it has no placeholder: --input TENSOR --output TENSOR"
 _NAME_A_NODE = "name one of its nodes, as TensorBoard or Netron shows them"
 #: On a placeholder that stands for a second or later output, the name of that tensor. It is not exported.
 _CUT_AT = "_opkiln_cut_at"
@@ -116,14 +117,14 @@ def _inferred_inputs(net: Net, outputs: list[str]) -> list[str]:
     return sorted(inputs or embedded_data(net, used))
 
 
-def how_to_find_outputs(model: ModelFile) -> str:
+def how_to_find_outputs(model: ModelFile, naming: str = NAME_THE_OUTPUTS) -> str:
     """Advice for a model whose outputs cannot be inferred. In TensorFlow 2 only a signature gives them."""
     if model.meta is not None and model.meta.HasField("object_graph_def") and not offered_signatures(model):
         return (
             'it has no signature: load it, and save it again with tf.saved_model.save(model, "folder", '
             "signatures=model.__call__.get_concrete_function(tf.TensorSpec(SHAPE, DTYPE)))"
         )
-    return "name its outputs, and its inputs if it has no placeholder: --input TENSOR --output TENSOR"
+    return naming
 
 
 def known_as(net: Net, tensor: str) -> str:

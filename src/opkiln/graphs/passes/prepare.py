@@ -1,13 +1,15 @@
 """From a cut graph to a plain one: no functions, no training branches, and no variables but its state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, needed
 from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.passes import state
 from opkiln.graphs.passes.access import Contents, own_contents
+from opkiln.graphs.passes.assets import embed_assets
 from opkiln.graphs.passes.cut import Cut, renamings
 from opkiln.graphs.passes.frozen_writes import settle_writes, unawaited_writes
 from opkiln.graphs.passes.functions import BRANCHES, LOOPS, inline
@@ -29,7 +31,9 @@ class Rewrites:
             self.nodes.setdefault(what, []).append(name)
 
 
-def prepare(cut: Cut, tables: Tables, contents: Contents, rewrites: Rewrites) -> Net:
+def prepare(
+    cut: Cut, tables: Tables, contents: Contents, assets: Mapping[str, Path], rewrites: Rewrites
+) -> Net:
     """Inline, freeze and simplify the graph. Changes the nodes of `cut`.
 
     Of `contents`, only that of the model's state is left: the variables and tables which it changes.
@@ -48,6 +52,7 @@ def prepare(cut: Cut, tables: Tables, contents: Contents, rewrites: Rewrites) ->
     for name, line in renamings(cut.renamed, cut.signature).items():
         rewrites.note(line, [name])
     nodes = needed(inlined.nodes, roots) if inlined.calls else inlined.nodes
+    rewrites.note("ReadFile of an asset replaced by its bytes", embed_assets(nodes, assets))
     if contents and state.join_twins(nodes, contents):
         nodes = needed(nodes, roots)
     state.note_shapes(nodes, tables, contents)

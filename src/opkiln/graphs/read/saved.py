@@ -120,12 +120,16 @@ def table_step(meta: MetaGraphDef) -> LoadStep | None:
             if key in meta.collection_def
         ]
         targets = list(lists[0]) if lists else []
+    return LoadStep([node_of(target) for target in targets], asset_paths(meta)) if targets else None
+
+
+def asset_paths(meta: MetaGraphDef) -> dict[str, str]:
+    """The tensors that a loader feeds with the paths of assets, and those paths within the model's folder."""
     assets = list(meta.asset_file_def)
     if not assets and "saved_model_assets" in meta.collection_def:
         packed = meta.collection_def["saved_model_assets"].any_list.value
         assets = [AssetFileDef.FromString(asset.value) for asset in packed]
-    paths = {full_name(asset.tensor_info.name): f"assets/{asset.filename}" for asset in assets}
-    return LoadStep([node_of(target) for target in targets], paths) if targets else None
+    return {full_name(asset.tensor_info.name): f"assets/{asset.filename}" for asset in assets}
 
 
 def node_name(key: str) -> str:

@@ -17,6 +17,7 @@ from opkiln.graphs.read import saved
 from opkiln.graphs.read.models import ModelFile
 
 _SHARED = ("Const", "Variable", "VariableV2", "VarHandleOp")
+_TABLE_WRITES = ("LookupTableImport", "LookupTableInsert", "LookupTableRemove")
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def _quoted(names: list[str]) -> str:
 
 
 def changes_variables(meta: MetaGraphDef, signature: str) -> bool:
-    """Whether a signature, or a function that it calls, writes to a variable."""
+    """Whether a signature, or a function that it calls, writes to a variable or a table."""
     nodes = by_name(meta.graph_def)
     functions = {function.signature.name: function for function in meta.graph_def.library.function}
     ends = [info.name for _, info in _flat(meta.signature_def[signature].outputs)]
@@ -136,7 +137,7 @@ def changes_variables(meta: MetaGraphDef, signature: str) -> bool:
     waiting = [nodes[name] for name in upstream(nodes, ends, controls=True) if name in nodes]
     while waiting:
         node = waiting.pop()
-        if WRITES.match(node.op):
+        if WRITES.match(node.op) or node.op.startswith(_TABLE_WRITES):
             return True
         called = [f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func)]
         for name in {node.op, *called} & functions.keys():
