@@ -24,7 +24,16 @@ from opkiln.graphs.ir.order import Names, Nodes, data_inputs, needed, set_inputs
 from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature, State
 from opkiln.graphs.ir.tensors import FLOAT, full_name, node_of
-from opkiln.graphs.passes.access import Contents, access_nodes, add_fill, constant, made, saved_name, setting
+from opkiln.graphs.passes.access import (
+    Contents,
+    access_nodes,
+    add_fill,
+    constant,
+    made,
+    saved_name,
+    setter,
+    setting,
+)
 from opkiln.graphs.passes.handles import TABLES
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Runtime
@@ -46,7 +55,8 @@ def started(net: Net, runtime: Runtime, signature: Signature, state: State | Non
     if not fills and not state:
         return net
     nodes, targets = dict(net.nodes), []
-    loads = list(map(copied, fills))
+    # Not the model's own fills: old releases cannot import into a constant table.
+    loads = [setter(fill.name, nodes[node_of(fill.input[0])], data_inputs(fill)[1:]) for fill in fills]
     if state:
         nodes |= access_nodes(nodes, state, saved)
         for name in saved:
