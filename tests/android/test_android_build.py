@@ -118,7 +118,7 @@ def test_java_and_native_parts_of_different_versions_are_refused(shop, ndk, dist
             dist / "android-universal" / JAR, library, **{"optional": ["org/opkiln/gpu/"], **options}
         )
 
-    assert "110 JNI exports" in check(functions)
+    assert "113 JNI exports" in check(functions)
     with pytest.raises(BuildError, match=r"lacks 1 of .*: org\.tensorflow\.Session\.run\n"):
         check([name for name in functions if name != "Java_org_tensorflow_Session_run"])
     with pytest.raises(BuildError, match=r"lacks 1 of .*: org\.opkiln\.Native\.run\n"):

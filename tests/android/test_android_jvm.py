@@ -88,7 +88,7 @@ def run_demo(shop, dist, read_picture, tmp_path):
     def run(library, container, java, mount):
         for path in (library, dist / TARGET / JAR, dist / TARGET / "demo.apk"):
             shutil.copy(path, tmp_path)
-        assert "110 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
+        assert "113 JNI exports" in check_jni(tmp_path / JAR, library, optional=["org/opkiln/gpu/"])
         sources = [*HERE.glob("jvm/android/**/*.java"), HERE / "jvm/RunDemo.java"]
         sources += [REPO / f"demos/android/java/org/opkiln/demo/{n}.java" for n in ("Classifier", "Picture")]
         compile_java(shop, tmp_path, [path.relative_to(REPO) for path in sources], JAR)

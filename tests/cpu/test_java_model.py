@@ -66,7 +66,13 @@ def said(shop, x86_lab, tmp_path_factory):
         "/repo/bazel/cpu/java",
         "/repo/tests/cpu/ModelApp.java",
     )
-    options = [quick, "-Xcheck:jni", "--add-opens=java.base/java.io=ALL-UNNAMED", "-Djava.library.path=/app"]
+    options = [
+        quick,
+        "-Xcheck:jni",
+        "-Xrs",
+        "--add-opens=java.base/java.io=ALL-UNNAMED",
+        "-Djava.library.path=/app",
+    ]
     lines = run("java", *options, "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8", "ModelApp")
     assert [line for line in lines if "=" not in line] == []
     return dict(line.split("=", 1) for line in lines)

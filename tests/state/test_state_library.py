@@ -138,7 +138,7 @@ def said(shop, dist):
     quick = "-XX:TieredStopAtLevel=1"
     for argv in (
         ["javac", f"-J{quick}", "-d", ".", "-sourcepath", "/java", "/tests/StateApp.java"],
-        ["java", quick, "-Xcheck:jni", "-Djava.library.path=/app", "StateApp"],
+        ["java", quick, "-Xcheck:jni", "-Xrs", "-Djava.library.path=/app", "StateApp"],
     ):
         job = Job("bazel-6-clang-18", argv, mounts, {"TF_CPP_MIN_LOG_LEVEL": "2"}, cwd="/app", timeout=300)
         lines = shop.run(job).lines
