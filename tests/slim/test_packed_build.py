@@ -21,13 +21,13 @@ TARGET = "linux-armv7"
 FIRST_RELEASE = json.loads((REPO / "tests/released/one/classifier-manifest.json").read_text())
 
 
-def recipe(project, more, release="2.14.1"):
+def recipe(project, more, release="2.14.1", target=TARGET):
     """The built-in classifier's model. `more` starts at line 10."""
     shutil.copytree(REPO / "models/digits", project.root / "digits")
     lines = [
         "schema: 1",
         f"tensorflow: {release}",
-        f"targets: [{TARGET}]",
+        f"targets: [{target}]",
         "models:",
         "  digits:",
         "    path: digits/digits.pb",
@@ -70,11 +70,14 @@ def test_packed_alone_is_still_proven_on_the_library(packed, project):
     assert ".kiln on the library, run under qemu-arm" in manifest["models"]["digits"]["parity"]
 
 
-@pytest.mark.parametrize(("release", "more"), [("2.14.1", "library: {backend: eigen}"), ("1.1.0", "")])
-def test_packed_is_refused_at_its_line_where_no_library_reads_it(project, release, more):
-    recipe(project, f"artifacts:\n  - graphs\n  - packed\n{more}", release)
+@pytest.mark.parametrize(
+    ("release", "target", "more"),
+    [("2.14.1", TARGET, "library: {backend: eigen}"), ("1.1.0", "android-armeabi-v7a", "")],
+)
+def test_packed_is_refused_at_its_line_where_no_library_reads_it(project, release, target, more):
+    recipe(project, f"artifacts:\n  - graphs\n  - packed\n{more}", release, target)
     with pytest.raises(InputError, match=r"app\.yaml:12: only a library with the xnnpack back end"):
-        Catalogue(project.root).build("app", TARGET)
+        Catalogue(project.root).build("app", target)
 
 
 def test_eigen_gives_the_first_releases_graph(project):

@@ -37,7 +37,7 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
     placeholders = _nodes_of(net, PLACEHOLDERS)
     piped = {name for name, node in net.nodes.items() if is_source(node) or node.op in PARSERS}
     decoders = [name for name, node in net.nodes.items() if node.op.startswith("Decode")]
-    sources = cut_at or {*placeholders, *decoders, *piped} or _nodes_of(net, ["PlaceholderWithDefault"])
+    sources = cut_at or {*placeholders, *decoders, *piped} or _optional_inputs(net)
     sources = sources or list(map(node_of, embedded_data(net, net.nodes)))
     live = flow.downstream(sources, lambda node: node.op not in _MEASURES)
     training = Training(net, flow, live)
@@ -55,6 +55,13 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
 
 def _nodes_of(net: Net, ops: Collection[str]) -> list[str]:
     return [name for name, node in net.nodes.items() if node.op in ops and not is_training_flag(net, node)]
+
+
+def _optional_inputs(net: Net) -> list[str]:
+    """The placeholders with a default, but for a saver's file name, which newer releases make one."""
+    restores = [node for node in net.nodes.values() if node.op.startswith("Restore")]
+    files = upstream(net.nodes, [tensor for node in restores for tensor in node.input[:1]])
+    return [name for name in _nodes_of(net, ["PlaceholderWithDefault"]) if name not in files]
 
 
 def _choose(net: Net, training: Training, live: set[str], judged: list[str]) -> list[str]:
