@@ -19,6 +19,8 @@ from opkiln.proof.wheel import Trial, run_trials
 
 CASES = REPO / "tests/data/cases"
 GRAPHS = [path for folder in (MADE, CASES) for path in sorted(folder.glob("*.pb")) if path.stem != "wide30"]
+#: A sequence of calls proves the other, in tests/state.
+STATELESS = [path for path in GRAPHS if path.stem != "state_dropped"]
 OTHERS = [path for path in sorted(SHARED.glob("cases/*/*.pb")) if not (CASES / path.name).exists()]
 RUNTIMES = [("1.1.0", None), ("1.1.0", "ios-arm64"), ("1.15", None), ("2.14.1", "linux-armv7")]
 PYTHON = re.compile(r"[a-z](Error|Exception)\b|malformed|object has no")
@@ -65,7 +67,7 @@ def test_a_graph_that_check_passes_runs_rightly_and_no_other(shop, version):
 
 @pytest.mark.full
 @pytest.mark.parametrize("version", ["1.1.0", "1.15"])
-@pytest.mark.parametrize("path", GRAPHS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", STATELESS, ids=lambda path: path.stem)
 def test_what_check_calls_mendable_is_exported_and_right(shop, path, version):
     report = check_file(path, runtime(version))
     if not report.runs and not report.fixable:
