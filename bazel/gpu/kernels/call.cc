@@ -145,18 +145,18 @@ Value Call::Finished(const Shape& shape, int64_t groups, int64_t columns, int fi
   Finish finish = {.limits = LimitsAt(Attr("limits"), 0)};
   if (!Line(groups, columns, finish.line)) return {};
   // A residual sum needs no pass of its own.
-  const std::vector<Instruction> all = OwnProgram().instructions;
+  const Program program = OwnProgram();
+  const std::vector<Instruction>& all = program.instructions;
   if (all.size() == 1 && all[0].operation == kAdd && all[0].a + all[0].b == 1 && inputs() == first + 1 &&
       ShapeOf(first) == shape) {
     finish.added = Floats(first);
     finish.after = all[0].limits;
     return finish.added ? sums(finish) : Value();
   }
-  return Programmed(sums(finish), first);
+  return Programmed(program, sums(finish), first);
 }
 
-Value Call::Programmed(const Value& result, int first) {
-  const Program program = OwnProgram();
+Value Call::Programmed(const Program& program, const Value& result, int first) {
   if (program.instructions.empty()) return result;
   std::vector<Value> operands;
   if (result) operands.push_back(result);

@@ -53,7 +53,7 @@ class Call {
   Value Finished(const Shape& shape, int64_t groups, int64_t columns, int first,
                  absl::FunctionRef<Value(const Finish&)> sums);
   // Runs a fused op's program on `result`, if there is one, and the inputs from `first` on.
-  Value Programmed(const Value& result, int first);
+  Value Programmed(const Value& result, int first) { return Programmed(OwnProgram(), result, first); }
   Value Mapped(const Program& program, std::vector<Value> operands);
 
   Stretch& stretch;
@@ -61,6 +61,7 @@ class Call {
 
  private:
   Program OwnProgram() const;
+  Value Programmed(const Program& program, const Value& result, int first);
 
   const tf::NodeDef& node_;
   const std::vector<Given> inputs_;

@@ -10,7 +10,12 @@ namespace opkiln::gpu {
 namespace {
 
 // The engine has its own copy of these, since a library may be built without the back end.
-static_assert(int{kGelu} == int{cpu::kGelu} && kTemporary == cpu::kFirstTemporary && kNumber == cpu::kFirstNumber);
+constexpr bool Same(int own, int back_ends) { return own == back_ends; }
+static_assert(Same(kAdd, cpu::kAdd) && Same(kSubtract, cpu::kSubtract) && Same(kMultiply, cpu::kMultiply) &&
+              Same(kDivide, cpu::kDivide) && Same(kMaximum, cpu::kMaximum) && Same(kMinimum, cpu::kMinimum) &&
+              Same(kLeaky, cpu::kLeaky) && Same(kCopy, cpu::kCopy) && Same(kAbs, cpu::kAbs) &&
+              Same(kSqrt, cpu::kSqrt) && Same(kSigmoid, cpu::kSigmoid) && Same(kTanh, cpu::kTanh) &&
+              Same(kGelu, cpu::kGelu) && Same(kTemporary, cpu::kFirstTemporary) && Same(kNumber, cpu::kFirstNumber));
 
 // A session's plans share their kernels, and with this the weights on the device.
 std::shared_ptr<Kept> KeptFor(const tf::OpKernel* kernel) {
