@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from cpu_cases import CASES, draw
+from cpu_cases import CASES, Drawing, draw
 from support import REPO
 
 from opkiln.drivers.slim.cpu import select_with_back_end
@@ -116,6 +116,16 @@ class Lab:
         )
         arrays = iter(read_arrays(self.folder / "outputs.npy"))
         return Ran([{tensor: next(arrays) for tensor in fetch} for _ in runs], list(outcome.lines))
+
+
+def app_model(seed):
+    """A network with the names and sizes that app.c expects."""
+    g = Drawing(seed)
+    y = g.op("Relu", g.input(g.numbers(1, 40), "x", (None, 40)))
+    for depth, columns in ((40, 500), (500, 300), (300, 12)):
+        y = g.op("Tanh", g.op("BiasAdd", g.op("MatMul", y, g.weights(depth, columns)), g.numbers(columns)))
+    g.fetch = [g.op("Identity", y, name="y")]
+    return g
 
 
 def runs_of(g):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cpu_cases import Drawing, batch_norm, draw, gelu
-from cpu_lab import Lab, faults
+from cpu_lab import Lab, app_model, faults
 from support import Project, exported_by_hand
 
 from opkiln.containers.jobs import Job, JobError, Mount
@@ -198,11 +198,7 @@ def test_a_packed_model_that_is_damaged_or_foreign_is_refused_by_name(lab, tmp_p
 
 
 def test_an_app_may_use_every_way_in(lab, tmp_path):
-    g = Drawing(4)
-    y = g.op("Relu", g.input(g.numbers(1, 40), "x", (None, 40)))
-    for depth, columns in ((40, 500), (500, 300), (300, 12)):
-        y = g.op("Tanh", g.op("BiasAdd", g.op("MatMul", y, g.weights(depth, columns)), g.numbers(columns)))
-    g.fetch = [g.op("Identity", y, name="y")]
+    g = app_model(4)
     (tmp_path / "wrapped").write_bytes(bytes(4100) + packed(tmp_path, g.bytes()) + bytes(9))
     shutil.copytree(lab.folder, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.npy"))
     job = Job(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 from gpu_graphs import Graph
 from gpu_shapes import FORK_FAULTS, random_shapes
 from support import REPO, Project
@@ -226,6 +227,15 @@ def test_the_classifier_makes_two_copies_unless_each_op_goes_alone(project, targ
     forced = [where for where in manifest["models"]["digits"]["parity"] if "PoCL" in where]
     assert len(forced) == len(artifacts) - 1
     assert manifest["models"]["digits"]["gpu"] == {"copies_per_run": copies}
+
+
+def test_a_minimal_library_offloads_too_and_exports_the_controls(project):
+    manifest = digits_manifest(project, BOTH, library={"api": "minimal"})
+    assert manifest["models"]["digits"]["gpu"] == {"copies_per_run": 2}
+    with open(project.root / "dist/app" / BOTH / LIBRARY, "rb") as library:
+        symbols = ELFFile(library).get_section_by_name(".dynsym")
+        assert symbols.get_symbol_by_name("OpkilnGpuSetMode")
+        assert not symbols.get_symbol_by_name("TF_LoadSessionFromSavedModel")
 
 
 def digits_manifest(project, target, **more):

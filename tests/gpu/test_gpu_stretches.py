@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cpu_cases import Drawing
-from cpu_lab import Lab, answered, faults
+from cpu_lab import Lab, answered, app_model, faults
 from gpu_cases import MIXED, SAME, WHOLE, conv, drawn
 
 from opkiln.containers.jobs import Job, JobError, Mount
@@ -233,11 +233,7 @@ def test_auto_measures_a_network_and_a_later_process_knows_the_answer(lab):
     "env", [{}, {"OPKILN_GPU": "auto", "QUIRK": "gpu"}, {"SPARE": "2000", "FAIL_EVERY": "509"}], ids=str
 )
 def test_threads_run_one_session_at_once_at_many_sizes(lab, env):
-    g = Drawing(5)
-    y = g.op("Relu", g.input(g.numbers(1, 40), "x", (None, 40)))
-    for depth, columns in ((40, 500), (500, 300), (300, 12)):
-        y = g.op("Tanh", g.op("BiasAdd", g.op("MatMul", y, g.weights(depth, columns)), g.numbers(columns)))
-    g.fetch = [g.op("Identity", y, name="y")]
+    g = app_model(5)
     lab.run_drawn(g, [g.feeds], panel=32)
     (lab.folder / "wrapped").write_bytes(bytes(4100) + (lab.folder / "packed.kiln").read_bytes() + bytes(9))
     argv, mounts = ["/app/app", "plain.pb", "packed.kiln", "wrapped"], [Mount(lab.folder, "/app", True)]
