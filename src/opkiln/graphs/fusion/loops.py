@@ -14,7 +14,7 @@ from opkiln.graphs.fusion.flow import Flow, Fusion, Made, Step, port_of
 from opkiln.graphs.fusion.layers import narrow_weights
 from opkiln.graphs.fusion.programs import Limits, Operation, is_elementwise, translate
 from opkiln.graphs.ir import values
-from opkiln.graphs.ir.order import control_inputs, needed
+from opkiln.graphs.ir.order import control_inputs, needed, reachable
 from opkiln.graphs.ir.tensors import FLOAT, INT32, node_of
 
 _Kind = IntEnum("_Kind", "NUMBER GIVEN SEQUENCE STATE AHEAD EACH", start=0)
@@ -155,11 +155,7 @@ class _Loop:
 
     def _batched_sources(self, part: _Part) -> set[int]:
         """The states and sequences that a part is made from."""
-        met, waiting = {part.value}, [part.value]
-        while waiting:
-            more = self._reads.get(waiting.pop(), set()) - met
-            met |= more
-            waiting += more
+        met = reachable([part.value], lambda value: self._reads.get(value, set()))
         return {value for value in met if self._values[value][0] in _BATCHED}
 
     def _fresh(self, part: _Part) -> _Part:

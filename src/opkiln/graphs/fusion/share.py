@@ -8,7 +8,7 @@ from opkiln.graphs.fusion.products import BATCH_MATMULS
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs, op_set
+from opkiln.graphs.ir.order import data_inputs, op_set, reachable
 from opkiln.graphs.ir.tensors import FLOAT, node_of
 
 _FREE = op_set(
@@ -25,18 +25,11 @@ _OPEN_SIZE = 32
 
 def work_left(net: Net, hints: Mapping[str, Hint], outputs: Iterable[str]) -> dict[str, float]:
     """By op, the share of the work that stays with TensorFlow's kernels."""
-    stock, waiting = set(), [node_of(tensor) for tensor in outputs]
-    seen = set(waiting)
-    while waiting:
-        name = waiting.pop()
-        if name in hints:
-            read = hints[name].fusion.reads
-        else:
-            stock.add(name)
-            read = net.nodes[name].input[:]
-        more = {node_of(tensor) for tensor in read} - seen
-        seen |= more
-        waiting += more
+
+    def sources(name: str) -> Iterable[str]:
+        return map(node_of, hints[name].fusion.reads if name in hints else net.nodes[name].input[:])
+
+    stock = reachable(map(node_of, outputs), sources) - hints.keys()
     constants: set[str] = set()
     total, left = 0.0, dict[str, float]()
     for name, node in net.nodes.items():
@@ -46,11 +39,17 @@ def work_left(net: Net, hints: Mapping[str, Hint], outputs: Iterable[str]) -> di
         elif node.op not in _FREE:
             work = _work_of(net, node) * (_OPEN_SIZE if net.depth(name) else 1)
             total += work
-            if name in stock and not (
-                node.op in TAKEN_OPS and net.dtype(inputs[0 if node.op.startswith("Resize") else -1]) == FLOAT
-            ):
+            if name in stock and not _is_taken(net, node):
                 left[node.op] = left.get(node.op, 0) + work
     return {op: left[op] / total for op in sorted(left) if left[op]}
+
+
+def _is_taken(net: Net, node: NodeDef) -> bool:
+    """Whether the back end's own kernel runs the node with no hint."""
+    if node.op not in TAKEN_OPS:
+        return False
+    data = data_inputs(node)[0 if node.op.startswith("Resize") else -1]
+    return net.dtype(data) == FLOAT
 
 
 def _elements(net: Net, tensor: str) -> int:

@@ -3,8 +3,19 @@
 from collections.abc import Callable, Collection, Iterable
 
 from opkiln.graphs.ir.messages import NodeDef
-from opkiln.graphs.ir.order import Nodes, data_inputs
+from opkiln.graphs.ir.order import Nodes, data_inputs, reachable
 from opkiln.graphs.ir.tensors import full_name, node_of
+
+#: By a tensor's full name, each node that reads it, with its place among that node's data inputs.
+Readers = dict[str, list[tuple[NodeDef, int]]]
+
+
+def readers_by_tensor(nodes: Nodes) -> Readers:
+    readers: Readers = {}
+    for node in nodes.values():
+        for at, tensor in enumerate(data_inputs(node)):
+            readers.setdefault(full_name(tensor), []).append((node, at))
+    return readers
 
 
 class Flow:
@@ -14,7 +25,9 @@ class Flow:
         self.nodes = nodes
         self._readers: dict[str, list[str]] = {}
         for name, node in nodes.items():
-            for tensor in data_inputs(node) if name not in fed else ():
+            if name in fed:
+                continue
+            for tensor in data_inputs(node):
                 self._readers.setdefault(node_of(tensor), []).append(name)
 
     def readers(self, name: str) -> list[str]:
@@ -29,14 +42,9 @@ class Flow:
 
     def downstream(self, names: Iterable[str], passes: Callable[[NodeDef], object] | None = None) -> set[str]:
         """The named nodes and those computed from them, by way of nodes that `passes` accepts."""
-        waiting = list(names)
-        reached = set(waiting)
-        while waiting:
-            for name in self.readers(waiting.pop()):
-                if name not in reached and (passes is None or passes(self.nodes[name])):
-                    reached.add(name)
-                    waiting.append(name)
-        return reached
+        if passes is None:
+            return reachable(names, self.readers)
+        return reachable(names, lambda name: [n for n in self.readers(name) if passes(self.nodes[n])])
 
     def after(self, tensors: Iterable[str], passes: Callable[[NodeDef], object] | None = None) -> set[str]:
         """The nodes computed from these tensors, and not from their nodes' other outputs."""

@@ -1,7 +1,8 @@
 """Walking a graph. Nothing here recurses, since a graph may be a chain of 100,000 nodes."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from opkiln.errors import InputError
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
@@ -19,6 +20,7 @@ WRITES = re.compile(
 )
 
 Nodes = dict[str, NodeDef]
+_Item = TypeVar("_Item")
 
 
 def op_set(names: str) -> frozenset[str]:
@@ -99,16 +101,27 @@ def needed(
     return done
 
 
-def upstream(nodes: Mapping[str, NodeDef], tensors: Iterable[str], *, controls: bool = False) -> set[str]:
-    """The nodes that these tensors are computed from, as far as `nodes` goes, in no order."""
-    waiting = list(map(node_of, tensors))
+def reachable(starts: Iterable[_Item], following: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
+    """The `starts`, and all that `following` leads to from them in any number of steps."""
+    waiting = list(starts)
     reached = set(waiting)
     while waiting:
-        if (node := nodes.get(waiting.pop())) is not None:
-            sources = set(map(node_of, node.input if controls else data_inputs(node))) - reached
-            reached |= sources
-            waiting += sources
+        for item in following(waiting.pop()):
+            if item not in reached:
+                reached.add(item)
+                waiting.append(item)
     return reached
+
+
+def upstream(nodes: Mapping[str, NodeDef], tensors: Iterable[str], *, controls: bool = False) -> set[str]:
+    """The nodes that these tensors are computed from, as far as `nodes` goes, in no order."""
+
+    def sources(name: str) -> Iterable[str]:
+        if name not in nodes:
+            return ()
+        return map(node_of, nodes[name].input if controls else data_inputs(nodes[name]))
+
+    return reachable(map(node_of, tensors), sources)
 
 
 def assemble(nodes: Iterable[NodeDef], like: GraphDef) -> GraphDef:

@@ -1,10 +1,11 @@
 """Writes that TensorFlow 1's freezer left with no variable to write to, and those that nothing waits for."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.edits import become
+from opkiln.graphs.ir.flow import Flow
 from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, upstream
@@ -85,23 +86,10 @@ def unawaited_writes(nodes: Nodes, used: Collection[str], signature: Signature) 
     writes = [node for node in writes if not _STATISTIC.search(referent(nodes, node).name)]
     if not writes:
         return []
-    readers: dict[str, list[str]] = {}
-    for name, node in nodes.items():
-        for tensor in data_inputs(node):
-            readers.setdefault(node_of(tensor), []).append(name)
-
-    def downstream(names: Iterable[str]) -> set[str]:
-        waiting = list(names)
-        reached = set(waiting)
-        while waiting:
-            following = set(readers.get(waiting.pop(), ())) - reached
-            reached |= following
-            waiting += following
-        return reached
-
+    flow = Flow(nodes)
     fed = set(map(node_of, signature.input_names))
     others = [n for n, node in nodes.items() if node.op in PLACEHOLDERS or _TRAINING.search(n)]
-    driven = downstream(fed) - downstream(set(others) - fed)
+    driven = flow.downstream(fed) - flow.downstream(set(others) - fed)
     warnings = []
     for write in (write for write in writes if write.name in driven):
         cause = f'no output waits for "{write.name}", so "{referent(nodes, write).name}" is not changed by it'

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from opkiln.graphs.ir.flow import readers_by_tensor
 from opkiln.graphs.ir.messages import NodeDef
-from opkiln.graphs.ir.order import Nodes, data_inputs, op_set
+from opkiln.graphs.ir.order import Nodes, op_set
 from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.tables import Tables
-from opkiln.graphs.ir.tensors import full_name
 
 VARIABLES = (*REFERENCES, "VarHandleOp")
 TABLES = ("HashTable", "HashTableV2")
@@ -43,10 +43,7 @@ def uses_of(nodes: Nodes, tables: Tables, handles: Collection[str]) -> Iterator[
     """Every use of the named variables and tables, in loops and branches too."""
     if not handles:
         return
-    readers: dict[str, list[tuple[NodeDef, int]]] = {}
-    for node in nodes.values():
-        for at, tensor in enumerate(data_inputs(node)):
-            readers.setdefault(full_name(tensor), []).append((node, at))
+    readers = readers_by_tensor(nodes)
     for handle in handles:
         is_reference = _gives_reference(tables, nodes[handle])
         carriers = [f"{handle}:0"]

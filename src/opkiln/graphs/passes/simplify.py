@@ -17,6 +17,7 @@ from opkiln.graphs.ir.order import (
     WRITES,
     control_inputs,
     data_inputs,
+    reachable,
     set_inputs,
 )
 from opkiln.graphs.ir.tensors import INT32, full_name, node_of, split
@@ -128,17 +129,14 @@ def _guards_of(net: Net, guards: dict[str, _Guards], tensors: Iterable[str]) -> 
 
 def _after_effects(net: Net) -> set[str]:
     """The nodes that have an effect or wait for one, through a loop's back edge too."""
-    waiting = [name for name, node in net.nodes.items() if _has_effect(net, node)]
+    effects = [name for name, node in net.nodes.items() if _has_effect(net, node)]
+    if not effects:
+        return set()
     readers: dict[str, list[str]] = {}
-    for name, node in net.nodes.items() if waiting else ():
+    for name, node in net.nodes.items():
         for tensor in node.input:
             readers.setdefault(node_of(tensor), []).append(name)
-    reached = set(waiting)
-    while waiting:
-        following = set(readers.get(waiting.pop(), ())) - reached
-        reached |= following
-        waiting += following
-    return reached
+    return reachable(effects, lambda name: readers.get(name, []))
 
 
 def _has_effect(net: Net, node: NodeDef) -> bool:

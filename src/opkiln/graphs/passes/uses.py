@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 from opkiln.graphs.ir import shapes
+from opkiln.graphs.ir.flow import Readers, readers_by_tensor
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs, op_set
+from opkiln.graphs.ir.order import data_inputs, op_set, reachable
 from opkiln.graphs.ir.ranges import COPYING, PASSING, limits_of
 from opkiln.graphs.ir.tensors import INT64, INTEGERS, VARIANT, Shape, full_name, node_of
 from opkiln.graphs.support.runtime import Runtime
@@ -86,21 +87,13 @@ class Uses:
         for name in holders:
             if name in layouts:
                 continue
-            family, waiting = {name}, [name]
-            while waiting:
-                found = neighbours[waiting.pop()] - family
-                family |= found
-                waiting += found
+            family = reachable([name], lambda holder: neighbours[holder])
             layouts |= dict.fromkeys(family, _layout(self._net, [holders[each] for each in sorted(family)]))
         return layouts
 
     @cached_property
-    def _readers(self) -> dict[str, list[tuple[NodeDef, int]]]:
-        readers: dict[str, list[tuple[NodeDef, int]]] = {}
-        for node in self.originals.values():
-            for at, tensor in enumerate(data_inputs(node)):
-                readers.setdefault(full_name(tensor), []).append((node, at))
-        return readers
+    def _readers(self) -> Readers:
+        return readers_by_tensor(self.originals)
 
     @cached_property
     def _wide(self) -> set[str]:
@@ -109,13 +102,7 @@ class Uses:
             for tensor, readers in self._readers.items()
             if not all(self._ends_narrow(node, at) or self._keeps_low_bits(node, at) for node, at in readers)
         }
-        waiting = list(wide)
-        while waiting:
-            node = self.originals.get(node_of(waiting.pop()))
-            found = set(self._carried(node)) - wide if node is not None else set()
-            wide |= found
-            waiting += found
-        return wide
+        return reachable(wide, self._carried)
 
     def _ends_narrow(self, node: NodeDef, at: int) -> bool:
         if node.op == "Cast":
@@ -136,7 +123,11 @@ class Uses:
             return False
         return op.input_roles(node)[at : at + 1] == [op.outputs[0].type_attr]
 
-    def _carried(self, node: NodeDef) -> Iterator[str]:
+    def _carried(self, result: str) -> Iterator[str]:
+        """The inputs whose high bits reach only the high bits of `result`."""
+        node = self.originals.get(node_of(result))
+        if node is None:
+            return
         for at, tensor in enumerate(data_inputs(node)):
             if self._keeps_low_bits(node, at):
                 yield full_name(tensor)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from opkiln.graphs.ir.flow import Readers, readers_by_tensor
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import data_inputs, op_set
-from opkiln.graphs.ir.tensors import FLOAT, Shape, element_count, full_name
+from opkiln.graphs.ir.order import op_set
+from opkiln.graphs.ir.tensors import FLOAT, Shape, element_count
 
 #: A constant of fewer elements is not worth narrowing.
 LEAST_ELEMENTS = 1024
@@ -30,7 +31,6 @@ _FILTERS = {
 
 #: For each axis of a tensor that is made from a constant, the constant's axes that run along it.
 _Axes = tuple[frozenset[int], ...]
-_Readers = dict[str, list[tuple[NodeDef, int]]]
 
 
 @dataclass
@@ -46,10 +46,7 @@ class Weight:
 
 def find_weights(net: Net) -> Iterator[Weight]:
     """The float32 weights, in the graph's order."""
-    readers: _Readers = {}
-    for node in net.nodes.values():
-        for at, tensor in enumerate(data_inputs(node)):
-            readers.setdefault(full_name(tensor), []).append((node, at))
+    readers = readers_by_tensor(net.nodes)
     for node in net.nodes.values():
         if node.op != "Const" or net.dtype(node.name) != FLOAT:
             continue
@@ -60,7 +57,7 @@ def find_weights(net: Net) -> Iterator[Weight]:
             yield weight
 
 
-def _follow(net: Net, readers: _Readers, constant: NodeDef) -> Weight | None:
+def _follow(net: Net, readers: Readers, constant: NodeDef) -> Weight | None:
     """Follow a constant to everything that reads it. A table that would be widened whole is no weight."""
     weight, rank = Weight(constant), net.rank(constant.name) or 0
     waiting = [(f"{constant.name}:0", tuple(frozenset([axis]) for axis in range(rank)), True)]
