@@ -31,7 +31,6 @@ from opkiln.graphs.passes.cut import (
 from opkiln.graphs.passes.functions import inline
 from opkiln.graphs.passes.lower import Lowering
 from opkiln.graphs.passes.older import fit_state
-from opkiln.graphs.passes.pipelines import is_source
 from opkiln.graphs.passes.prepare import Rewrites, prepare
 from opkiln.graphs.passes.serving import by_signature, open_served, state_note
 from opkiln.graphs.passes.startup import started
@@ -44,7 +43,6 @@ from opkiln.graphs.support.runtime import Runtime
 from opkiln.graphs.support.shipped import Shipped
 
 _LOWERS_STATELESS_FROM = (1, 15)
-_PIPELINE = "it reads an input pipeline, which no app fills"
 _IF_INFERRED = "export mends it only if TensorFlow infers more"
 _NO_SHAPES = "that depends on shapes which only TensorFlow can infer"
 _NO_OUTPUTS = "no output can be inferred, so name those that the app needs with --output"
@@ -328,7 +326,7 @@ def _with_lacks(found: list[Finding], lacks: list[Finding]) -> list[Finding]:
 
 def _missing_parts(net: Net, names: Collection[str], signature: Signature, *, fixable: bool) -> list[Finding]:
     found = [
-        Finding(node.name, node.op, problem.kind, _PIPELINE if is_source(node) else problem.message, fixable)
+        Finding(node.name, node.op, problem.kind, problem.message, fixable)
         for node, problem in state.state_problems(net, names)
     ]
     unfed = list(unfed_problems(net, names, signature)) if signature.outputs else []

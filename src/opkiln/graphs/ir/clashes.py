@@ -8,6 +8,7 @@ from typing import Any
 from opkiln.graphs.ir import attrs, shapes
 from opkiln.graphs.ir.facts import Facts
 from opkiln.graphs.ir.messages import NodeDef
+from opkiln.graphs.ir.net import MALFORMED
 from opkiln.graphs.ir.order import op_set
 from opkiln.graphs.ir.tensors import VARIANT, Shape
 from opkiln.graphs.ir.values import slice_flags
@@ -26,6 +27,8 @@ _IMAGES = op_set("""
 _RANKS = dict.fromkeys(_IMAGES, 4) | {"AudioSpectrogram": 2, "Mfcc": 3, "EncodeJpeg": 3, "EncodePng": 3}
 _LEAST_RANKS = dict.fromkeys(op_set("Gather GatherV2 LogSoftmax RFFT Softmax TensorListFromTensor"), 1)
 _LEAST_RANKS |= {"FusedBatchNormV3": 4, "ReverseSequence": 2, "MatrixBandPart": 2}
+#: For each operand of a product, the attrs that may transpose it.
+_TURNS = (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def first_clash(net: Facts, node: NodeDef, inputs: list[str]) -> tuple[int, Clas
         for number, clash in enumerate(_demands(net, node, inputs, [net.shape(t) for t in inputs])):
             if clash:
                 return number, clash
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+    except MALFORMED:
         return None
     return None
 
@@ -64,19 +67,19 @@ def exact_shape(net: Facts, node: NodeDef, inputs: list[str]) -> Shape:
         case "ComplexAbs" | "Real" | "Imag":
             return tuple(given)
         case "RFFT":
-            return (*given[:-1], _ints(net, inputs[1])[0] // 2 + 1)
-        case "DepthToSpace" if not _is_channels_first(net, node):
+            return (*given[:-1], net.integers(inputs[1])[0] // 2 + 1)
+        case "DepthToSpace" if not net.is_channels_first(node):
             block = net.attr(node, "block_size")
             return (given[0], given[1] * block, given[2] * block, given[3] // block**2)
-        case "SpaceToDepth" if not _is_channels_first(net, node):
+        case "SpaceToDepth" if not net.is_channels_first(node):
             block = net.attr(node, "block_size")
             return (given[0], given[1] // block, given[2] // block, given[3] * block**2)
         case "SpaceToBatchND":
-            blocks, sizes = _ints(net, inputs[1]), _padded(net, given, inputs[2])
+            blocks, sizes = net.integers(inputs[1]), _padded(net, given, inputs[2])
             inner = [size // block for size, block in zip(sizes, blocks, strict=True)]
             return (given[0] * math.prod(blocks), *inner, *given[1 + len(blocks) :])
         case "BatchToSpaceND":
-            blocks, crops = _ints(net, inputs[1]), _ints(net, inputs[2])
+            blocks, crops = net.integers(inputs[1]), net.integers(inputs[2])
             inner = [
                 given[1 + at] * block - sum(crops[2 * at : 2 * at + 2]) for at, block in enumerate(blocks)
             ]
@@ -96,7 +99,7 @@ def _demands(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> 
         for first, second in zip(given[-2][::-1], given[-1][::-1], strict=False):
             yield None if 1 in (first, second) else _operands(net, inputs[-2], first, second)
     elif op in _REDUCTIONS:
-        yield _has_axes(given[0], _ints(net, inputs[1]))
+        yield _has_axes(given[0], net.integers(inputs[1]))
     elif "MatMul" in op or op.startswith(("BiasAdd", "FusedBatchNorm", "Conv2DBackpropInput")):
         yield from _layer(net, node, inputs, given)
     else:
@@ -109,13 +112,13 @@ def _demands(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> 
 def _window(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _Demands:
     yield _rank(given[0], len(net.attr(node, "strides")))
     if node.op in _CONVOLUTIONS:
-        yield _equal(given[0][1 if _is_channels_first(net, node) else -1], given[1][-2])
+        yield _equal(given[0][1 if net.is_channels_first(node) else -1], given[1][-2])
     for size in shapes.infer(net, node, inputs)[0] or ():
         yield _at_least(size, 1)
 
 
 def _layer(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _Demands:
-    channel = 1 if _is_channels_first(net, node) else -1
+    channel = 1 if net.is_channels_first(node) else -1
     if "MatMul" in node.op:
         for shape in given[:2]:
             yield _rank(shape, 2) if node.op == "MatMul" else _least_rank(shape, 2)
@@ -137,14 +140,11 @@ def _layer(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _D
         yield _equal(given[0][channel], given[1][0])
 
 
-_TURNS = (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))
-
-
 def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _Demands:
     first = given[0]
     match node.op:
         case "Reshape":
-            asked, count = _ints(net, inputs[1]), math.prod(first)
+            asked, count = net.integers(inputs[1]), math.prod(first)
             fixed = math.prod(size for size in asked if size != -1)
             if -1 not in asked:
                 yield _equal(count, fixed)
@@ -154,14 +154,14 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _D
             for shape in given[1:]:
                 yield from _equal_shapes(first, shape)
         case "ConcatV2":
-            (axis,) = _ints(net, inputs[-1])
+            (axis,) = net.integers(inputs[-1])
             for shape in given[:-1]:
                 yield _has_axes(shape, [axis])
                 yield from _equal_shapes(_opened(shape, axis), first)
         case "EnsureShape":
             yield from _equal_shapes(first, net.attr(node, "shape"))
         case "ExpandDims":
-            yield _has_axes((*first, 1), _ints(net, inputs[1]))
+            yield _has_axes((*first, 1), net.integers(inputs[1]))
         case "Squeeze":
             yield _has_axes(first, net.attr(node, "squeeze_dims"))
             yield from (_equal(first[axis], 1) for axis in net.attr(node, "squeeze_dims"))
@@ -169,7 +169,9 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _D
             yield _rank(first, given[1][0])
         case "Slice":
             yield _rank(first, given[1][0])
-            for size, start, length in zip(first, _ints(net, inputs[1]), _ints(net, inputs[2]), strict=True):
+            for size, start, length in zip(
+                first, net.integers(inputs[1]), net.integers(inputs[2]), strict=True
+            ):
                 yield _at_least(size, start + max(length, 1))
         case "StridedSlice":
             yield from _slice(net, node, inputs, given)
@@ -177,24 +179,24 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _D
             yield _has_axes(first, [net.attr(node, "axis")])
             yield _equal(first[net.attr(node, "axis")], net.attr(node, "num"))
         case "Split":
-            (axis,) = _ints(net, inputs[0])
+            (axis,) = net.integers(inputs[0])
             yield _has_axes(given[1], [axis])
             yield _multiple(given[1][axis], net.attr(node, "num_split"))
         case "SplitV":
-            (axis,), sizes = _ints(net, inputs[2]), _ints(net, inputs[1])
+            (axis,), sizes = net.integers(inputs[2]), net.integers(inputs[1])
             yield _has_axes(first, [axis])
             yield _at_least(first[axis], sum(sizes) + 2) if -1 in sizes else _equal(first[axis], sum(sizes))
         case "SpaceToBatchND":
-            blocks = _ints(net, inputs[1])
+            blocks = net.integers(inputs[1])
             yield _least_rank(first, 1 + len(blocks))
             yield from map(_multiple, _padded(net, first, inputs[2]), blocks)
-        case "SpaceToDepth" if not _is_channels_first(net, node):
+        case "SpaceToDepth" if not net.is_channels_first(node):
             yield from (_multiple(size, net.attr(node, "block_size")) for size in first[1:3])
-        case "DepthToSpace" if not _is_channels_first(net, node):
+        case "DepthToSpace" if not net.is_channels_first(node):
             yield _multiple(first[3], net.attr(node, "block_size") ** 2)
         case "TopKV2":
             yield _least_rank(first, 1)
-            yield _at_least(first[-1], _ints(net, inputs[1])[0])
+            yield _at_least(first[-1], net.integers(inputs[1])[0])
         case "AudioSpectrogram":
             yield _at_least(first[0], net.attr(node, "window_size"))
             yield Clash(first[1], 1) if first[1] > 2 else None  # Any number runs, and no sound has more.
@@ -211,7 +213,7 @@ def _slice(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> _D
     flags = slice_flags(net, node, given[1][0])
     indexed = [at for at, (_, _, ellipsis, new_axis, _) in enumerate(flags) if not ellipsis and not new_axis]
     yield _least_rank(given[0], len(indexed))
-    begin = _ints(net, inputs[1])
+    begin = net.integers(inputs[1])
     for axis, at in enumerate(indexed):
         size = given[0][axis - len(indexed) if any(flag[2] for flag in flags[:at]) else axis]
         # Of a shape, an index past the end means that some rank is too low.
@@ -259,16 +261,5 @@ def _opened(shape: Any, axis: int) -> Shape:
 
 
 def _padded(net: Facts, shape: Any, paddings: str) -> list[int]:
-    pads = _ints(net, paddings)
+    pads = net.integers(paddings)
     return [shape[1 + at] + sum(pads[2 * at : 2 * at + 2]) for at in range(len(pads) // 2)]
-
-
-def _is_channels_first(net: Facts, node: NodeDef) -> bool:
-    return str(net.attr(node, "data_format", "")).startswith("NC")
-
-
-def _ints(net: Facts, tensor: str) -> list[int]:
-    value = net.value(tensor)
-    if value is None:
-        raise LookupError(tensor)
-    return [int(item) for item in value.flat]

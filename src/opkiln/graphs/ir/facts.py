@@ -33,6 +33,9 @@ class Facts:
         found = node.attr[name] if name in node.attr else op.defaults.get(name) if op else None
         return default if found is None else attrs.decode(found)
 
+    def is_channels_first(self, node: NodeDef) -> bool:
+        return str(self.attr(node, "data_format", "")).startswith("NC")
+
     def dtypes(self, node: NodeDef) -> list[int]:
         op = self.tables.op(node.op)
         return op.output_types(node) if op else []
@@ -66,6 +69,13 @@ class Facts:
             return to_array(constant, _MOST_REPEATS)
         found = self._values.get(name) if port == 0 else None
         return None if found is None or found.dtype == object else found
+
+    def integers(self, tensor: str) -> list[int]:
+        """The elements of a constant. Raises LookupError for a tensor that is none."""
+        value = self.value(tensor)
+        if value is None:
+            raise LookupError(tensor)
+        return [int(item) for item in value.flat]
 
     def partial(self, tensor: str) -> Array | None:
         """A small tensor's value, with None for each integer that varies, such as a batch size."""

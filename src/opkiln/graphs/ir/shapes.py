@@ -137,7 +137,7 @@ def _flow(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> lis
             return [merge(given[0], None if element is None else (None, *element))]
         case "Split" | "SplitV":
             whole, axis = (given[1], inputs[0]) if node.op == "Split" else (given[0], inputs[2])
-            at, count = _ints(net, axis)[0] % len(whole), len(net.dtypes(node))
+            at, count = net.integers(axis)[0] % len(whole), len(net.dtypes(node))
             sizes = (
                 _dims(net, inputs[1]) if node.op == "SplitV" else [whole[at] and whole[at] // count] * count
             )
@@ -171,7 +171,7 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
                 return tuple(rest if size is None else size for size in dims)
             return dims
         case "ExpandDims":
-            at = _ints(net, inputs[1])[0] % (len(first) + 1)
+            at = net.integers(inputs[1])[0] % (len(first) + 1)
             return (*first[:at], 1, *first[at:])
         case "Squeeze":
             axes = {axis % len(first) for axis in net.attr(node, "squeeze_dims")}
@@ -186,7 +186,7 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
             return (*part[:at], len(given), *part[at:])
         case "ConcatV2":
             parts = [shape for shape in given[:-1] if shape is not None]
-            at = _ints(net, inputs[-1])[0] % len(parts[0])
+            at = net.integers(inputs[-1])[0] % len(parts[0])
             sizes = [shape and shape[at] for shape in given[:-1]]
             dims = tuple(
                 next((size for size in column if size is not None), None)
@@ -205,7 +205,7 @@ def _array(net: Facts, node: NodeDef, inputs: list[str], given: list[Any]) -> Sh
         case "StridedSlice":
             return _strided_slice(net, node, inputs, first)
         case "Gather" | "GatherV2":
-            at = _ints(net, inputs[2])[0] % len(first) if len(inputs) > 2 else 0
+            at = net.integers(inputs[2])[0] % len(first) if len(inputs) > 2 else 0
             return (*first[:at], *given[1][net.attr(node, "batch_dims", 0) :], *first[at + 1 :])
         case "GatherNd":
             return (*given[1][:-1], *first[int(given[1][-1]) :])
@@ -279,7 +279,7 @@ def _reduce(net: Facts, node: NodeDef, shape: Dims, axes: str) -> Dims:
     keep = net.attr(node, "keep_dims", False)
     if keep and net.value(axes) is None:
         return (None,) * len(shape)
-    reduced = {axis % len(shape) for axis in _ints(net, axes)}
+    reduced = {axis % len(shape) for axis in net.integers(axes)}
     return tuple(1 if at in reduced else size for at, size in enumerate(shape) if keep or at not in reduced)
 
 
@@ -302,13 +302,6 @@ def _strided_slice(net: Facts, node: NodeDef, inputs: list[str], shape: Dims) ->
             part = slice(None if whole_start else begin[at], None if whole_end else end[at], strides[at])
             result.append(None if size is None or None in bounds else len(range(size)[part]))
     return tuple(result + rest)
-
-
-def _ints(net: Facts, tensor: str) -> list[int]:
-    value = net.value(tensor)
-    if value is None:
-        raise LookupError(tensor)
-    return [int(item) for item in value.flat]
 
 
 def _optional_values(net: Facts, tensor: str) -> list[Any]:

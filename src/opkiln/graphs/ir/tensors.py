@@ -86,6 +86,11 @@ def dtype_of(array: Array) -> int:
     return STRING if array.dtype.kind in "OSU" else _NUMBERS[array.dtype.name]
 
 
+def is_whole(shape: Shape) -> bool:
+    """Whether the rank and every size are known."""
+    return shape is not None and None not in shape
+
+
 def read_shape(shape: TensorShapeProto) -> Shape:
     return None if shape.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in shape.dim)
 

@@ -23,7 +23,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, Nodes, data_inputs, needed, set_inputs
 from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature, State
-from opkiln.graphs.ir.tensors import FLOAT, full_name, node_of
+from opkiln.graphs.ir.tensors import FLOAT, full_name, is_whole, node_of
 from opkiln.graphs.passes.access import (
     Contents,
     access_nodes,
@@ -169,10 +169,9 @@ def _guard_values(nodes: Nodes, runtime: Runtime, state: State) -> None:
     assign = runtime.table.op("AssignVariableOp")
     for tensor in state.tensors:
         restoring, reading = (nodes[f"opkiln/{doing}/{tensor.handle}"] for doing in ("restoring", "reading"))
-        is_fixed = tensor.spec.shape is not None and None not in tensor.spec.shape
         is_reference = nodes[tensor.handle].op in REFERENCES
         can_check = restoring.op == "AssignVariableOp" and assign and "validate_shape" in assign.attrs
-        if is_fixed and (is_reference or can_check):
+        if is_whole(tensor.spec.shape) and (is_reference or can_check):
             attrs.put(restoring, "validate_shape", "bool", True)
         if is_reference and can_copy:
             reading.op = "DeepCopy"

@@ -10,7 +10,7 @@ from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, reachable
 from opkiln.graphs.ir.ranges import COPYING, PASSING, limits_of
-from opkiln.graphs.ir.tensors import INT64, INTEGERS, VARIANT, Shape, full_name, node_of
+from opkiln.graphs.ir.tensors import INT64, INTEGERS, VARIANT, Shape, full_name, is_whole, node_of
 from opkiln.graphs.support.runtime import Runtime
 
 #: Integer ops for which the low bits of the result depend only on the low bits of the inputs.
@@ -150,10 +150,10 @@ def _layout(net: Net, nodes: list[NodeDef]) -> ListLayout:
     is_plain = all(net.is_constant(tensor) for _, tensor in inputs(_DECLARED))
     is_plain &= all(shapes.merge(shape, element) == element for shape in every)
     # TensorFlow refuses an element that does not fit its list's shape, and a stack of unequal ones.
-    is_enforced = not unstacked and all(map(_is_whole, blank))
+    is_enforced = not unstacked and all(map(is_whole, blank))
     is_only_stacked = not any(node.op in ("TensorListGather", "TensorListGetItem") for node in nodes)
     is_one_stack = is_only_stacked and len(written) <= 1 and not unstacked
-    is_static = all(map(_is_whole, [*written, *unstacked]))
+    is_static = all(map(is_whole, [*written, *unstacked]))
     return ListLayout(dtype, element, is_plain and (is_enforced or is_one_stack or is_static))
 
 
@@ -162,7 +162,3 @@ def _declared(net: Net, tensor: str) -> Shape:
     if value is None or value.ndim != 1:
         return None
     return tuple(None if size < 0 else size for size in value.tolist())
-
-
-def _is_whole(shape: Shape) -> bool:
-    return shape is not None and None not in shape

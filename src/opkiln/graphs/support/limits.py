@@ -32,12 +32,8 @@ class Limit:
 
 def channel_groups(net: Net, node: NodeDef, inputs: list[str]) -> int | None:
     image, kernel = net.shape(inputs[0]), net.shape(inputs[1])
-    depth = image[1 if is_channels_first(net, node) else -1] if image and len(image) > 1 else None
+    depth = image[1 if net.is_channels_first(node) else -1] if image and len(image) > 1 else None
     return depth // kernel[-2] if depth and kernel and len(kernel) > 1 and kernel[-2] else None
-
-
-def is_channels_first(net: Net, node: NodeDef, _: object = None) -> bool:
-    return str(net.attr(node, "data_format", "")).startswith("NC")
 
 
 def is_dilated(net: Net, node: NodeDef, _: object = None) -> bool:
@@ -76,9 +72,10 @@ def _axis_limit(probe_op: str, *others: str) -> Limit:
 
 
 def _layout_limit(probe_op: str, *ops: str) -> Limit:
-    return Limit(
-        f"channels-first:{probe_op}", ops, "takes only channels-last data on a CPU", is_channels_first
-    )
+    def concerns(net: Net, node: NodeDef, _: list[str]) -> bool:
+        return net.is_channels_first(node)
+
+    return Limit(f"channels-first:{probe_op}", ops, "takes only channels-last data on a CPU", concerns)
 
 
 def _is_grouped(net: Net, node: NodeDef, inputs: list[str]) -> bool:

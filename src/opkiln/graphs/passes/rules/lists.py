@@ -5,7 +5,17 @@ a vector of zeros and takes the shape of the first element that is set. Any othe
 rows each hold an element's shape, then its values, then zeros. Setting an element copies the list.
 """
 
-from opkiln.graphs.ir.tensors import DOUBLE, FLOAT, INT32, INT64, STRING, VARIANT, dtype_name, numpy_dtype
+from opkiln.graphs.ir.tensors import (
+    DOUBLE,
+    FLOAT,
+    INT32,
+    INT64,
+    STRING,
+    VARIANT,
+    dtype_name,
+    is_whole,
+    numpy_dtype,
+)
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, UnknownShapeError
 from opkiln.graphs.passes.rules.registry import Results, rule
 from opkiln.graphs.passes.uses import LIST_CARRIERS, ListLayout
@@ -55,9 +65,10 @@ def reserve(site: Site) -> Results:
     layout, count = _layout(site), site.inputs[1] if site.node.op == "TensorListReserve" else 0
     if not layout.is_uniform:
         return _headers(site, count, site.inputs[0])
-    is_whole = layout.element is not None and None not in layout.element
     blank = b"" if layout.dtype == STRING else 0
-    return site.fill(site.vector(count, layout.element if is_whole else ()), blank, layout.dtype)
+    return site.fill(
+        site.vector(count, layout.element if is_whole(layout.element) else ()), blank, layout.dtype
+    )
 
 
 @rule("TensorListStack", does="the list is a plain tensor")

@@ -12,7 +12,6 @@ from opkiln.graphs.support.limits import (
     CONVOLUTIONS,
     POOLS,
     channel_groups,
-    is_channels_first,
     is_dilated,
 )
 
@@ -66,7 +65,7 @@ def fake_quantise(site: Site) -> Results:
 @rule("BiasAdd", does="replaced by Add")
 def bias_first(site: Site) -> Results:
     x, bias = site.inputs
-    return x + bias.reshape(-1, [1] * (x.rank - 2)) if is_channels_first(site.net, site.node) else None
+    return x + bias.reshape(-1, [1] * (x.rank - 2)) if site.net.is_channels_first(site.node) else None
 
 
 @rule("MaxPoolV2", does="replaced by MaxPool")
