@@ -5,13 +5,12 @@ opkiln/state/NAME        gives one's value. A table has NAME/keys and NAME/value
 opkiln/restore           sets them all to what is fed to opkiln/restore/NAME
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.edits import new_constant, new_node
 from opkiln.graphs.ir.messages import NodeDef, TensorProto
 from opkiln.graphs.ir.order import Names, Nodes
 from opkiln.graphs.ir.references import REFERENCES
@@ -28,34 +27,17 @@ FILL = "/opkiln_fill"
 Contents = dict[str, tuple[TensorProto, ...]]
 
 
-def made(name: str, op: str, inputs: Iterable[str] = (), **types: int) -> NodeDef:
-    node = NodeDef(name=name)
-    become(node, op, list(inputs), **types)
-    return node
-
-
-def constant(name: str, value: Any) -> NodeDef:
-    """A Const of an array or a TensorProto."""
-    node = NodeDef(name=name)
-    if isinstance(value, TensorProto):
-        become(node, "Const", [], dtype=value.dtype)
-        attrs.put(node, "value", "tensor", value)
-    else:
-        become_constant(node, value)
-    return node
-
-
 def setter(name: str, handle: NodeDef, values: Sequence[str]) -> NodeDef:
     """A node that gives a variable its value, or a table its keys and values, whatever it held before."""
     inputs, version = [handle.name, *values], "V2" if handle.op.endswith("V2") else ""
     keys, items = (attrs.get(handle, attr) for attr in ("key_dtype", "value_dtype"))
     if handle.op in TABLES:
-        return made(name, f"InitializeTable{version}", inputs, Tkey=keys, Tval=items)
+        return new_node(name, f"InitializeTable{version}", inputs, Tkey=keys, Tval=items)
     if handle.op in MUTABLE_TABLES:
-        return made(name, f"LookupTableImport{version}", inputs, Tin=keys, Tout=items)
+        return new_node(name, f"LookupTableImport{version}", inputs, Tin=keys, Tout=items)
     if handle.op not in REFERENCES:
-        return made(name, "AssignVariableOp", inputs, dtype=attrs.get(handle, "dtype"))
-    node = made(name, "Assign", inputs, T=attrs.get(handle, "dtype"))
+        return new_node(name, "AssignVariableOp", inputs, dtype=attrs.get(handle, "dtype"))
+    node = new_node(name, "Assign", inputs, T=attrs.get(handle, "dtype"))
     attrs.put(node, "validate_shape", "bool", False)
     return node
 
@@ -68,10 +50,10 @@ def setting(name: str, handle: NodeDef, values: Sequence[str], after: Sequence[s
     for part, tensor in zip(("key", "value"), values, strict=True):
         dtype = attrs.get(handle, f"{part}_dtype")
         # An import's shape function takes only vectors, whatever the table takes.
-        nodes.append(made(f"{name}/{part}", "PlaceholderWithDefault", [tensor, *after], dtype=dtype))
+        nodes.append(new_node(f"{name}/{part}", "PlaceholderWithDefault", [tensor, *after], dtype=dtype))
         attrs.put(nodes[-1], "shape", "shape", None)
         if "Dense" in handle.op:  # It writes to the very tensors that it is given.
-            nodes.append(made(f"{name}/{part}_copy", "DeepCopy", [nodes[-1].name], T=dtype))
+            nodes.append(new_node(f"{name}/{part}_copy", "DeepCopy", [nodes[-1].name], T=dtype))
         given.append(nodes[-1].name)
     return [*nodes, setter(name, handle, given)]
 
@@ -81,18 +63,18 @@ def getter(name: str, handle: NodeDef) -> NodeDef:
     if handle.op in VARIABLES:
         dtype = attrs.get(handle, "dtype")
         if handle.op in REFERENCES:
-            return made(name, "Identity", [handle.name], T=dtype)
-        return made(name, "ReadVariableOp", [handle.name], dtype=dtype)
+            return new_node(name, "Identity", [handle.name], T=dtype)
+        return new_node(name, "ReadVariableOp", [handle.name], dtype=dtype)
     op = "LookupTableExportV2" if handle.op.endswith("V2") else "LookupTableExport"
     keys, values = (attrs.get(handle, attr) for attr in ("key_dtype", "value_dtype"))
-    return made(name, op, [handle.name], Tkeys=keys, Tvalues=values)
+    return new_node(name, op, [handle.name], Tkeys=keys, Tvalues=values)
 
 
 def add_fill(nodes: Nodes, handle: NodeDef, tensors: Sequence[TensorProto]) -> None:
     """Put a variable's or a table's contents into the graph, with a node that loads them."""
     fill = handle.name + FILL
     values = [
-        constant(f"{fill}/{part}", tensor) for part, tensor in zip(_parts(handle), tensors, strict=True)
+        new_constant(f"{fill}/{part}", tensor) for part, tensor in zip(_parts(handle), tensors, strict=True)
     ]
     nodes |= {node.name: node for node in (*values, setter(fill, handle, [v.name for v in values]))}
 
@@ -129,7 +111,7 @@ def access_nodes(nodes: Nodes, state: State, saved: Contents) -> Nodes:
     resets, restores = [], []
     for name, values in saved.items():
         handle, tensors = nodes[name], [tensor for tensor in state.tensors if tensor.handle == name]
-        added += [constant(saved_name(t), value) for t, value in zip(tensors, values, strict=True)]
+        added += [new_constant(saved_name(t), value) for t, value in zip(tensors, values, strict=True)]
         added += setting(f"opkiln/resetting/{name}", handle, list(map(saved_name, tensors)))
         resets.append(f"^{added[-1].name}")
         added += setting(f"opkiln/restoring/{name}", handle, [node_of(t.restore) for t in tensors])
@@ -137,13 +119,13 @@ def access_nodes(nodes: Nodes, state: State, saved: Contents) -> Nodes:
         added.append(read := getter(f"opkiln/reading/{name}", handle))
         for port, tensor in enumerate(tensors):
             op = "DeepCopy" if "Dense" in handle.op else "Identity"
-            added.append(made(node_of(tensor.read), op, [f"{read.name}:{port}"], T=tensor.spec.dtype))
-            added.append(made(node_of(tensor.restore), "Placeholder", dtype=tensor.spec.dtype))
+            added.append(new_node(node_of(tensor.read), op, [f"{read.name}:{port}"], T=tensor.spec.dtype))
+            added.append(new_node(node_of(tensor.restore), "Placeholder", dtype=tensor.spec.dtype))
             attrs.put(added[-1], "shape", "shape", tensor.spec.shape)
     # The targets can also be fetched, which is all that TensorFlow 1.1's Java interface can do.
-    added.append(done := constant("opkiln/done", np.zeros((), np.float32)))
+    added.append(done := new_constant("opkiln/done", np.zeros((), np.float32)))
     for target, setters in ((state.reset, resets), (state.restore, restores)):
-        added.append(made(target, "Identity", [done.name, *setters], T=FLOAT))
+        added.append(new_node(target, "Identity", [done.name, *setters], T=FLOAT))
     return {node.name: node for node in added}
 
 

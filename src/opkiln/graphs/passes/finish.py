@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from opkiln.errors import BuildError
-from opkiln.graphs.ir.edits import become
+from opkiln.graphs.ir.edits import new_node
 from opkiln.graphs.ir.messages import MAKE_SMALLER, MOST_BYTES, NodeDef, copied, serialize
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import Names, needed
+from opkiln.graphs.ir.order import Names, control_inputs, needed
 from opkiln.graphs.ir.tensors import dtype_name, fill_in_zeros
 from opkiln.graphs.ir.wire import write_graph
 from opkiln.graphs.support.runtime import Runtime
@@ -60,9 +60,8 @@ def share_constants(net: Net, roots: Sequence[str]) -> None:
         shared = NodeDef(name=names.new(f"{first.name}/opkiln_shared"), op="Const", attr=first.attr)
         net.add(shared)
         for node in (first, *others):
-            copy = NodeDef(name=node.name, input=node.input)
-            become(copy, "Identity", [shared.name], T=net.dtype(shared.name))
-            net.add(copy)
+            inputs = [shared.name, *control_inputs(node)]
+            net.add(new_node(node.name, "Identity", inputs, T=net.dtype(shared.name)))
     net.nodes = needed(net.nodes, roots)
 
 

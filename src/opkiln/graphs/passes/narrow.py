@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.edits import become_constant, new_node
 from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, control_inputs, needed, set_inputs
@@ -91,12 +91,10 @@ class _Narrowing:
 
     def _widen(self, name: str, parts: list[str]) -> None:
         """Make `name` the float32 value of the narrow tensor and the scales in `parts`."""
-        widened = NodeDef(name=name)
-        become(widened, "Cast", parts[:1], SrcT=self._dtype, DstT=FLOAT)
+        widened = new_node(name, "Cast", parts[:1], SrcT=self._dtype, DstT=FLOAT)
         if parts[1:]:
             factors = [self._add(widened, f"{name}/widened"), parts[1]]
-            widened = NodeDef(name=name)
-            become(widened, "Mul", factors, T=FLOAT)
+            widened = new_node(name, "Mul", factors, T=FLOAT)
         self.nodes[name] = widened
 
     def _add(self, node: NodeDef, name: str) -> str:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become
+from opkiln.graphs.ir.edits import become, new_constant
 from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, data_inputs, needed
 from opkiln.graphs.ir.tensors import FLOAT, INT32, node_of, numpy_dtype
-from opkiln.graphs.passes.access import KEPT, constant
+from opkiln.graphs.passes.access import KEPT
 from opkiln.graphs.passes.handles import MUTABLE_TABLES, PASSING, TABLES, Use, uses_of
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.support.runtime import Runtime
@@ -67,8 +67,10 @@ def _use_references(net: Net, rewrites: Rewrites) -> None:
     for use in uses.values():
         node, op, dtype = use.node, _older_op(use), dtypes[use.handle]
         if op == "Mul":  # A reference gives the tensor that it will write to, so a read must copy it.
-            one = constant(names.new(f"{node.name}/opkiln_one"), np.ones((), numpy_dtype(dtype)))
-            one.input.append(f"^{node_of(node.input[0])}")
+            controls = [f"^{node_of(node.input[0])}"]
+            one = new_constant(
+                names.new(f"{node.name}/opkiln_one"), np.ones((), numpy_dtype(dtype)), controls
+            )
             net.add(one)
             become(node, op, [*data_inputs(node), one.name], T=dtype)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.edits import become, new_constant, new_node
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import (
@@ -148,10 +148,9 @@ def _has_effect(net: Net, node: NodeDef) -> bool:
 
 def _index_among(net: Net, merge: NodeDef, positions: list[int]) -> str:
     """A Merge's second output, counted among all the inputs that it once had."""
-    table = NodeDef(name=f"{merge.name}/opkiln_positions", input=[f"^{merge.name}"])
-    become_constant(table, np.array(positions, np.int32))
-    node = NodeDef(name=f"{merge.name}/opkiln_index")
-    become(node, "Gather", [table.name, f"{merge.name}:1"], Tparams=INT32, Tindices=INT32)
+    table = new_constant(f"{merge.name}/opkiln_positions", np.array(positions, np.int32), [f"^{merge.name}"])
+    inputs = [table.name, f"{merge.name}:1"]
+    node = new_node(f"{merge.name}/opkiln_index", "Gather", inputs, Tparams=INT32, Tindices=INT32)
     net.add(table)
     net.add(node)
     return node.name
@@ -159,7 +158,6 @@ def _index_among(net: Net, merge: NodeDef, positions: list[int]) -> str:
 
 def _chosen_index(net: Net, merge: NodeDef, index: int) -> str:
     """A constant for a folded Merge's second output."""
-    node = NodeDef(name=f"{merge.name}/opkiln_index", input=[f"^{merge.name}"])
-    become_constant(node, np.array(index, np.int32))
+    node = new_constant(f"{merge.name}/opkiln_index", np.array(index, np.int32), [f"^{merge.name}"])
     net.add(node)
     return node.name

@@ -18,22 +18,14 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.graphs.ir import attrs
+from opkiln.graphs.ir.edits import new_constant, new_node
 from opkiln.graphs.ir.messages import NodeDef, copied, serialize
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, Nodes, data_inputs, needed, set_inputs
 from opkiln.graphs.ir.references import REFERENCES
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature, State
 from opkiln.graphs.ir.tensors import FLOAT, full_name, is_whole, node_of
-from opkiln.graphs.passes.access import (
-    Contents,
-    access_nodes,
-    add_fill,
-    constant,
-    made,
-    saved_name,
-    setter,
-    setting,
-)
+from opkiln.graphs.passes.access import Contents, access_nodes, add_fill, saved_name, setter, setting
 from opkiln.graphs.passes.handles import TABLES
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Runtime
@@ -112,10 +104,10 @@ def _gate(runtime: Runtime, prefix: str, loads: Sequence[str]) -> list[NodeDef]:
     nodes: list[NodeDef] = []
 
     def add(name: str, op: str, *inputs: str, **types: int) -> str:
-        nodes.append(made(name if name in (READY, _FIRST) else SCOPE + name, op, inputs, **types))
+        nodes.append(new_node(name if name in (READY, _FIRST) else SCOPE + name, op, inputs, **types))
         return nodes[-1].name
 
-    nodes.append(constant(f"{SCOPE}zero", np.zeros((), np.float32)))
+    nodes.append(new_constant(f"{SCOPE}zero", np.zeros((), np.float32)))
     zero, flag = nodes[-1].name, add("flag", "VariableV2", dtype=FLOAT)
     attrs.put(nodes[-1], "shape", "shape", ())
     attrs.put(nodes[-1], "shared_name", "string", prefix + flag)
@@ -156,7 +148,7 @@ def _wait_for_ready(nodes: Nodes, net: Net, signature: Signature, dropped: set[s
             nodes[name] = copied(node)
             nodes[name].input[:] = inputs
     for tensor, name in held.items():
-        nodes[name] = made(name, "Identity", [node_of(tensor), f"^{READY}"], T=net.dtype(tensor))
+        nodes[name] = new_node(name, "Identity", [node_of(tensor), f"^{READY}"], T=net.dtype(tensor))
 
 
 def _guard_values(nodes: Nodes, runtime: Runtime, state: State) -> None:
@@ -178,7 +170,7 @@ def _guard_values(nodes: Nodes, runtime: Runtime, state: State) -> None:
     names = Names(nodes)
     for name, node in list(nodes.items()) if can_copy else ():
         if node.op == "AssignVariableOp" and _may_be_fed(nodes, node.input[1]):
-            copy = made(names.new(name + _COPY), "DeepCopy", node.input[1:2])
+            copy = new_node(names.new(name + _COPY), "DeepCopy", node.input[1:2])
             attrs.put(copy, "T", "type", attrs.get(node, "dtype"))
             nodes[copy.name], nodes[name] = copy, copied(node)
             nodes[name].input[1] = copy.name

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.edits import become, become_constant, new_constant
 from opkiln.graphs.ir.messages import MOST_BYTES, NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import WRITES, Nodes, data_inputs, set_inputs
@@ -85,8 +85,7 @@ def freeze(nodes: Nodes, tables: Tables, contents: Contents) -> bool:
         if name in contents and node.op in VARIABLES:
             (value,) = contents.pop(name)
             dtypes[name] = value.dtype
-            become(node, "Const", [], dtype=dtypes[name])
-            attrs.put(node, "value", "tensor", value)
+            become_constant(node, value)
         elif name in contents and (node.op in TABLES or _could_be_static(node, contents[name][0])):
             node.op = node.op.removeprefix("Mutable")
             add_fill(nodes, node, contents.pop(name))
@@ -188,9 +187,8 @@ def _read_value(nodes: Nodes, node: NodeDef, inputs: list[str], dtype: int) -> N
     if node.op == "ReadVariableOp":
         become(node, "Identity", inputs, T=dtype)
     elif node.op == "ResourceGather" and (batch := attrs.get(node, "batch_dims")):
-        axis = nodes[f"{node.name}/opkiln_axis"] = NodeDef(name=f"{node.name}/opkiln_axis")
-        axis.input.append(f"^{node_of(inputs[0])}")
-        become_constant(axis, np.array(batch, np.int32))
+        axis = new_constant(f"{node.name}/opkiln_axis", np.array(batch, np.int32), [f"^{node_of(inputs[0])}"])
+        nodes[axis.name] = axis
         become(node, "GatherV2", [*inputs, axis.name], Tparams=dtype, Tindices=indices, Taxis=INT32)
         attrs.put(node, "batch_dims", "int", batch)
     elif node.op == "ResourceGather":

@@ -8,7 +8,7 @@ import numpy as np
 
 from opkiln.errors import InputError, suggest
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.edits import become, become_constant
+from opkiln.graphs.ir.edits import new_constant, new_node
 from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, NodeDef, TensorInfo, copied
 from opkiln.graphs.ir.order import ENTER, WRITES, Names, Nodes, by_name, needed, set_inputs, upstream
 from opkiln.graphs.ir.ports import DEFAULT_SIGNATURE, listed_ports, signature_of
@@ -219,9 +219,8 @@ class _Splitter:
             self._result[name] = saved.result_node(name, moved(info.name), info)
             self.outputs.append(f"{name}:0")
         if not results:  # It is run for what it changes, and every API can fetch a tensor.
-            done = NodeDef(name=self._named("output", prefix, "done"))
-            done.input.extend(moved(f"^{call.name}") for call in _calls_of(self._meta, signature))
-            become_constant(done, np.zeros((), np.float32))
+            calls = [moved(f"^{call.name}") for call in _calls_of(self._meta, signature)]
+            done = new_constant(self._named("output", prefix, "done"), np.zeros((), np.float32), calls)
             self._result[done.name] = done
             self.outputs.append(f"{done.name}:0")
         if prefix:
@@ -260,8 +259,7 @@ class _Splitter:
         return name
 
     def _placeholder(self, name: str, info: TensorInfo) -> str:
-        node = self._result[name] = NodeDef(name=name)
-        become(node, "Placeholder", [], dtype=base_dtype(info.dtype))
+        node = self._result[name] = new_node(name, "Placeholder", dtype=base_dtype(info.dtype))
         attrs.put(node, "shape", "shape", read_shape(info.tensor_shape))
         self.inputs.append(f"{name}:0")
         return name
@@ -271,8 +269,8 @@ class _Splitter:
         name, port = split(old)
         if port or self._names.new(name) != name:
             return placeholder
-        self._result[name] = NodeDef(name=name)
-        become(self._result[name], "Identity", [placeholder], T=attrs.get(self._result[placeholder], "dtype"))
+        dtype = attrs.get(self._result[placeholder], "dtype")
+        self._result[name] = new_node(name, "Identity", [placeholder], T=dtype)
         return name
 
 
