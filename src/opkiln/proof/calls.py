@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -52,7 +53,9 @@ def prove_calls(player: Player, sessions: Sessions, mend: str | None = None) -> 
     answered = played(player, sessions)
     right, got = ([sample.outputs for sample in runs_of(each)] for each in (sessions, answered))
     comparison = compare(right, got)
-    for output in (output for output in comparison.outputs if output.mismatch):
+    for output in comparison.outputs:
+        if not output.mismatch:
+            continue
         place = _first_wrong(sessions, answered, output.name, output.allowed)
         if place or math.isinf(output.error):
             raise MismatchError(f"in {player.description}, {output.name} {output.mismatch}{place}", mend=mend)
@@ -95,7 +98,7 @@ def write_calls(path: Path, sessions: Sessions) -> None:
 def read_calls(path: Path) -> Sessions:
     arrays = read_arrays(path.with_suffix(".npy"))
     sessions = json.loads(path.read_text(encoding="utf-8"))
-    for entry in (entry for entries in sessions for entry in entries):
+    for entry in chain.from_iterable(sessions):
         for side in ("inputs", "outputs"):
             entry[side] = {name: next(arrays) for name in entry[side]}
     return [[Call(**entry) for entry in entries] for entries in sessions]

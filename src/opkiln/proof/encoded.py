@@ -68,7 +68,8 @@ class Encoder:
             result, channels = f"{node.name}:0", self._net.attr(node, "channels") or None
             if node.op in PARSERS or node.op == "DecodeBase64":
                 for port, dtype in enumerate(self._net.dtypes(node)):
-                    yield from self.decoded(f"{node.name}:{port}") if dtype == STRING else ()
+                    if dtype == STRING:
+                        yield from self.decoded(f"{node.name}:{port}")
             elif node.op == "DecodeWav":
                 asked = [self._net.attr(node, key) for key in ("desired_samples", "desired_channels")]
                 samples, channels = (size if size > 0 else None for size in asked)
@@ -93,12 +94,10 @@ class Encoder:
     def _carries(self, node: NodeDef) -> bool:
         if node.op in _READERS:
             return False
-        is_container = node.op.startswith("TensorArray") or node.op in _CARRIERS
         dtypes = self._net.dtypes(node)
-        return STRING in dtypes or VARIANT in dtypes or (is_container and self._is_flow(node))
-
-    def _is_flow(self, node: NodeDef) -> bool:
-        return node.op in _CARRIERS or self._net.attr(node, "T") == STRING
+        if STRING in dtypes or VARIANT in dtypes or node.op in _CARRIERS:
+            return True
+        return node.op.startswith("TensorArray") and self._net.attr(node, "T") == STRING
 
     def _for_reader(self, node: NodeDef, draw: Draw) -> bytes:
         net, shape = self._net, draw.decoded.get(f"{node.name}:0", ())
@@ -121,7 +120,7 @@ class Encoder:
             case "DecodeRaw":
                 values = draw.random.randint(1, 128, shape[-1]).astype(numpy_dtype(net.dtype(node.name)))
                 data = values.tobytes() if net.attr(node, "little_endian") else values.byteswap().tobytes()
-                return bytes(data[:-1] + (data[-1:].strip(b"\0") or b"\1"))
+                return media.without_last_zero(data)
         return self._cell(f"{node.name}:0", draw)
 
     def _cell(self, tensor: str, draw: Draw) -> bytes:
@@ -139,13 +138,11 @@ class Encoder:
             if self._net.dtype(tensor) == STRING:
                 feature = _field(1, b"".join(_field(1, self.string(tensor, draw)) for _ in range(count)))
             elif self._net.dtype(tensor) == FLOAT:
-                feature = _field(
-                    2, _field(1, struct.pack(f"<{count}f", *(_float(draw) for _ in range(count))))
-                )
+                floats = [_float(draw) for _ in range(count)]
+                feature = _field(2, _field(1, struct.pack(f"<{count}f", *floats)))
             else:
-                feature = _field(
-                    3, _field(1, b"".join(map(_varint, draw.random.randint(draw.ids, size=count))))
-                )
+                ids = draw.random.randint(draw.ids, size=count)
+                feature = _field(3, _field(1, b"".join(map(_varint, ids))))
             entries.append(_field(1, key) + _field(2, feature))
         # A last feature, which nothing reads, keeps the record from ending in a zero byte.
         entries.append(_field(1, b"opkiln") + _field(2, _field(1, _field(1, b"end"))))

@@ -14,15 +14,14 @@ _MOST_RUNS = 16
 
 
 def sampled_tensors(samples: list[Sample]) -> Signature:
-    if not samples:
-        return Signature()
+    """The tensors that the samples name. An input has the dtype and the shape of its first array."""
     firsts: dict[str, Array] = {}
     for sample in samples:
-        firsts = {**firsts, **sample.inputs, **firsts}
+        for name, array in sample.inputs.items():
+            firsts.setdefault(name, array)
     inputs = tuple(TensorSpec(name, dtype_of(array), array.shape) for name, array in firsts.items())
-    return Signature(
-        inputs, tuple(map(TensorSpec, dict.fromkeys(n for sample in samples for n in sample.outputs)))
-    )
+    outputs = dict.fromkeys(name for sample in samples for name in sample.outputs)
+    return Signature(inputs, tuple(map(TensorSpec, outputs)))
 
 
 def signature_runs(sample: Sample, parts: Collection[Signature]) -> list[tuple[Sample, Signature]]:
@@ -43,6 +42,7 @@ def signature_runs(sample: Sample, parts: Collection[Signature]) -> list[tuple[S
 def fitted_runs(
     sample: Sample, signature: Signature, renamed: dict[str, str], ignored: set[str]
 ) -> list[Sample]:
+    """A sample as runs of the signature: one for each batch that it holds."""
     names = signature.input_names
     if odd := sorted((sample.inputs.keys() - ignored) ^ set(names)):
         cause = (
@@ -60,7 +60,7 @@ def fitted_runs(
         if spec.name in sample.outputs
     }
     pieces = _pieces(inputs, signature)
-    if any(array.ndim == 0 or len(array) % pieces for array in outputs.values() if pieces > 1):
+    if pieces > 1 and any(array.ndim == 0 or len(array) % pieces for array in outputs.values()):
         outputs = {}
     runs = []
     for piece in range(min(pieces, _MOST_RUNS)):

@@ -32,9 +32,14 @@ def sound(random: np.random.RandomState, samples: int, channels: int) -> Array:
     return np.asarray(wave + random.randint(-400, 400, (samples, channels)), "<i2")
 
 
+def without_last_zero(data: bytes) -> bytes:
+    """The data with a one for its last byte, if that is a zero."""
+    return data[:-1] + (data[-1:].strip(b"\0") or b"\1")
+
+
 def wav(samples: Array) -> bytes:
     channels, data = samples.shape[1], samples.astype("<i2").tobytes()
-    data = data[:-1] + (data[-1:].strip(b"\0") or b"\1")
+    data = without_last_zero(data)
     form = struct.pack("<HHIIHH", 1, channels, SAMPLE_RATE, SAMPLE_RATE * 2 * channels, 2 * channels, 16)
     body = b"WAVEfmt " + struct.pack("<I", len(form)) + form + b"data" + struct.pack("<I", len(data)) + data
     return b"RIFF" + struct.pack("<I", len(body)) + body
@@ -100,6 +105,6 @@ def gif(pixels: Array) -> bytes:
 def bmp(pixels: Array) -> bytes:
     height, width, channels = pixels.shape
     data = b"".join(row.tobytes() + b"\1" * (-width * channels % 4) for row in pixels)
-    data = data[:-1] + (data[-1:].strip(b"\0") or b"\1")
+    data = without_last_zero(data)
     info = struct.pack("<IiiHHIIiiII", 40, width, height, 1, 8 * channels, 0, len(data), 0, 0, 0, 0)
     return b"BM" + struct.pack("<III", 54 + len(data), 0, 54) + info + data

@@ -10,7 +10,7 @@ from opkiln.errors import BuildError, InputError
 from opkiln.graphs.ir.tensors import Array
 from opkiln.proof.calls import Player, Sessions, played, runs_of
 from opkiln.proof.compare import OutputComparison, Outputs, compare, magnitude
-from opkiln.proof.prove import MismatchError, Proof, Runner, answers_of
+from opkiln.proof.prove import MismatchError, Proof, Runner, answers_of, with_answers
 from opkiln.proof.samples import Sample
 
 #: At this tolerance, one fixed answer may pass for every input.
@@ -57,7 +57,8 @@ def prove_narrowed_calls(
 def _judged(
     where: str, floats: Sequence[Sample], answers: Sequence[Outputs], precision: str, tolerance: float | None
 ) -> NarrowProof:
-    comparison = compare([sample.outputs for sample in floats], answers)
+    expected = [sample.outputs for sample in floats]
+    comparison = compare(expected, answers)
     place = f"with {precision} weights, in {where},"
     wider = "use fp16" if precision == "int8" else "leave the precision out"
     errors = {}
@@ -66,12 +67,10 @@ def _judged(
             raise MismatchError(
                 f"{place} {output.name} {output.mismatch}", mend=f"no tolerance allows that; {wider}"
             )
-        right, got = (
-            [run[output.name] for run in runs if output.name in run]
-            for runs in ([sample.outputs for sample in floats], answers)
-        )
+        right = [run[output.name] for run in expected if output.name in run]
+        got = [run[output.name] for run in answers if output.name in run]
         errors[output.name] = _share(output, right, got)
-    answered = [Sample(sample.inputs, got) for sample, got in zip(floats, answers, strict=True)]
+    answered = with_answers(floats, answers)
     proof = NarrowProof(comparison, answered, tolerance or 0.0, errors)
     worst = max(comparison.outputs, key=lambda output: errors[output.name])
     if tolerance is not None and errors[worst.name] <= tolerance:

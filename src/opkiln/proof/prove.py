@@ -51,8 +51,7 @@ def prove(
         raise MismatchError(f"in {runner.description}, {wrong[0]}", log=wrong[1:], mend=mend)
     if not comparison.passed:
         raise motionless(comparison.outputs[0].name, runner)
-    answered = [Sample(sample.inputs, got) for sample, got in zip(samples, answers, strict=True)]
-    return Proof(comparison, answered, tolerance)
+    return Proof(comparison, with_answers(samples, answers), tolerance)
 
 
 def answers_of(runner: Runner, samples: Sequence[Sample]) -> list[Outputs]:
@@ -60,6 +59,10 @@ def answers_of(runner: Runner, samples: Sequence[Sample]) -> list[Outputs]:
     if len(answers) != len(samples):
         raise BuildError(f"in {runner.description}, {len(samples)} runs gave {len(answers)} answers")
     return answers
+
+
+def with_answers(samples: Sequence[Sample], answers: Sequence[Outputs]) -> list[Sample]:
+    return [Sample(sample.inputs, got) for sample, got in zip(samples, answers, strict=True)]
 
 
 def motionless(output: str, runner: Runner) -> BuildError:

@@ -154,9 +154,8 @@ def _array(file: IO[bytes], size: int) -> Array:
     """Read an .npy file of `size` bytes. NumPy would first allocate whatever its header promises."""
     formats = np.lib.format
     is_first_version = formats.read_magic(file) == (1, 0)
-    shape, _, dtype = (formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0)(
-        file
-    )
+    read_header = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+    shape, _, dtype = read_header(file)
     promised = math.prod(shape) * max(dtype.itemsize, 1)
     if not dtype.hasobject and (promised > size or max(shape, default=0) > MOST_BYTES):
         raise ValueError(f"its header promises an array of shape {list(shape)} in {size} bytes")

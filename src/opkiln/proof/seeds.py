@@ -12,7 +12,7 @@ import numpy as np
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.flow import Flow
-from opkiln.graphs.ir.messages import TensorProto
+from opkiln.graphs.ir.messages import NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, upstream
 from opkiln.graphs.ir.shapes import merge
@@ -63,8 +63,9 @@ class Seeds:
         for spec in self._specs:
             self._known[spec.name] = like[spec.name].shape if like else spec.shape
             self._likely[spec.name] = merge(self._known[spec.name], _expected_shape(net, spec)) or ()
-            for tensor, fixed, likely in self._encoder.decoded(spec.name) if spec.dtype == STRING else ():
-                self._known[tensor], self._likely[tensor] = fixed, likely
+            if spec.dtype == STRING:
+                for tensor, fixed, likely in self._encoder.decoded(spec.name):
+                    self._known[tensor], self._likely[tensor] = fixed, likely
         is_open = any(shape is None or None in shape[1:] for shape in self._known.values())
         is_open |= any(self._known[name] != self._likely[name] for name in self._decoded(self._known))
         self._search = Search(net, self._known) if is_open else None
@@ -100,11 +101,14 @@ class Seeds:
     def edges(self, like: Feeds) -> Iterator[Edge]:
         """Other files for the inputs that are decoded: other formats, and other sizes where any will do."""
         names = [s.name for s in self._specs if s.dtype == STRING and self._encoder.readers(s.name)]
-        usual = self._legal(self._filled(_OPEN_SIZES[0])) if names else {}
-        for choice in range(_EDGE_FILES if names else 0):
+        if not names:
+            return
+        usual = self._legal(self._filled(_OPEN_SIZES[0]))
+        for choice in range(_EDGE_FILES):
             sizes, random = dict(usual), np.random.RandomState(len(_KINDS) + choice)
-            for name in self._decoded(usual) if choice % 2 else ():
-                sizes[name] = _stretched(usual[name], self._known[name], choice)
+            if choice % 2:
+                for name in self._decoded(usual):
+                    sizes[name] = _stretched(usual[name], self._known[name], choice)
             files = {name: self._files(random, name, like[name].shape, sizes, choice) for name in names}
             yield Edge(f"another file in {' and '.join(names)}", {**like, **files})
 
@@ -144,9 +148,9 @@ class Seeds:
                 feeds[name] = self._like[name]
             elif name in self._settings and not shape:
                 feeds[name] = np.array(self._settings[name]).astype(dtype)
-            elif dtype.kind == "i" and batches and not shape and self._sizes(name, "Fill", 0):
+            elif dtype.kind == "i" and batches and not shape and self._is_a_size(name, "Fill", 0):
                 feeds[name] = np.array(batches[0], dtype)  # A recurrent network's zero state is that long.
-            elif dtype.kind == "i" and batches and self._sizes(name, "Resize", 1):
+            elif dtype.kind == "i" and batches and self._is_a_size(name, "Resize", 1):
                 feeds[name] = np.full(shape, _OPEN_SIZES[0] // 2, dtype)
             elif dtype.kind == "f" and batches and not shape and name in self._steering:
                 # A picture's pyramid ends only if each level is smaller, and starts from a size in pixels.
@@ -154,7 +158,7 @@ class Seeds:
                 feeds[name] = np.array(scale * random.uniform(0.6, 0.8), dtype)
             elif dtype.kind == "f" and kind == "bytes" and len(self._specs) > 1 and "thresh" in name.lower():
                 feeds[name] = np.zeros(shape, dtype)  # A detector finds nothing in noise otherwise.
-            elif dtype.kind == "i" and self._is_a_length(name):
+            elif dtype.kind == "i" and self._is_a_size(name, "BlockLSTM", 0, _SHAPING | {"Max"}):
                 # BlockLSTM crashes on a length beyond its input's, whose open axes are this long.
                 feeds[name] = np.asarray(random.randint(1, BATCH + 1, shape), dtype)
             elif self._keys[name] and kind in ("normal", "ids"):
@@ -167,32 +171,28 @@ class Seeds:
         """Some of the whole numbers that are keys of the tables in which an input is looked up."""
         if not keys or spec.dtype == STRING:
             return []
-        parts = {node_of(spec.name), *self._flow.after([spec.name], lambda node: node.op in _KEEPING)}
-        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
+        _, readers = self._reached(spec.name, _KEEPING)
         finds = [node.input[0] for node in readers if node.op.startswith("LookupTableFind")]
         tables = sorted(upstream(self._net.nodes, finds) & keys.keys())
         arrays = (to_array(keys[table]) for table in tables if keys[table].dtype != STRING)
         return [int(key) for array in arrays if array is not None for key in array.ravel()[:_MOST_KEYS]]
 
-    def _sizes(self, tensor: str, op: str, position: int) -> bool:
+    def _is_a_size(self, tensor: str, op: str, position: int, through: frozenset[str] = _SHAPING) -> bool:
         """Whether an input is a size that such an op takes at that position."""
-        parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in _SHAPING)}
-        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
+        parts, readers = self._reached(tensor, through)
         return any(node.op.startswith(op) and node_of(node.input[position]) in parts for node in readers)
 
-    def _is_a_length(self, tensor: str) -> bool:
-        """Whether an input says how many steps a fused LSTM takes."""
-        parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in (*_SHAPING, "Max"))}
-        readers = (self._net.nodes[name] for part in parts for name in self._flow.readers(part))
-        return any(node.op.startswith("BlockLSTM") and node_of(node.input[0]) in parts for node in readers)
+    def _reached(self, tensor: str, through: frozenset[str]) -> tuple[set[str], list[NodeDef]]:
+        """The nodes that hold an input as it passes `through` such ops, and the nodes that read those."""
+        parts = {node_of(tensor), *self._flow.after([tensor], lambda node: node.op in through)}
+        return parts, [self._net.nodes[name] for part in parts for name in self._flow.readers(part)]
 
     def _files(
         self, random: np.random.RandomState, name: str, shape: tuple[int, ...], sizes: Sizes, choice: int = 0
     ) -> Array:
         draw = Draw(random, sizes, max(self._ids, 2), partial(_phrase, random, self._words, 1), choice)
-        return np.array([self._encoder.string(name, draw) for _ in range(math.prod(shape))], "S").reshape(
-            shape
-        )
+        files = [self._encoder.string(name, draw) for _ in range(math.prod(shape))]
+        return np.array(files, "S").reshape(shape)
 
 
 def shuffled(feeds: Feeds) -> list[Feeds]:
@@ -243,7 +243,8 @@ def _array(
     if kind == "bytes" or (dtype == np.uint8 and kind != "ids"):
         return np.asarray(unit * (128 if dtype == np.int8 else 256)).astype(np.int64).astype(dtype)
     if dtype.kind in "iu" or kind == "ids":
-        return np.asarray(random.randint(kind == "unit", max(ids, 2), shape)).astype(dtype)
+        least = 1 if kind == "unit" else 0
+        return np.asarray(random.randint(least, max(ids, 2), shape)).astype(dtype)
     return np.asarray(field if kind == "normal" else unit).astype(dtype)
 
 

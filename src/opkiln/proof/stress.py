@@ -42,7 +42,10 @@ class _Outcome:
 
 
 class Stress:
-    """Raises BuildError at a wrong answer. What it cannot show, or fails aloud, it lists in `unproven`."""
+    """Compares a pair on edge inputs and in each branch, and raises BuildError at a wrong answer.
+
+    What it cannot show, and the runs that fail aloud, it lists in `unproven`.
+    """
 
     def __init__(
         self,
@@ -87,16 +90,17 @@ class Stress:
         self._force([*self._ordinary[:3], *(edge for edge in chosen[:6] if not edge.is_empty)])
 
     def _affordable(self, edges: Iterable[Edge]) -> list[Edge]:
+        """The first distinct edges that fit the budget."""
         chosen: list[Edge] = []
         seen, left = {_fingerprint(edge) for edge in self._ordinary}, _BUDGET
         least = min(map(self._cost.of_run, self._ordinary))
         for edge in edges:
-            if (self._cost.of_run(edge) <= left or len(chosen) < _FEWEST_RUNS) and _fingerprint(
-                edge
-            ) not in seen:
-                seen.add(_fingerprint(edge))
+            cost = self._cost.of_run(edge)
+            fits = cost <= left or len(chosen) < _FEWEST_RUNS
+            if fits and (fingerprint := _fingerprint(edge)) not in seen:
+                seen.add(fingerprint)
                 chosen.append(edge)
-                left -= self._cost.of_run(edge)
+                left -= cost
             if len(chosen) >= (_MOST_RUNS if left > least / 4 else _FEWEST_RUNS):
                 break
         # Old kernels may write past an empty tensor, which must not spoil later runs.
@@ -139,10 +143,8 @@ class Stress:
             executed = outcome.got.executed
             if self._differing(outcome):
                 batches = doubted.setdefault(executed, [[]])
-                if (
-                    batches[-1]
-                    and sum(self._cost.of_run(o.edge) for o in [*batches[-1], outcome]) > _MOST_HELD
-                ):
+                held = sum(self._cost.of_run(each.edge) for each in [*batches[-1], outcome])
+                if batches[-1] and held > _MOST_HELD:
                     batches.append([])
                 batches[-1].append(outcome)
             else:

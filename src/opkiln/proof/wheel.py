@@ -13,7 +13,7 @@ from opkiln.graphs.ir.tensors import Array, Shape
 from opkiln.graphs.read.saved import LoadStep
 from opkiln.proof.calls import Call, Sessions
 from opkiln.proof.compare import Outputs
-from opkiln.proof.mounts import model_mounts
+from opkiln.proof.mounts import MODEL, model_mounts
 from opkiln.proof.npy import read_arrays, write_arrays
 from opkiln.proof.samples import Feeds
 from opkiln.proof.weights import MOUNTED_AT, weights_folder
@@ -173,7 +173,7 @@ def _write(folder: Path, trial: Trial) -> dict[str, object]:
         asked = trial.asked(run)
         calls.append({"feed": list(feeds), "fetch": list(asked.fetch), "targets": list(asked.targets)})
     setup = [
-        asdict(step) | {"paths": {name: f"/model/{path}" for name, path in step.paths.items()}}
+        asdict(step) | {"paths": {name: f"{MODEL}/{path}" for name, path in step.paths.items()}}
         for step in trial.setup
     ]
     runs = {"fetch": list(trial.fetch), "calls": calls}
