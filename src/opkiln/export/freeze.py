@@ -105,8 +105,8 @@ def original_graph(shop: Workshop, cut: Cut, steps: list[saved.LoadStep]) -> byt
     fills = {
         f"^{node.name}" for node in graph.node if node.op in FILLS and _fills_a_constant_table(cut, node)
     }
-    for node in graph.node if fills else ():
-        if node.op.startswith("LookupTable"):
+    for node in graph.node:
+        if fills and node.op.startswith("LookupTable"):
             node.input[:] = [tensor for tensor in node.input if tensor not in fills]
     return serialize(graph)
 

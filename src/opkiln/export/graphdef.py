@@ -111,7 +111,7 @@ def _export(shop: Workshop, runtime: Runtime, hinted: bool, request: ModelReques
         random = _give_seeds(source)
         script = script_of(shop, source, random) if source.needs_calls else None
         answers = script.first if script else reference(shop, source, random)
-        net, plain = source.analysed(answers.shapes), _without_weights(source.net)
+        net, plain_nodes = source.analysed(answers.shapes), _without_weights(source.net)
         source.net.clear()
         points = thresholds(net)
         before = {name: node for name, node in net.nodes.items() if node.op != "Const"}
@@ -125,23 +125,26 @@ def _export(shop: Workshop, runtime: Runtime, hinted: bool, request: ModelReques
         floats = start(net)
         runnable = trial_bytes(shop, finished_nodes(floats), VersionDef(producer=net.graph_version))
         narrow, slim = narrowed(net, request, runtime, source), runtime.pinned.slim
-        tuning = only_ports(narrow, parts, source.state) if source.needs_calls else Tuning({}, None)
         if hinted and slim and slim.xnnpack:
             tuning = tune(narrow, runtime.table, signature, parts, source.state)
+        elif source.needs_calls:
+            tuning = only_ports(narrow, parts, source.state)
+        else:
+            tuning = Tuning({}, None)
         published = floats if narrow is net else start(narrow)
         graph = finished_bytes(published, shop.store.scratch, tuning.notes)
         proven = with_seeds(runnable, net.tables) if random else runnable
         setup = [*source.setup, *source.rewind]
         pair = Pair(
-            answers.producer,
-            Trial(source.original, source.signature.output_names, setup=setup, fresh=bool(random)),
-            source.plain,
-            plain,
-            ControlFlow(plain),
-            WheelRunner(shop, runtime.pinned.worker, runtime.release, proven),
-            net,
-            rewritten,
-            source.rewind,
+            producer=answers.producer,
+            original=Trial(source.original, source.signature.output_names, setup=setup, fresh=bool(random)),
+            plain=source.plain,
+            nodes=plain_nodes,
+            flow=ControlFlow(plain_nodes),
+            wheel=WheelRunner(shop, runtime.pinned.worker, runtime.release, proven),
+            lowered=net,
+            rewritten=rewritten,
+            rewind=source.rewind,
         )
         with shop.reporter.step(f"prove it in {runtime.release}"):
             if script:
@@ -151,18 +154,18 @@ def _export(shop: Workshop, runtime: Runtime, hinted: bool, request: ModelReques
                 proof = prove_export(pair, runnable, answers.samples, edges, random)
         narrowing = None if narrow is net else prove_in_wheel(pair.wheel, published, request, proof)
     return Export(
-        graph,
-        signature,
-        kernels_used(published, runtime),
-        source.rewrites,
-        proof,
-        source.producer.version,
-        runtime.release,
-        narrowing,
-        tuning.work_left,
-        parts,
-        source.state,
-        source.notes,
+        graph=graph,
+        signature=signature,
+        kernels=kernels_used(published, runtime),
+        rewrites=source.rewrites,
+        proof=proof,
+        producer=source.producer.version,
+        runtime=runtime.release,
+        narrowing=narrowing,
+        work_left=tuning.work_left,
+        signatures=parts,
+        state=source.state,
+        notes=source.notes,
     )
 
 

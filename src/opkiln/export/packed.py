@@ -35,7 +35,7 @@ def panel_of(machine: str) -> int:
 
 
 def write_packed(graph_path: Path, to: Path, panel: int) -> set[str]:
-    """Returns the ops that the file holds."""
+    """Write the packed form of an exported graph, and return the ops that it holds."""
     graph = GraphDef.FromString(graph_path.read_bytes())
     (holder,) = (node for node in graph.node if SIGNATURE in node.attr)
     ports = GraphDef.FromString(holder.attr[SIGNATURE].s)
@@ -70,7 +70,10 @@ def write_packed(graph_path: Path, to: Path, panel: int) -> set[str]:
 def _stored(
     file: IO[bytes], offsets: dict[bytes, int], name: str, value: Array, controls: list[str] | None = None
 ) -> NodeDef:
-    """`offsets` has what is stored already, by its digest: signatures share their weights."""
+    """Append a value to the file, and return the node that maps it.
+
+    `offsets` has what is stored already, by its digest: signatures share their weights.
+    """
     data = np.ascontiguousarray(value).data
     if (digest := hashlib.sha256(data).digest()) not in offsets:
         file.write(bytes(-file.tell() % _ALIGNMENT))

@@ -18,7 +18,7 @@ from opkiln.proof.drift import drift_notes
 from opkiln.proof.edges import Edge, edge_inputs
 from opkiln.proof.nodewise import Fault, find_faults
 from opkiln.proof.pair import Pair
-from opkiln.proof.prove import MismatchError, Proof, motionless, prove
+from opkiln.proof.prove import MismatchError, Proof, motionless, prove, with_answers
 from opkiln.proof.samples import Feeds, Sample
 from opkiln.proof.stress import MEND, Stress
 from opkiln.proof.wheel import Trial, refusal
@@ -153,9 +153,7 @@ def _prove_random(pair: Pair, exported: bytes, samples: list[Sample], random: li
     (result,) = pair.producer.run([Trial(pair.plain, fetch, given)])
     if result.error:
         raise BuildError(f"the producer refuses what {some(random)} draws in {wheel.description}", mend=MEND)
-    return prove(
-        wheel, [replace(s, outputs=run.outputs) for s, run in zip(samples, result.runs, strict=True)]
-    )
+    return prove(wheel, with_answers(samples, [run.outputs for run in result.runs]))
 
 
 def _fault(pair: Pair, feeds: Feeds) -> Fault | None:

@@ -13,7 +13,7 @@ from opkiln.graphs.ir.order import needed
 from opkiln.graphs.ir.tensors import Shape
 from opkiln.graphs.passes.cut import known_as
 from opkiln.proof import seeds
-from opkiln.proof.compare import compare, has_nan, magnitude, spread
+from opkiln.proof.compare import Comparison, compare, has_nan, magnitude, spread
 from opkiln.proof.draws import is_random
 from opkiln.proof.edges import Edge, thresholds
 from opkiln.proof.pair import Producer
@@ -63,11 +63,12 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
     given = [sample.inputs for sample in source.samples]
     seeder = seeds.Seeds(source.net, source.signature, given[0] if given else None, source.saved)
     others = seeder.sets()
-    first = (
-        [*given, *(seeds.shuffled(given[0]) if len(given) < seeds.RUNS else ())]
-        if given
-        else next(others, [])
-    )
+    if not given:
+        first = next(others, [])
+    elif len(given) < seeds.RUNS:
+        first = [*given, *seeds.shuffled(given[0])]
+    else:
+        first = given
     if not first:
         raise BuildError("the inputs are too large to make up", mend=_give_samples(source))
     with shop.reporter.step(f"run the model in TensorFlow {source.producer.version}"):
@@ -90,27 +91,29 @@ def reference(shop: Workshop, source: FrozenModel, random: Sequence[str] = ()) -
                 others,
             )
         if not best.is_lively and (rest := list(itertools.islice(others, 15))):
-            results = _run(producer, source, rest)
-            attempts = [
-                _attempt(source, feeds, r, len(feeds), random) for feeds, r in zip(rest, results, strict=True)
-            ]
-            # With the user's samples, only runs of the same shapes could be added, and they are.
-            kept = best.samples if given else []
-            usable = [_Attempt([*kept, *a.samples]) for a in attempts if not a.flaw]
-            usable = usable if best.flaw else [best, *usable]
-            lively = (attempt for attempt in usable if attempt.is_lively)
-            best = next(lively, None) or max(usable, key=lambda attempt: attempt.liveliness, default=best)
+            best = _liveliest(best, _attempts(producer, source, rest, random), keep=bool(given))
         if best.flaw and not result.error and not given:
             best = _of_other_sizes(producer, source, seeder, random) or best
         if not best.flaw and not best.liveliness[0]:
             best = _past_thresholds(producer, source, best, random)
         if random and not best.flaw:  # Each run's draws depend on the runs before it.
-            chosen = [sample.inputs for sample in best.samples]
-            best = _attempt(source, chosen, _run(producer, source, [chosen])[0], len(chosen), random)
+            (best,) = _attempts(producer, source, [[sample.inputs for sample in best.samples]], random)
         if best.flaw:
             cause = f"on seeded inputs in TensorFlow {source.producer.version}, the model as given"
             raise _flawed(cause, best.flaw, _give_samples(source))
     return Reference(best.samples, shapes.shapes, producer, list(seeder.edges(best.samples[0].inputs)))
+
+
+def _liveliest(best: _Attempt, others: Sequence[_Attempt], *, keep: bool) -> _Attempt:
+    """The first lively attempt, or else the one that moves most.
+
+    To `keep` the runs of `best`, which are then the user's samples, the others are added to them.
+    """
+    kept = best.samples if keep else []
+    usable = [] if best.flaw else [best]
+    usable += [_Attempt([*kept, *other.samples]) for other in others if not other.flaw]
+    lively = next((attempt for attempt in usable if attempt.is_lively), None)
+    return lively or max(usable, key=lambda attempt: attempt.liveliness, default=best)
 
 
 def _give_samples(source: FrozenModel) -> str:
@@ -147,8 +150,7 @@ def _of_other_sizes(
     if like is None:
         return None
     sets = list(itertools.islice(seeds.Seeds(source.net, source.signature, like, source.saved).sets(), 4))
-    pairs = zip(sets, _run(producer, source, sets), strict=True)
-    attempts = [_attempt(source, feeds, result, len(feeds), random) for feeds, result in pairs]
+    attempts = _attempts(producer, source, sets, random)
     return max((each for each in attempts if not each.flaw), key=lambda each: each.liveliness, default=None)
 
 
@@ -158,8 +160,7 @@ def _past_thresholds(
     """Add runs that reach past the graph's constants, if no others move it, as for `seconds // 3600`."""
     feeds = seeds.reaching(still.samples[0].inputs, thresholds(source.net))
     # A large input may also be the count of a loop, or a size.
-    (result,) = _run(producer, source, [feeds], ration=Ration(1 + 5 * producer.pace, 2**30))
-    added = _attempt(source, feeds, result, len(feeds), random)
+    (added,) = _attempts(producer, source, [feeds], random, Ration(1 + 5 * producer.pace, 2**30))
     return _Attempt([*still.samples, *added.samples])
 
 
@@ -176,6 +177,18 @@ def _run(
         for feeds in sets
     ]
     return producer.run([*trials, *more])
+
+
+def _attempts(
+    producer: Producer,
+    source: FrozenModel,
+    sets: Sequence[list[Feeds]],
+    random: Sequence[str],
+    ration: Ration | None = None,
+) -> list[_Attempt]:
+    """Run and judge sets in which every run must work."""
+    results = zip(sets, _run(producer, source, sets, ration=ration), strict=True)
+    return [_attempt(source, feeds, result, len(feeds), random) for feeds, result in results]
 
 
 def _attempt(
@@ -202,11 +215,7 @@ def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, r
     if attempt.flaw:
         mend = "check the samples, or save the model in inference mode"
         raise _flawed(cause, attempt.flaw, mend)
-    # The added runs stand on both sides, so that they count towards each output's spread.
-    got = [sample.outputs for sample in attempt.samples]
-    stated = [sample.outputs for sample in source.samples]
-    expected = [{**outputs, **(stated[at] if at < len(stated) else {})} for at, outputs in enumerate(got)]
-    for output in compare(expected, got).outputs:
+    for output in compare_with_stated(source.samples, attempt.samples).outputs:
         if not output.mismatch:
             continue
         if needed(source.net.nodes, [output.name]).keys().isdisjoint(random):
@@ -216,6 +225,16 @@ def _require_agreement(shop: Workshop, source: FrozenModel, attempt: _Attempt, r
                 "or leave their out| arrays out",
             )
         shop.reporter.warn(f"out|{output.name} in the samples depends on random draws, so it is not compared")
+
+
+def compare_with_stated(given: Sequence[Sample], runs: Sequence[Sample]) -> Comparison:
+    """Compare the first of the producer's `runs` with the outputs that the user's samples state.
+
+    The later runs stand on both sides, so that they count towards each output's spread.
+    """
+    got = [run.outputs for run in runs]
+    stated = [{**outputs, **sample.outputs} for outputs, sample in zip(got, given, strict=False)]
+    return compare([*stated, *got[len(stated) :]], got)
 
 
 def _flawed(cause: str, flaw: str, mend: str) -> BuildError:

@@ -8,7 +8,7 @@ import numpy as np
 
 from opkiln.errors import BuildError
 from opkiln.export.producers import UnfitProducerError
-from opkiln.export.reference import Reference, reference
+from opkiln.export.reference import Reference, compare_with_stated, reference
 from opkiln.export.source import FrozenModel
 from opkiln.graphs.ir.order import needed, op_set
 from opkiln.graphs.ir.signature import Signature, State
@@ -134,7 +134,10 @@ class _Writer:
         self._order = [*starters, *rest]
 
     def sessions(self, rounds: int) -> Sessions:
-        """With several signatures, the first session calls only one. With state, the last is a restart."""
+        """The answered calls of each session.
+
+        With several signatures, the first session calls only one. With state, the last is a restart.
+        """
         parts, state, main = self._source.parts, self._source.state, self._order[0]
         given = [
             self._call(name, sample.inputs)
@@ -170,7 +173,7 @@ class _Writer:
         return self._with_answers(calls, self._runs([calls])[0])
 
     def _round(self, at: int, random: np.random.RandomState) -> list[Call]:
-        """A file is written in the first round, and read back in the third."""
+        """The calls of one round. A file is written in the first, and read back in the third."""
         calls = []
         for name in self._order:
             if self._files[name] & _WRITING:
@@ -234,11 +237,9 @@ def _flaw(call: Call, run: Run) -> str | None:
 
 
 def _require_agreement(source: FrozenModel, sessions: Sessions) -> None:
-    """The samples are the first calls of the session that has every signature."""
-    got = [sample.outputs for sample in runs_of([sessions[len(source.parts) > 1]])]
-    stated = [sample.outputs for sample in source.samples]
-    expected = [{**outputs, **(stated[at] if at < len(stated) else {})} for at, outputs in enumerate(got)]
-    if wrong := compare(expected, got).mismatches:
+    """Hold the producer to the samples, which are the first calls of the session that has every signature."""
+    calls = sessions[1] if len(source.parts) > 1 else sessions[0]
+    if wrong := compare_with_stated(source.samples, runs_of([calls])).mismatches:
         raise BuildError(
             f"in TensorFlow {source.producer.version}, the model as given does not give the samples' "
             f"outputs: {wrong[0]}",

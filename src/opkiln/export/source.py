@@ -83,6 +83,7 @@ class FrozenModel:
 
 
 def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
+    """Read the request's model, cut it at its inputs and outputs, and freeze it."""
     path = request.path
     model = read_model(path)
     release = choose_producer(shop.catalogue, model, request.producer)
@@ -96,10 +97,8 @@ def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
         if excess := state.excess(trimmed.needed()):
             raise BuildError(excess, mend=MAKE_SMALLER)
         setup = freeze.load_steps(model, trimmed)
-        original, taken = (
-            freeze.original_graph(shop, trimmed, setup),
-            [*freeze.original_nodes(trimmed, setup)],
-        )
+        original = freeze.original_graph(shop, trimmed, setup)
+        taken = list(freeze.original_nodes(trimmed, setup))
         saved = freeze.read_contents(shop, model, release, trimmed, setup)
         net = prepare(trimmed, tables, saved, asset_files(model), rewrites)
     for name, line in renamings(served.renamed, trimmed.signature).items():
@@ -113,10 +112,21 @@ def load_source(shop: Workshop, request: ModelRequest) -> FrozenModel:
             rewrites.warnings.append(
                 f'the model has a node "reset", so {kept.reset} is the target that resets'
             )
-    frozen = FrozenModel(
-        model, release, trimmed.signature, net, rewrites, fitted, original, setup, plain, parts
+    return FrozenModel(
+        model=model,
+        producer=release,
+        signature=trimmed.signature,
+        net=net,
+        rewrites=rewrites,
+        samples=fitted,
+        original=original,
+        setup=setup,
+        plain=plain,
+        parts=parts,
+        notes=[*model.notes, *served.notes],
+        state=kept,
+        saved=saved,
     )
-    return replace(frozen, notes=[*model.notes, *served.notes], state=kept, saved=saved)
 
 
 def _cut(

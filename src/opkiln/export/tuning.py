@@ -40,5 +40,6 @@ def tune(
 
 
 def only_ports(net: Net, parts: Mapping[str, Signature], state: State | None) -> Tuning:
+    """The list of the graph's tensors, with no hints."""
     first = next(iter(parts.values())).output_names[0]
     return Tuning({node_of(first): {SIGNATURE: serialize(ports_of(net, parts, state))}}, None)
