@@ -8,8 +8,9 @@ from functools import partial
 
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.target import Target
+from opkiln.drivers.slim.packed import prove_packed
 from opkiln.errors import BuildError
-from opkiln.export.packed import panel_of, write_packed
+from opkiln.export.packed import panel_of
 from opkiln.platforms.base import LIBRARY, Extension, Launcher, Toolchain
 from opkiln.platforms.elf import read_facts
 from opkiln.platforms.running import LibraryRunner, copies_per_run, gpu_use
@@ -117,14 +118,8 @@ def _forced_parity(launcher: Launcher, model: str, work: Work) -> Record:
 
 
 def _forced_packed(model: str, panel: int, work: Work) -> Record:
-    exported = Exported.of(work.results, model)
-    with work.shop.store.workdir() as folder:
-        packed = folder / f"{model}.kiln"
-        write_packed(exported.proof_graph, packed, panel)
-        runner = LibraryRunner(work.shop, POCL, work.results["library"], exported, _FORCED, packed)
-        record = runner.parity()
-    read_counts(runner.lines, expect_device=True)
-    record["checks"] = [f"{packed.name} on the library, run {POCL.description}, matches the wheel"]
+    record, lines = prove_packed(work, POCL, Exported.of(work.results, model), panel, env=_FORCED)
+    read_counts(lines, expect_device=True)
     return record
 
 

@@ -1,13 +1,15 @@
 """The steps that publish opkiln.h, and each <model>.kiln once the library has run it."""
 
 import shutil
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from opkiln.catalogue.project import Build
 from opkiln.drivers.slim.cpu import HEADER
 from opkiln.errors import BuildError
 from opkiln.export.packed import panel_of, write_packed
-from opkiln.platforms.base import Toolchain
+from opkiln.platforms.base import Launcher, Toolchain
 from opkiln.platforms.running import LibraryRunner
 from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.manifest import Record
@@ -22,8 +24,10 @@ def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
     if not build.xnnpack:
         return []
     steps = [Step("header", _header, {"header": HEADER}, publish=build.recipe.ships_library)]
+    if "packed" not in build.recipe.artifacts:
+        return steps
     panel, launcher = panel_of(toolchain.binary.machine), toolchain.launcher
-    for model in build.recipe.models if "packed" in build.recipe.artifacts else ():
+    for model in build.recipe.models:
         steps.append(
             Step(
                 pack_name(model),
@@ -36,6 +40,31 @@ def packed_steps(build: Build, toolchain: Toolchain) -> list[Step]:
     return steps
 
 
+def prove_packed(
+    work: Work,
+    launcher: Launcher,
+    exported: Exported,
+    panel: int,
+    *,
+    published: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> tuple[Record, Sequence[str]]:
+    """Prove a model as a .kiln on the library. Returns the record, and what the demo printed.
+
+    The file that is `published` is the one that runs, unless the model's random ops need seeds.
+    """
+    with work.shop.store.workdir() as folder:
+        if published and exported.proof_graph == exported.graph:
+            packed = published
+        else:
+            packed = folder / f"{exported.model}.kiln"
+            write_packed(exported.proof_graph, packed, panel)
+        runner = LibraryRunner(work.shop, launcher, work.results["library"], exported, env or {}, packed)
+        record = runner.parity()
+    record["checks"] = [f"{packed.name} on the library, run {launcher.description}, matches the wheel"]
+    return record, runner.lines
+
+
 def _header(work: Work) -> Record:
     (work.dist / "include").mkdir()
     shutil.copyfile(HEADER, work.dist / "include" / HEADER.name)
@@ -43,24 +72,16 @@ def _header(work: Work) -> Record:
 
 
 def _pack(model: str, panel: int, toolchain: Toolchain, work: Work) -> Record:
-    launcher = toolchain.launcher
     exported, path = Exported.of(work.results, model), work.dist / f"{model}.kiln"
     library = (work.results["library"].dist / toolchain.library).read_bytes()
+    ops = write_packed(exported.graph, path, panel)
     # An op is registered by its name, so a library that lacks the text lacks the op.
-    if lacking := sorted(
-        op for op in write_packed(exported.graph, path, panel) if op.encode() not in library
-    ):
+    if lacking := sorted(op for op in ops if op.encode() not in library):
         raise BuildError(
             f"{path.name} needs {', '.join(lacking)}, which the library lacks",
             mend="nothing was published. Leave `packed` out of `artifacts`, and report this",
         )
-    if launcher is None:
+    if toolchain.launcher is None:
         return {"notes": [f"{path.name} was packed, and not run"]}
-    with work.shop.store.workdir() as folder:
-        proven = path
-        if exported.proof_graph != exported.graph:
-            proven = folder / path.name
-            write_packed(exported.proof_graph, proven, panel)
-        record = LibraryRunner(work.shop, launcher, work.results["library"], exported, packed=proven).parity()
-    record["checks"] = [f"{path.name} on the library, run {launcher.description}, matches the wheel"]
+    record, _ = prove_packed(work, toolchain.launcher, exported, panel, published=path)
     return record
