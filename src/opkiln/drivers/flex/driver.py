@@ -1,6 +1,5 @@
 """The flex driver: read the models' Flex ops, compile the delegate with them, and prove it in LiteRT."""
 
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from opkiln.drivers.flex.recipe import flex_of
 from opkiln.errors import BuildError, InputError, some
 from opkiln.graphs.ir.tables import FOLDER
 from opkiln.graphs.support.runtime import Runtime
+from opkiln.library.headers import publish_header
 from opkiln.library.inventory import shipped
 from opkiln.library.linking import Contents, library_inputs, make_library
 from opkiln.library.parts import gather_step, parts_of
@@ -153,8 +153,7 @@ def _selection(
 def _build(workspace: LibraryWorkspace, is_run: bool, work: Work) -> Record:
     contents = Contents(partial(_selection, work.build, workspace, work.results), workspace.exports)
     record = make_library(workspace, contents, work)
-    (work.dist / "include").mkdir()
-    shutil.copyfile(HEADER, work.dist / "include" / HEADER.name)
+    publish_header(HEADER, work.dist)
     record["versions"]["litert"] = work.build.recipe.litert_version or ""
     if not is_run or not work.build.recipe.models:
         why = "LiteRT has no wheel for this target" if work.build.recipe.models else "the recipe has no model"

@@ -1,6 +1,5 @@
 """What to link of the CPU back end, for a toolchain and for some ops. The code is in bazel/cpu."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 from opkiln.catalogue.project import Build
@@ -32,11 +31,6 @@ _FUSED: Mapping[str, Sequence[Sequence[str]]] = {
     "norm": [["Rsqrt", "Sqrt", *BATCH_NORMS], ["Mean", *BATCH_NORMS]],
     "product": [["Einsum"]],
 }
-
-
-def declared_functions() -> list[str]:
-    """Those of opkiln.h."""
-    return re.findall(r"(OpkilnModel\w+)\(", HEADER.read_text())
 
 
 def cpu_extensions(build: Build, jni: bool) -> tuple[Extension, ...]:

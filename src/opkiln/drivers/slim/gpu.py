@@ -1,7 +1,5 @@
 """Networks on OpenCL, for targets that require gpu-matmul or gpu-conv. The code is in bazel/gpu."""
 
-import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +9,7 @@ from opkiln.catalogue.target import Target
 from opkiln.drivers.slim.packed import prove_packed
 from opkiln.errors import BuildError
 from opkiln.export.packed import panel_of
+from opkiln.library.headers import declared_in, publish_header
 from opkiln.platforms.base import LIBRARY, Extension, Launcher, Toolchain
 from opkiln.platforms.elf import read_facts
 from opkiln.platforms.running import LibraryRunner, copies_per_run, gpu_use
@@ -88,11 +87,10 @@ def _required(target: Target) -> list[tuple[str, str]]:
 
 
 def _interface(offloaded: Sequence[str], on_pocl: bool, work: Work) -> Record:
-    declared = set(re.findall(r"\b(OpkilnGpu\w+)\(", HEADER.read_text()))
+    declared = set(declared_in(HEADER, "OpkilnGpu"))
     if missing := declared - read_facts(work.results["library"].dist / LIBRARY).exports:
         raise BuildError(f"{LIBRARY} does not export {', '.join(sorted(missing))}")
-    (work.dist / "include").mkdir()
-    shutil.copyfile(HEADER, work.dist / "include" / HEADER.name)
+    publish_header(HEADER, work.dist)
     tried = "ran them on PoCL, which is a CPU, and on no GPU" if on_pocl else "did not run them"
     return {
         "checks": [f"exports the {len(declared)} functions of {HEADER.name}"],

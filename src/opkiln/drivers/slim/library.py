@@ -1,14 +1,12 @@
 """The step that compiles libtensorflow_inference for a recipe's exported graphs."""
 
-import re
-import shutil
 from collections.abc import Collection, Sequence
 from functools import partial
-from pathlib import Path
 
 from opkiln.catalogue.project import Build
 from opkiln.drivers.slim import cpu
 from opkiln.drivers.slim.custom import custom_error, custom_files
+from opkiln.library.headers import declared_in, publish_c_api
 from opkiln.library.linking import Contents, library_inputs, make_library
 from opkiln.library.selection import Selection, Uses, select
 from opkiln.library.uses import extra_ops, index_of, joined
@@ -17,8 +15,6 @@ from opkiln.steps.custom_ops import CUSTOM_OPS, custom_op_names
 from opkiln.steps.exported import Exported, export_names
 from opkiln.steps.manifest import Record
 from opkiln.steps.step import Results, Step, Work
-
-C_HEADERS = ("tensorflow/c/c_api.h",)
 
 
 def library_step(build: Build, workspace: LibraryWorkspace, needs: Sequence[str]) -> Step:
@@ -51,28 +47,18 @@ def _model_uses(build: Build, results: Results) -> Uses:
 
 def _build(workspace: LibraryWorkspace, work: Work) -> Record:
     build, results = work.build, work.results
+    declared = list(index_of(build, workspace.release).exports)
+    if build.xnnpack:
+        declared += declared_in(cpu.HEADER, "OpkilnModel")
     contents = Contents(
         partial(selection_of, build, workspace, results),
-        [*index_of(build, workspace.release).exports, *(cpu.declared_functions() if build.xnnpack else ())],
+        declared,
         custom_op_names(results),
         custom_files(build, results),
         partial(custom_error, build, results),
     )
     record = make_library(workspace, contents, work)
-    _copy_headers(work.shop.tree(workspace.release.sources).path, work.dist / "include")
+    publish_c_api(work.shop.tree(workspace.release.sources).path, work.dist)
     if not build.recipe.models or not workspace.toolchain.launcher:
         record["evidence"] = "built"
     return record
-
-
-def _copy_headers(sources: Path, include: Path) -> None:
-    """Copy the C API's header, and all of TensorFlow's that it includes."""
-    pending = list(C_HEADERS)
-    while pending:
-        name = pending.pop()
-        if not (include / name).exists():
-            (include / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(sources / name, include / name)
-            pending += re.findall(
-                r'^#include "(tensorflow/[^"]+)"', (sources / name).read_text(), re.MULTILINE
-            )

@@ -1,6 +1,5 @@
 """The steps that publish opkiln.h, and each <model>.kiln once the library has run it."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from opkiln.catalogue.project import Build
 from opkiln.drivers.slim.cpu import HEADER
 from opkiln.errors import BuildError
 from opkiln.export.packed import panel_of, write_packed
+from opkiln.library.headers import publish_header
 from opkiln.platforms.base import Launcher, Toolchain
 from opkiln.platforms.running import LibraryRunner
 from opkiln.steps.exported import Exported, export_name
@@ -66,8 +66,7 @@ def prove_packed(
 
 
 def _header(work: Work) -> Record:
-    (work.dist / "include").mkdir()
-    shutil.copyfile(HEADER, work.dist / "include" / HEADER.name)
+    publish_header(HEADER, work.dist)
     return {}
 
 
