@@ -34,6 +34,7 @@ _STATIC_GLIBC = {"atexit", "at_quick_exit", "pthread_atfork", "mknod", "mknodat"
     name + width for name in ("stat", "fstat", "lstat", "fstatat") for width in ("", "64")
 }
 _MODULES = TypeAdapter(list[Module])
+#: -g0 undoes the toolchain's line tables, which would swell the IR and are not read.
 _TO_IR = [f"--copt={flag}" for flag in ("-S", "-g0", "-emit-llvm", "-Xclang=-disable-llvm-passes")]
 _ENTRY_POINT = re.compile(r"^TF_CAPI_EXPORT\s[^(;]*?\b(TF_\w+)\s*\(|\bJNICALL\s+(Java_\w+)", re.MULTILINE)
 
@@ -90,8 +91,10 @@ def _compile(
         if path != _RUNTIME
     ]
     objects = {unit.srcs[0]: f"_objs/{unit.name}/*.o" for unit in units}
-    objects |= {_RUNTIME: "runtime/_objs/*/*.o"} if _RUNTIME in files else {}
-    arguments = [*_TO_IR, "//:units", *({_RUNTIME} & files.keys())]
+    arguments = [*_TO_IR, "//:units"]
+    if _RUNTIME in files:
+        objects[_RUNTIME] = "runtime/_objs/*/*.o"
+        arguments.append(_RUNTIME)
     # Gigabytes of IR that is read once would only crowd the cache.
     building = workspace.build(shop, workspace.selecting(units), arguments, cached=False)
     with building as products, shop.reporter.step("read the IR"):
