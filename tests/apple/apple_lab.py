@@ -9,7 +9,7 @@ from support import REPO
 from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job, Mount
 from opkiln.drivers.slim.driver import workspace_of
-from opkiln.platforms.apple.imports import Imports
+from opkiln.platforms.apple.imports import imports_of
 from opkiln.platforms.apple.systems import system_of
 from opkiln.workshop import Workshop
 
@@ -43,7 +43,7 @@ class Lab:
 
     def link(self, name, source, *flags, more_imports=()):
         """`source` is C. Its imports must be listed, or among `more_imports`."""
-        stub = Imports.read(self.build.catalogue).stub(system_of(self.build.target))
+        stub = imports_of(self.build.catalogue).stub(system_of(self.build.target))
         stub = stub.replace("symbols: [", "symbols: [" + "".join(f"_{name}, " for name in more_imports))
         (self.folder / "libSystem.tbd").write_text(stub)
         (self.folder / "source.c").write_text(source)

@@ -9,6 +9,8 @@ from support import REPO
 from opkiln.catalogue.project import Catalogue
 from opkiln.drivers.table import driver_for
 from opkiln.errors import BuildError, InputError
+from opkiln.platforms.apple.imports import imports_of
+from opkiln.steps.inputs import Account
 
 GOOD = "void* malloc(unsigned long); void* TF_One(void) { return malloc(1); }\n"
 NAMED = ("-dynamiclib", f"-Wl,-install_name,@rpath/{BINARY}")
@@ -115,6 +117,18 @@ def test_a_project_adds_to_the_list_of_imports(shop, project):
     )
     with pytest.raises(InputError, match=r"imports\.yaml:3: .* is not the name of a C function"):
         driver_for(build := build_of(project)).steps(build)
+
+
+def test_the_list_is_read_once_a_command_and_its_reasons_key_the_framework(project):
+    def key(code):
+        reasons = f"privacy: {{Mine: {{code: {code}, imports: [stat]}}}}"
+        project.write("toolchains/apple/imports.yaml", f"schema: 1\nimports: []\n{reasons}\n")
+        build = build_of(project)
+        assert imports_of(build.catalogue) is imports_of(build.catalogue)
+        (framework,) = (step for step in driver_for(build).steps(build) if step.name == "framework")
+        return Account(build.catalogue).digest(framework.inputs)
+
+    assert key("one") == key("one") != key("two")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from apple_lab import HERE, Lab
 
-from opkiln.platforms.apple.imports import BINDER, Imports
+from opkiln.platforms.apple.imports import BINDER, imports_of
 from opkiln.platforms.apple.systems import DEVICE, MAC, numbers
 
 HEADERS = """ctype dirent dlfcn errno execinfo fcntl fenv fnmatch locale mach-o/dyld mach/mach_time math
@@ -28,7 +28,7 @@ def lab(request, shop, loader, tmp_path):
 
 @pytest.fixture(scope="module")
 def imports(shop):
-    return Imports.read(shop.catalogue)
+    return imports_of(shop.catalogue)
 
 
 @pytest.mark.parametrize(("lab", "dot"), [("ios-arm64", 0), ("macos-arm64", 1)], indirect=["lab"])

@@ -28,7 +28,7 @@ class MachONeeds:
     first_versions: Mapping[str, str]
     """Of each import that is allowed."""
     listed_in: Data = field(default=Data(IMPORTS))
-    """So that a step which has these needs among its inputs is known to read that file."""
+    """The file that those come from, which is thus an input of every step that has these needs."""
     machine: str = "EM_AARCH64"
 
     @property
@@ -54,9 +54,10 @@ class MachONeeds:
             "its ad hoc signature fits its bytes" if facts.signature else "unsigned, for Xcode to sign",
         ]
 
-    def verify_program(self, program: Path, library: Path) -> None:
+    def verify_program(self, program: Path, library: MachOFacts) -> None:
+        """Check a program that links `library`."""
         facts = read_macho(program)
-        imports = facts.imports - read_macho(library).exports
+        imports = facts.imports - library.exports
         refuse(program, self._problems(facts, imports, [LIBSYSTEM, self.install_name]))
 
     def _problems(self, facts: MachOFacts, imports: frozenset[str], needed: Sequence[str]) -> list[str]:

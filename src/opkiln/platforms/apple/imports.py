@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
@@ -48,12 +49,6 @@ class Imports:
     groups: Sequence[Group]
     privacy: Mapping[str, Reason]
 
-    @classmethod
-    def read(cls, catalogue: Catalogue) -> "Imports":
-        lists = [ImportList.load(path, catalogue.label(path)) for path in catalogue.layers(IMPORTS)]
-        privacy = {category: reason for each in lists for category, reason in each.privacy.items()}
-        return cls([group for each in lists for group in each.imports], privacy)
-
     def first_versions(self, system: System) -> dict[str, str]:
         return {
             name: group.macos if system.name == "macos" else group.ios
@@ -80,3 +75,11 @@ class Imports:
             for category, reason in sorted(self.privacy.items())
             if any(name in imported for name in reason.imports)
         }
+
+
+@lru_cache(maxsize=1)
+def imports_of(catalogue: Catalogue) -> Imports:
+    """The catalogue's lists. Like its other files, they are read once a command."""
+    lists = [ImportList.load(path, catalogue.label(path)) for path in catalogue.layers(IMPORTS)]
+    privacy = {category: reason for each in lists for category, reason in each.privacy.items()}
+    return Imports([group for each in lists for group in each.imports], privacy)

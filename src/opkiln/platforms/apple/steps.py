@@ -1,21 +1,22 @@
 """The steps that follow a Mach-O library: run it under emulation, and wrap it for Xcode."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
 from opkiln.catalogue.project import Build
 from opkiln.errors import BuildError
 from opkiln.platforms.apple.app import app_files, app_steps
+from opkiln.platforms.apple.binary import MachONeeds
 from opkiln.platforms.apple.framework import dsym_information, framework_files
-from opkiln.platforms.apple.imports import IMPORTS, Imports
+from opkiln.platforms.apple.imports import Imports, imports_of
 from opkiln.platforms.apple.macho import read_macho
 from opkiln.platforms.apple.systems import FRAMEWORK, oldest_version, require_buildable, system_of
 from opkiln.platforms.apple.toolchain import DWARF, apple_toolchain, needs_of
 from opkiln.platforms.apple.xcframework import package_files, xcframework_step
 from opkiln.platforms.base import DEMO, UNSTRIPPED, Libraries, Platform, Toolchain
 from opkiln.platforms.proving import demo_steps, parity_steps
-from opkiln.steps.inputs import Data
 from opkiln.steps.manifest import Record
 from opkiln.steps.step import Step, Work
 from opkiln.store.files import write_whole
@@ -26,11 +27,15 @@ def _prepare(build: Build) -> list[Step]:
     return []
 
 
+def _inspect(build: Build, _: Toolchain) -> list[Step]:
+    needs = needs_of(build.target, imports_of(build.catalogue))
+    inputs = {"needs": needs, "version": build.release.version, "unused": _unused_keys(build)}
+    return [Step("inspect", partial(_check, needs), inputs, ["library"], publish=build.recipe.ships_library)]
+
+
 def _verify(build: Build, toolchain: Toolchain) -> list[Step]:
-    inputs = {"needs": toolchain.binary, "version": build.release.version, "unused": _unused_keys(build)}
-    inspect = Step("inspect", _inspect, inputs, needs=["library"], publish=build.recipe.ships_library)
     demo = demo_steps(build, toolchain.launcher) if build.target.os == "macos" else []
-    return [inspect, *parity_steps(build, toolchain.launcher), *demo]
+    return [*parity_steps(build, toolchain.launcher), *demo]
 
 
 def _unused_keys(build: Build) -> list[str]:
@@ -38,12 +43,12 @@ def _unused_keys(build: Build) -> list[str]:
     return sorted(given & {"runtime", "xcode"})
 
 
-def _inspect(work: Work) -> Record:
+def _check(needs: MachONeeds, work: Work) -> Record:
     """Check the program that runs the library, and publish the dSYM."""
-    build, result, system = work.build, work.results["library"], system_of(work.build.target)
+    build, result, system = work.build, work.results["library"], needs.system
     library = result.dist / system.library
-    needs_of(build.target, Imports.read(build.catalogue)).verify_program(result.path / DEMO, library)
     shipped, unstripped = read_macho(library), read_macho(result.path / UNSTRIPPED)
+    needs.verify_program(result.path / DEMO, shipped)
     if shipped.code != unstripped.code:
         raise BuildError(f"{library.name} has other code than the link that kept its symbols")
     # The linker hashes the symbols into the UUID, and Apple's tools find a dSYM by that of the stripped file.
@@ -68,18 +73,17 @@ def _package(build: Build, libraries: Libraries) -> list[Step]:
     if build.driver == "universal":
         return [xcframework_step(build, libraries.targets), *app]
     headers = ["library", "header"] if build.xnnpack else ["library"]
-    inputs = {"target": build.target, "version": build.release.version, "imports": Data(IMPORTS)}
-    return [
-        Step("framework", partial(_frame, headers), inputs, headers, publish=build.recipe.ships_library),
-        *app,
-    ]
+    imports = imports_of(build.catalogue)
+    inputs = {"target": build.target, "version": build.release.version, "imports": imports}
+    frame = partial(_frame, headers, imports)
+    return [Step("framework", frame, inputs, headers, publish=build.recipe.ships_library), *app]
 
 
-def _frame(headers: list[str], work: Work) -> Record:
+def _frame(headers: list[str], imports: Imports, work: Work) -> Record:
     """Put the rest of a framework around the binary. `headers` are the results that have some."""
     build, system = work.build, system_of(work.build.target)
     imported = read_macho(work.results["library"].dist / system.library).imports
-    reasons = Imports.read(build.catalogue).reasons(imported)
+    reasons = imports.reasons(imported)
     includes = [work.results[name].dist / "include" for name in headers]
     files = framework_files(system, oldest_version(build.target), build.release.version, includes, reasons)
     for name, data in files.items():
@@ -94,5 +98,5 @@ def _render(build: Build, libraries: Libraries) -> dict[str, str]:
     return {f"xcode/{name}": text for name, text in files.items()}
 
 
-IOS = Platform(apple_toolchain, lambda _: "ran", _verify, _prepare, _package, _render, has_java=False)
-MACOS = Platform(apple_toolchain, lambda _: "ran", _verify, _prepare, has_java=False)
+MACOS = Platform(apple_toolchain, lambda _: "ran", _verify, _prepare, inspect=_inspect, has_java=False)
+IOS = replace(MACOS, package=_package, render=_render)

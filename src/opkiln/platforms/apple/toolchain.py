@@ -3,7 +3,7 @@
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.target import Target
 from opkiln.platforms.apple.binary import MachONeeds
-from opkiln.platforms.apple.imports import Imports
+from opkiln.platforms.apple.imports import Imports, imports_of
 from opkiln.platforms.apple.systems import System, latest, oldest_version, system_of
 from opkiln.platforms.base import Compiling, Extension, Launcher, Toolchain
 from opkiln.platforms.clang import BUILTIN_HEADERS, CLANG_HOME, CLANG_TOOLS
@@ -20,7 +20,7 @@ _LIBCXX = (
 
 
 def apple_toolchain(catalogue: Catalogue, target: Target) -> Toolchain:
-    system, oldest, imports = system_of(target), oldest_version(target), Imports.read(catalogue)
+    system, oldest, imports = system_of(target), oldest_version(target), imports_of(catalogue)
     needs = needs_of(target, imports)
     compiling = Compiling(
         cpu=target.abi,
