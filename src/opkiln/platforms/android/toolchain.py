@@ -52,7 +52,7 @@ def sysroot_libraries(target: Target) -> tuple[str, ...]:
 
 def android_toolchain(_: Catalogue, target: Target) -> Toolchain:
     """The NDK's clang, which finds its headers and libraries from --target and --sysroot."""
-    abi, choice = abi_of(target), NdkChoice(PINNED, MAJOR, MAJOR)
+    abi, choice = abi_of(target), _ndk_choice()
     compiling = Compiling(
         cpu=abi.name,
         clang=CLANG,
@@ -86,7 +86,7 @@ def android_toolchain(_: Catalogue, target: Target) -> Toolchain:
 
 
 def preflight(build: Build, shop: Workshop) -> None:
-    choice = NdkChoice(PINNED, MAJOR, MAJOR)
+    choice = _ndk_choice()
     choice.preflight(shop)
     if choice.own:
         _require_whole(choice.read(choice.own), build.target)
@@ -94,13 +94,17 @@ def preflight(build: Build, shop: Workshop) -> None:
 
 def ndk_steps(build: Build) -> list[Step]:
     """The step that names the NDK. It comes first, so that a wrong one or its licence costs no time."""
-    choice = NdkChoice(PINNED, MAJOR, MAJOR)
+    choice = _ndk_choice()
     own = cache(lambda: _digest(choice.read(choice.own), build.target) if choice.own else None)
     inputs = {
         NDK_VARIABLE: [own, [choice.own / name for name in _NOTICES if choice.own]],
         "sysroot": sysroot_libraries(build.target),
     }
     return [Step("ndk", partial(_record, choice, own), inputs, containers=choice.containers)]
+
+
+def _ndk_choice() -> NdkChoice:
+    return NdkChoice(PINNED, oldest=MAJOR, newest=MAJOR)
 
 
 def _record(choice: NdkChoice, own_digest: Callable[[], str | None], work: Work) -> Record:

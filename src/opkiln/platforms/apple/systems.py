@@ -7,10 +7,10 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.target import Target
 from opkiln.errors import InputError
 from opkiln.graphs.ir.tables import version_key
+from opkiln.platforms.base import SYMBOLS
 
 NAME = "TensorFlowInference"
 FRAMEWORK, XCFRAMEWORK = f"{NAME}.framework", f"{NAME}.xcframework"
-SYMBOLS = "symbols"
 _OLDEST_FOR_XCODE = "15.0"
 """Xcode 27 builds no target for an older iOS, though it links an older library."""
 _OLDEST = {"ios": "12.0", "macos": "11.0"}

@@ -11,14 +11,8 @@ from opkiln.catalogue.target import Target
 from opkiln.digests import file_digest
 from opkiln.errors import BuildError
 from opkiln.platforms.apple.framework import bundle_version
-from opkiln.platforms.apple.systems import (
-    FRAMEWORK,
-    NAME,
-    SYMBOLS,
-    XCFRAMEWORK,
-    deployment_target,
-    system_of,
-)
+from opkiln.platforms.apple.systems import FRAMEWORK, NAME, XCFRAMEWORK, deployment_target, system_of
+from opkiln.platforms.base import SYMBOLS
 from opkiln.resources import DATA
 from opkiln.steps.manifest import Record, read_manifest
 from opkiln.steps.step import Step, Work
