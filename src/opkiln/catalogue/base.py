@@ -27,6 +27,13 @@ def matching(pattern: str | re.Pattern[str], expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def require_known_schema(version: int, where: str) -> None:
+    """Refuse a file that a later opkiln wrote."""
+    if version > SCHEMA:
+        cause = f"schema {version} is newer than this opkiln reads (schema {SCHEMA})"
+        raise InputError(cause, where=where, mend="upgrade opkiln")
+
+
 def _inner_path(value: str) -> str:
     if ".." in PurePosixPath(value).parts:
         raise ValueError(f'"{value}" leaves the container; write it without ".."')
@@ -64,12 +71,8 @@ class Document(Section):
     def load(cls, path: Path, label: str) -> Self:
         data, lines = read_yaml(path, label)
         version = data.get("schema") if isinstance(data, dict) else None
-        if isinstance(version, str) and re.fullmatch("[0-9]{1,9}", version) and int(version) > SCHEMA:
-            raise InputError(
-                f"schema {version} is newer than this opkiln reads (schema {SCHEMA})",
-                where=f"{label}:{lines['schema',]}",
-                mend="upgrade opkiln",
-            )
+        if isinstance(version, str) and re.fullmatch("[0-9]{1,9}", version):
+            require_known_schema(int(version), f"{label}:{lines['schema',]}")
         try:
             document = cls.model_validate(data)
         except ValidationError as failure:

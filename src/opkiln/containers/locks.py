@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from opkiln.catalogue.base import SCHEMA, Section, Sha256, matching
+from opkiln.catalogue.base import SCHEMA, Section, Sha256, matching, require_known_schema
 from opkiln.catalogue.container import Container
 from opkiln.catalogue.project import Catalogue
 from opkiln.catalogue.reader import decode, read_bounded
@@ -109,9 +109,8 @@ def read_lock(model: type[_L], path: Path, label: str) -> _L:
     mend = "restore it from version control, or run `opkiln lock --update`"
     try:
         data = json.loads(decode(read_bounded(path, label, MAX_BYTES), label))
-        if isinstance(data, dict) and isinstance(data.get("schema"), int) and data["schema"] > SCHEMA:
-            message = f"schema {data['schema']} is newer than this opkiln reads (schema {SCHEMA})"
-            raise InputError(message, where=f"{label}:1", mend="upgrade opkiln")
+        if isinstance(data, dict) and isinstance(data.get("schema"), int):
+            require_known_schema(data["schema"], f"{label}:1")
         return model.model_validate(data)
     except json.JSONDecodeError as error:
         raise InputError(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.base import require_known_schema
 from opkiln.catalogue.reader import decode, read_bounded
 from opkiln.errors import InputError
 from opkiln.steps.manifest import MANIFEST, MANIFESTS, Manifest
@@ -26,7 +26,5 @@ def published_manifest(folder: Path, mend: str) -> Manifest:
         raise InputError(
             f"this is not a whole manifest ({cause})", where=str(path), mend="restore it from the build"
         ) from None
-    if manifest["schema"] > SCHEMA:
-        cause = f"schema {manifest['schema']} is newer than this opkiln reads (schema {SCHEMA})"
-        raise InputError(cause, where=str(path), mend="upgrade opkiln")
+    require_known_schema(manifest["schema"], str(path))
     return manifest

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opkiln import __version__
-from opkiln.catalogue.base import SCHEMA
+from opkiln.catalogue.base import SCHEMA, require_known_schema
 from opkiln.catalogue.project import Build
 from opkiln.containers.engines import bubblewrap
 from opkiln.containers.terms import require_acceptance
@@ -102,9 +102,7 @@ def _read_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
 def _parse_index(bundle: Path) -> tuple[set[str], dict[str, str]]:
     try:
         index = json.loads((bundle / INDEX).read_bytes())
-        if index["schema"] > SCHEMA:
-            cause = f"schema {index['schema']} is newer than this opkiln reads (schema {SCHEMA})"
-            raise InputError(cause, where=str(bundle / INDEX), mend="upgrade opkiln")
+        require_known_schema(index["schema"], str(bundle / INDEX))
         return set(index["builds"]), dict(index["files"])
     except FileNotFoundError:
         return set(), {}
