@@ -24,6 +24,7 @@ KINDS: dict[str, type[Document]] = {
     "containers": Container,
     "toolchains": LinuxToolchain,
 }
+YAML_ENDINGS = (".yaml", ".yml")
 MAX_DEMO_BYTES = 32 * 2**20
 """Of a model's labels or picture."""
 _NEED_THE_BACK_END = {"packed": "reads a packed model", "wheel": "has the calls that a wheel makes"}
@@ -132,13 +133,18 @@ class Catalogue:
         """A folder with a recipe's own ops, compiled for the pinned wheel, and their table."""
         self._loaded: dict[Path, Document] = {}
 
+    @property
+    def dist(self) -> Path:
+        """Where builds are published, each under its id."""
+        return self.root / "dist"
+
     def files(self, kind: str, *, own: bool = False) -> dict[str, Path]:
         """The files of one kind by name; with `own`, only the project's."""
         found: dict[str, Path] = {}
         for root in (self.root,) if own else (DATA, self.root):
             here: dict[str, Path] = {}
             for path in sorted((root / kind).glob("[!.]*")):
-                if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+                if path.suffix.lower() not in YAML_ENDINGS or not path.is_file():
                     continue
                 if other := here.get(path.stem):
                     raise InputError(
@@ -150,7 +156,7 @@ class Catalogue:
 
     def own_files(self) -> list[Path]:
         """The project's YAML files, locks and tables."""
-        endings = (".yaml", ".yml", ".lock", ".json", ".json.gz", ".txt")
+        endings = (*YAML_ENDINGS, ".lock", ".json", ".json.gz", ".txt")
         patterns = [
             *(f"{kind}/*" for kind in KINDS),
             "releases/tables/*",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from json import detect_encoding
 from pathlib import Path
 
-from opkiln.catalogue.project import KINDS
+from opkiln.catalogue.project import KINDS, YAML_ENDINGS
 
 _OWN_KEY = re.compile(
     r"""(?:^|[{,])[ \t]*["']?(?:schema|tensorflow)["']?[ \t]*:[ \t]*["']?\d""", re.MULTILINE
@@ -39,7 +39,7 @@ def _holds_own_file(folder: Path, owner: int) -> bool:
 
 def _is_own_file(path: Path) -> bool:
     """Judged by one key, so that a recipe with a mistake is still found, and its mistake reported."""
-    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+    if path.suffix.lower() not in YAML_ENDINGS or not path.is_file():
         return False
     with suppress(OSError), path.open("rb") as file:
         head = file.read(_HEAD_BYTES)

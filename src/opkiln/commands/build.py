@@ -45,7 +45,7 @@ def build(
     if json:
         print_json({"builds": [_as_data(built) for built in outcomes]})
     else:
-        _print_outcomes(outcomes, from_here(shop.catalogue.root / "dist"))
+        _print_outcomes(outcomes, from_here(shop.catalogue.dist))
     if report:
         summary.write_junit(outcomes, report)
     if page := os.environ.get("GITHUB_STEP_SUMMARY"):

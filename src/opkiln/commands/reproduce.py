@@ -30,7 +30,7 @@ def reproduce(
             if not result.differences:
                 print(f"{build.id}: reproduced; all {result.files} files are identical")
                 continue
-            kept = from_here(shop.catalogue.root / "dist" / pipeline.KEPT / build.id)
+            kept = from_here(shop.catalogue.dist / pipeline.KEPT / build.id)
             print(f"{build.id}: not reproduced; the second build is in {kept}/")
             causes = [d for d in result.differences if d.file not in DESCRIPTIONS] or result.differences
             for difference in causes:

@@ -49,7 +49,7 @@ def verify(
         build = pipeline.only_build(shop.catalogue, recipe, target)
         report = None
         if junit:
-            published = shop.catalogue.root / "dist" / build.id
+            published = shop.catalogue.dist / build.id
             report = summary.junit_destination(file_path(junit), [build], shop, [published])
         verified = pipeline.verify(build, shop, reached)
     if json:

@@ -32,7 +32,7 @@ def run_builds(
     shop.store.sweep()
     outcomes = []
     for asked in builds:
-        folder = (dist or shop.catalogue.root / "dist") / asked.id
+        folder = (dist or shop.catalogue.dist) / asked.id
         start = time.monotonic()
         manifest, error = None, None
         with shop.reporter.section(asked.id):

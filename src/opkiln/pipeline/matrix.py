@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opkiln.catalogue.base import Document
-from opkiln.catalogue.project import Build
+from opkiln.catalogue.project import YAML_ENDINGS, Build
 from opkiln.digests import data_digest
 from opkiln.drivers.table import driver_for
 from opkiln.errors import InputError, MachineError
@@ -73,12 +73,8 @@ def _watched(build: Build) -> set[Path]:
             paths.update(item.parts, *(files_under(part).values() for part in item.parts))
         elif isinstance(item, Path):
             paths.add(item)
-    paths |= {
-        top / f"{name}.{ending}"
-        for top in (root, DATA)
-        for name in documents
-        for ending in ("yaml", "yml", "lock")
-    }
+    endings = (*YAML_ENDINGS, ".lock")
+    paths |= {top / f"{name}{ending}" for top in (root, DATA) for name in documents for ending in endings}
     return _with_targets(paths)
 
 

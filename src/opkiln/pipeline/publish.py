@@ -58,7 +58,7 @@ def publish(source: Path, to: DestinationFolder, build: Build, shop: Workshop) -
             if entry.is_dir() and not os.listdir(entry.path):
                 (staged / name).rmdir()
         for name in _changed(to.path):
-            copy = keep_copy(to.path / name, shop.catalogue.root / "dist" / CHANGED / build.id / name)
+            copy = keep_copy(to.path / name, shop.catalogue.dist / CHANGED / build.id / name)
             shop.reporter.warn(f"{name} was changed after its build; it is now {shop.catalogue.label(copy)}")
 
 

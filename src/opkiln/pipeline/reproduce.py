@@ -39,7 +39,7 @@ class Reproduced:
 
 def reproduce(build: Build, shop: Workshop) -> Reproduced:
     """Compare a second build with dist/, which is never changed: it may be a release from elsewhere."""
-    build, dist = as_bundled(build, shop), shop.catalogue.root / "dist"
+    build, dist = as_bundled(build, shop), shop.catalogue.dist
     inputs = files_read(build, steps_of(build, shop))
     first, kept = dist / build.id, destination(dist / KEPT / build.id, inputs)
     if first.exists():

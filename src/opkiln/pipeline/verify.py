@@ -98,7 +98,7 @@ def verify(asked: Build, shop: Workshop, device: Device) -> Verified:
         raise InputError(
             "the recipe publishes no library with a model to prove", where=build.where, mend=mend
         )
-    folder = shop.catalogue.root / "dist" / build.id
+    folder = shop.catalogue.dist / build.id
     manifest = published_manifest(folder, _build_again(build))
     _require_current(build, shop, folder, manifest)
     verified = Verified(build.id, device.name)
