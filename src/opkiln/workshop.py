@@ -12,7 +12,17 @@ from pathlib import Path
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.containers import cpu
-from opkiln.containers.jobs import ENVIRONMENT, HOST, Engine, Job, JobError, Mount, Outcome, Unavailable
+from opkiln.containers.jobs import (
+    ENVIRONMENT,
+    HOST,
+    KILLED,
+    Engine,
+    Job,
+    JobError,
+    Mount,
+    Outcome,
+    Unavailable,
+)
 from opkiln.containers.locks import Lock, require_lock
 from opkiln.containers.tree import Tree, materialise, tree_digest
 from opkiln.errors import FREE_SPACE, MachineError
@@ -173,7 +183,7 @@ def _failure(title: str, job: Job, outcome: Outcome, log: Path) -> Exception:
         return MachineError(f"{title} filled the disk", log=outcome.lines[-20:], mend=FREE_SPACE)
     if outcome.timed_out:
         return JobError(f"{title} did not finish in {job.timeout:g} s", outcome, f"see the whole log: {log}")
-    if outcome.status == 137:
+    if outcome.status == KILLED:
         mend = "close other programs, give the machine more memory, or lower OPKILN_JOBS"
         return MachineError(
             f"{title} was killed, most likely for lack of memory", log=outcome.lines[-20:], mend=mend

@@ -13,6 +13,7 @@ from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
 from opkiln import console
+from opkiln.commands.program import INTERRUPTED, PIPE_CLOSED
 from opkiln.errors import InputError, explained
 
 if TYPE_CHECKING:
@@ -61,9 +62,9 @@ def command(
                 with console.guarded():
                     body(*args, **flags)
             except BrokenPipeError:
-                raise Exit(code=141) from None
+                raise Exit(code=PIPE_CLOSED) from None
             except KeyboardInterrupt:
-                raise Exit("interrupted", code=130) from None
+                raise Exit("interrupted", code=INTERRUPTED) from None
             except Exception as failure:
                 if error := explained(failure):
                     raise Exit(console.harmless(f"error: {error}"), code=error.exit_code) from None

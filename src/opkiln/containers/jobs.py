@@ -23,6 +23,9 @@ ENVIRONMENT = {
 HOST = "(host)"
 """In place of a container's name: the machine itself. See `opkiln.containers.engines.host`."""
 
+KILLED = 137
+"""The exit status after SIGKILL."""
+
 
 @dataclass(frozen=True)
 class Mount:

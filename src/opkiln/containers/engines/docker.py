@@ -24,7 +24,7 @@ from requests import RequestException
 
 from opkiln.containers.engines import streams
 from opkiln.containers.image import LABEL, image_name, write_image
-from opkiln.containers.jobs import Job, Outcome, Unavailable, user_database
+from opkiln.containers.jobs import KILLED, Job, Outcome, Unavailable, user_database
 from opkiln.containers.tree import HOSTNAME, Tree
 from opkiln.errors import MachineError
 from opkiln.store.cache import Store
@@ -201,7 +201,7 @@ class Docker:
             else:
                 cpu_seconds = streams.collect(frames, on_line)
         if expired.is_set():
-            return Outcome(status=137, timed_out=True)
+            return Outcome(status=KILLED, timed_out=True)
         return Outcome(status=self._status(process), cpu_seconds=cpu_seconds)
 
     def _status(self, process: str) -> int:
@@ -210,7 +210,7 @@ class Docker:
                 time.sleep(0.02)
             if state["ExitCode"] is not None:
                 return int(state["ExitCode"])
-        return 137  # Its container was killed.
+        return KILLED  # With its container.
 
 
 def _explained(error: Exception) -> MachineError:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from opkiln.containers.jobs import Job, Outcome, text_of
+from opkiln.containers.jobs import KILLED, Job, Outcome, text_of
 
 
 def run_process(
@@ -48,7 +48,7 @@ def run_process(
                 on_line(text_of(line))
             timer.cancel()
             if expired.is_set():
-                return Outcome(status=137, timed_out=True)
+                return Outcome(status=KILLED, timed_out=True)
             _, wait_status, usage = os.wait4(child.pid, 0)
             child.returncode = status = os.waitstatus_to_exitcode(wait_status)
         finally:
