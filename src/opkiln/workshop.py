@@ -96,7 +96,7 @@ class Workshop:
         if name == "docker":
             from opkiln.containers.engines.docker import Docker
 
-            return Docker(self.store, self.reporter.warn)
+            return Docker(self.store)
         from opkiln.containers.engines.bubblewrap import Bubblewrap
 
         return Bubblewrap(self.tree, self.store)

@@ -45,8 +45,8 @@ _INTERACTIVE = f'{_READY}; exec "$@"'
 class Docker:
     name = "docker"
 
-    def __init__(self, store: Store, warn: Callable[[str], None]) -> None:
-        self._store, self._warn = store, warn
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def probe(self) -> None:
         try:
@@ -90,7 +90,9 @@ class Docker:
         """The cpuset of one core. A daemon with no cpusets, as most rootless ones, would ignore it unsaid."""
         if self._info.get("CPUSet"):
             return "0"
-        self._warn("this Docker daemon cannot keep a job to one core, so the number of cores is not varied")
+        self._store.reporter.warn(
+            "this Docker daemon cannot keep a job to one core, so the number of cores is not varied"
+        )
         return None
 
     @cached_property
