@@ -238,6 +238,15 @@ class Catalogue:
                 self.release(model.producer, recipe.where("models", name, "producer"))
         if recipe.litert_version:
             return Build(recipe, target, release, "flex", self)
+        self._require_features(target, release, where)
+        driver = self._driver(recipe, target, release, where)
+        if target.os == "ios" and recipe.ios.deployment_target and release.slim_for(target):
+            target = target.model_copy(update={"os_version": recipe.ios.deployment_target})
+        build = Build(recipe, target, release, driver, self)
+        _require_possible(build)
+        return build
+
+    def _require_features(self, target: Target, release: Release, where: str) -> None:
         if lacking := [feature for feature in target.requires if feature not in release.provides]:
             able = [
                 n for n in self.files("releases") if set(target.requires) <= set(self.release(n).provides)
@@ -247,34 +256,20 @@ class Catalogue:
                 where=where,
                 mend="choose another target" + (f", or pin one of: {', '.join(able)}" if able else ""),
             )
-        driver = target.driver or ("exports" if set(recipe.artifacts) == {"graphs"} else None)
-        driver = driver or release.drivers.get(target.os)
-        if driver is None:
-            able = [name for name in self.files("releases") if target.os in self.release(name).drivers]
-            raise InputError(
-                f"opkiln cannot build TensorFlow {release.name}'s library for {target.os}",
-                where=where,
-                mend=f"set `artifacts: [graphs]`, or pin one of: {', '.join(able)}",
-            )
-        if target.os == "ios" and recipe.ios.deployment_target and release.slim_for(target):
-            target = target.model_copy(update={"os_version": recipe.ios.deployment_target})
-        build = Build(recipe, target, release, driver, self)
-        for artifact, purpose in _NEED_THE_BACK_END.items():
-            if artifact in recipe.artifacts and not build.xnnpack:
-                raise InputError(
-                    f"only a library with the xnnpack back end {purpose}",
-                    where=recipe.where("artifacts", recipe.artifacts.index(artifact)),
-                    mend=f"remove `{artifact}`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
-                )
-        if recipe.custom_ops and not (
-            release.slim and release.slim.wheel_headers and driver in ("slim", "universal", "exports")
-        ):
-            raise InputError(
-                f"custom ops cannot be built for TensorFlow {release.name} on {target.name}",
-                where=recipe.where("custom_ops"),
-                mend="pin TensorFlow 2.14.1, with only targets that run its library or its graphs",
-            )
-        return build
+
+    def _driver(self, recipe: Recipe, target: Target, release: Release, where: str) -> DriverName:
+        if target.driver:
+            return target.driver
+        if set(recipe.artifacts) == {"graphs"}:
+            return "exports"
+        if target.os in release.drivers:
+            return release.drivers[target.os]
+        able = [name for name in self.files("releases") if target.os in self.release(name).drivers]
+        raise InputError(
+            f"opkiln cannot build TensorFlow {release.name}'s library for {target.os}",
+            where=where,
+            mend=f"set `artifacts: [graphs]`, or pin one of: {', '.join(able)}",
+        )
 
     def _get(self, model: type[_D], kind: str, name: str, where: str | None) -> _D:
         known = self.files(kind)
@@ -292,6 +287,27 @@ class Catalogue:
         if not isinstance(document, model):
             document = self._loaded[path] = model.load(path, self.label(path))
         return document
+
+
+def _require_possible(build: Build) -> None:
+    """Refuse artifacts and custom ops that this release and driver cannot make."""
+    recipe, release = build.recipe, build.release
+    for artifact, purpose in _NEED_THE_BACK_END.items():
+        if artifact in recipe.artifacts and not build.xnnpack:
+            raise InputError(
+                f"only a library with the xnnpack back end {purpose}",
+                where=recipe.where("artifacts", recipe.artifacts.index(artifact)),
+                mend=f"remove `{artifact}`, or pin TensorFlow 2.14.1 and leave out `backend: eigen`",
+            )
+    takes_ops = (
+        release.slim and release.slim.wheel_headers and build.driver in ("slim", "universal", "exports")
+    )
+    if recipe.custom_ops and not takes_ops:
+        raise InputError(
+            f"custom ops cannot be built for TensorFlow {release.name} on {build.target.name}",
+            where=recipe.where("custom_ops"),
+            mend="pin TensorFlow 2.14.1, with only targets that run its library or its graphs",
+        )
 
 
 def _for_unknown_release(name: str, known: Collection[str]) -> str:

@@ -33,8 +33,5 @@ class Release(Document):
 
     def slim_for(self, target: Target) -> SlimRelease | None:
         """The `slim` section, if the target's library is compiled from it."""
-        return (
-            self.slim
-            if (target.driver or self.drivers.get(target.os)) in ("slim", "flex", "universal")
-            else None
-        )
+        driver = target.driver or self.drivers.get(target.os)
+        return self.slim if driver in ("slim", "flex", "universal") else None
