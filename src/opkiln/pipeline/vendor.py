@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from opkiln import __version__
 from opkiln.catalogue.base import SCHEMA, require_known_schema
 from opkiln.catalogue.project import Build
+from opkiln.catalogue.recipe import Recipe
+from opkiln.catalogue.target import Target
 from opkiln.containers.engines import bubblewrap
 from opkiln.containers.terms import require_acceptance
 from opkiln.digests import file_digest, json_text
@@ -60,30 +62,44 @@ def as_bundled(build: Build, shop: Workshop) -> Build:
     ids, names = _parse_index(bundle)
     if build.id not in ids:
         return build
-    used = containers_of(steps_of(build, shop))
 
     def holds(container: str) -> bool:
         return all(download.sha256 in names for download in shop.lock(container).downloads())
 
-    recipe, target = build.recipe, build.target
+    recipe, target = _bundled_recipe(build, shop, holds), _bundled_target(build, shop, holds)
+    return replace(build, recipe=recipe, target=target)
+
+
+def _bundled_recipe(build: Build, shop: Workshop, holds: Callable[[str], bool]) -> Recipe:
+    """The recipe, with the `eigen` back end if the bundle holds no XNNPACK."""
+    recipe, used = build.recipe, containers_of(steps_of(build, shop))
     # A recipe that names one of these is newer than such a bundle.
     asks = recipe.library.model_fields_set & {"backend", "api"} or {"packed", "wheel"} & {*recipe.artifacts}
-    if build.xnnpack and build.xnnpack in used and not asks and not holds(build.xnnpack):
-        shop.reporter.warn(
-            f"{bundle} holds no XNNPACK, so {build.id} is built as with `library: {{backend: eigen}}`, "
-            "which is slower. Run `opkiln vendor` again for the back end, or write that line to keep this"
-        )
-        recipe = recipe.model_copy(update={"library": recipe.library.model_copy(update={"backend": "eigen"})})
+    if asks or not build.xnnpack or build.xnnpack not in used or holds(build.xnnpack):
+        return recipe
+    shop.reporter.warn(
+        f"{shop.settings.bundle} holds no XNNPACK, so {build.id} is built as with "
+        "`library: {backend: eigen}`, which is slower. Run `opkiln vendor` again for the back end, "
+        "or write that line to keep this"
+    )
+    return recipe.model_copy(update={"library": recipe.library.model_copy(update={"backend": "eigen"})})
+
+
+def _bundled_target(build: Build, shop: Workshop, holds: Callable[[str], bool]) -> Target:
+    """The target, with Debian 12's toolchain if the bundle holds only that one's sysroot."""
+    target = build.target
     own = target.toolchain or f"{target.os}-{target.abi}"
-    if build.driver == "slim" and (older := f"{own}-debian12") in shop.catalogue.files("toolchains"):
-        wanted, held = (shop.catalogue.toolchain(name).sysroot for name in (own, older))
-        if not holds(wanted) and holds(held):
-            shop.reporter.warn(
-                f"{bundle} holds no {wanted}, so {build.id} is built as with `toolchain: {older}` in its "
-                "target, and needs a newer glibc. Run `opkiln vendor` again to reach older systems"
-            )
-            target = target.model_copy(update={"toolchain": older})
-    return replace(build, recipe=recipe, target=target)
+    debian12 = f"{own}-debian12"
+    if build.driver != "slim" or debian12 not in shop.catalogue.files("toolchains"):
+        return target
+    wanted, held = (shop.catalogue.toolchain(name).sysroot for name in (own, debian12))
+    if holds(wanted) or not holds(held):
+        return target
+    shop.reporter.warn(
+        f"{shop.settings.bundle} holds no {wanted}, so {build.id} is built as with `toolchain: {debian12}` "
+        "in its target, and needs a newer glibc. Run `opkiln vendor` again to reach older systems"
+    )
+    return target.model_copy(update={"toolchain": debian12})
 
 
 def copy_verified(blob: Path, to: Path) -> Path:
