@@ -18,7 +18,7 @@ from opkiln.pipeline.build import Built, run_builds
 from opkiln.pipeline.execute import Planned
 from opkiln.pipeline.lock import lock_builds
 from opkiln.pipeline.tflite import check_tflite
-from opkiln.pipeline.updates import Library, check_on_library
+from opkiln.pipeline.updates import PublishedLibrary, check_on_library
 from opkiln.pipeline.verify import Verified, only_build, verify
 from opkiln.progress import Reporter
 from opkiln.settings import Settings
@@ -101,7 +101,7 @@ class Project:
         """
         with self._open() as shop:
             if library is not None:
-                shipped = Library.open(shop, self.root / library, tensorflow, target)
+                shipped = PublishedLibrary.open(shop, self.root / library, tensorflow, target)
                 return check_on_library(shipped, self.root / model, inputs, outputs, _names(signatures))
             if is_tflite(self.root / model):
                 return check_tflite(shop.catalogue, self.root / model, tensorflow)

@@ -28,26 +28,26 @@ class Diagnosis:
 
 
 def examine_machine(shop: Workshop) -> list[Diagnosis]:
-    findings = [
+    diagnoses = [
         _diagnose("cache", partial(_cache, shop)),
         _diagnose("downloads", partial(_downloads, shop)),
         engine := _diagnose("engine", partial(_engine, shop)),
     ]
-    return [*findings, _diagnose("cpu", partial(_cpu, shop))] if engine.ok else findings
+    return [*diagnoses, _diagnose("cpu", partial(_cpu, shop))] if engine.ok else diagnoses
 
 
 def examine_builds(shop: Workshop, recipe: str | None, machine_ok: bool) -> list[Diagnosis]:
     """Diagnose the builds of one recipe, or of the project's own, or else of the built-in ones."""
     catalogue = shop.catalogue
-    findings = []
+    diagnoses = []
     for name in [recipe] if recipe else catalogue.files("recipes", own=True) or catalogue.files("recipes"):
         try:
             builds = catalogue.builds(name)
         except OpkilnError as error:
-            findings.append(_failed(name, error))
+            diagnoses.append(_failed(name, error))
         else:
-            findings += [_diagnose(build.id, partial(_build, build, shop, machine_ok)) for build in builds]
-    return findings
+            diagnoses += [_diagnose(build.id, partial(_build, build, shop, machine_ok)) for build in builds]
+    return diagnoses
 
 
 def _diagnose(subject: str, examine: Callable[[], str]) -> Diagnosis:

@@ -61,10 +61,10 @@ def check(
     path = Path(required(model, "--model"))
     inputs, outputs, signatures = tensor_names(input), tensor_names(output), tensor_names(signature)
     if library:
-        from opkiln.pipeline.updates import Library, check_on_library
+        from opkiln.pipeline.updates import PublishedLibrary, check_on_library
 
         with open_shop() as shop:
-            shipped = Library.open(shop, Path(library), tensorflow, target)
+            shipped = PublishedLibrary.open(shop, Path(library), tensorflow, target)
             report = check_on_library(shipped, path, inputs, outputs, signatures)
         version = shipped.runtime.pinned.name
         target = shipped.target

@@ -24,15 +24,15 @@ def doctor(
         if recipe:
             shop.catalogue.recipe(recipe)
         machine = examine_machine(shop)
-        ready = all(finding.ok for finding in machine)
+        ready = all(diagnosis.ok for diagnosis in machine)
         builds = examine_builds(shop, recipe, ready)
     if json:
-        print_json({"machine": [asdict(f) for f in machine], "builds": [asdict(f) for f in builds]})
+        print_json({"machine": [asdict(d) for d in machine], "builds": [asdict(d) for d in builds]})
     else:
-        width = max(len(finding.subject) for finding in machine + builds)
-        for finding in machine + builds:
-            print(f"{'ok' if finding.ok else 'NO'}  {finding.subject:{width}}  {finding.detail}")
-            if finding.mend:
-                print(f"    {'':{width}}  mend: {finding.mend}")
+        width = max(len(diagnosis.subject) for diagnosis in machine + builds)
+        for diagnosis in machine + builds:
+            print(f"{'ok' if diagnosis.ok else 'NO'}  {diagnosis.subject:{width}}  {diagnosis.detail}")
+            if diagnosis.mend:
+                print(f"    {'':{width}}  mend: {diagnosis.mend}")
     if not ready:
         raise Exit(code=MachineError.exit_code)

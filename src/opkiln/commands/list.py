@@ -12,7 +12,7 @@ def list_catalogue(_: Context, json: bool = False) -> None:
     from opkiln.drivers.table import driver_for
 
     catalogue = Catalogue(find_project())
-    rows_of_builds = [
+    builds = [
         {
             "recipe": name,
             "target": build.target.name,
@@ -32,8 +32,8 @@ def list_catalogue(_: Context, json: bool = False) -> None:
         for name in catalogue.files("releases")
     ]
     if json:
-        print_json({"builds": rows_of_builds, "targets": targets, "releases": releases})
+        print_json({"builds": builds, "targets": targets, "releases": releases})
         return
-    for rows in filter(None, (rows_of_builds, targets, releases)):
+    for rows in filter(None, (builds, targets, releases)):
         print_table([[heading.upper() for heading in rows[0]], *(list(row.values()) for row in rows)])
         print()

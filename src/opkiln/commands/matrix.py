@@ -41,7 +41,7 @@ def matrix(
             build for build in shop.catalogue.builds(recipe, target or ()) if not os or build.target.os in os
         ]
         builds = changed_builds(builds, since or "", shop.catalogue.root)
-        rows = [{"recipe": c.recipe.name, "target": c.target.name, "runner": c.target.runner} for c in builds]
+        rows = [{"recipe": b.recipe.name, "target": b.target.name, "runner": b.target.runner} for b in builds]
         print(jsonlib.dumps(gitlab_pipeline(builds, shop) if format == "gitlab" else {"include": rows}))
 
 
@@ -52,8 +52,8 @@ def matrix(
 )
 def cache_key(_: Context, recipe: str | None = None, target: str | None = None) -> None:
     """Print the key under which CI should cache the store for one build."""
-    from opkiln.pipeline import matrix as builds
+    from opkiln.pipeline import matrix as pipeline
 
     with open_shop() as shop:
         build = shop.catalogue.build(required(recipe, "--recipe"), required(target, "--target"))
-        print(builds.cache_key(build, shop))
+        print(pipeline.cache_key(build, shop))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from opkiln.catalogue.project import Catalogue
 from opkiln.digests import file_digest
@@ -29,7 +30,7 @@ _ANY_SLIM_TARGET = "linux-x86_64"
 
 
 @dataclass(frozen=True)
-class Library:
+class PublishedLibrary:
     name: str
     target: str
     runtime: Runtime
@@ -39,7 +40,7 @@ class Library:
     is_flex: bool
 
     @classmethod
-    def open(cls, shop: Workshop, path: Path, tensorflow: str | None, target: str | None) -> "Library":
+    def open(cls, shop: Workshop, path: Path, tensorflow: str | None, target: str | None) -> Self:
         """`tensorflow` and `target` stand in for a project's own, which only that project knows."""
         folder = path.parent if path.is_file() else path
         manifest = published_manifest(folder, "name the folder that `build` published: dist/RECIPE/TARGET")
@@ -55,16 +56,19 @@ class Library:
         runtime = Runtime.named(shop.catalogue, release, target)
         name = f"the library of {manifest['recipe']}/{manifest['target']} ({runtime.release})"
         kernels = read_kernels(folder, manifest, runtime)
-        if manifest["driver"] == "slim" and not any(
-            file.endswith("opkiln.h") for file in manifest["outputs"]
-        ):
+        has_header = any(file.endswith("opkiln.h") for file in manifest["outputs"])
+        if manifest["driver"] == "slim" and not has_header:
             note = "this library has no opkiln.h, so it opens only a .pb, and no .kiln"
             kernels = replace(kernels, caveats=[note, *kernels.caveats])
         return cls(name, target, runtime, kernels, shop, is_flex=manifest["driver"] == "flex")
 
 
 def check_on_library(
-    library: Library, path: Path, inputs: Sequence[str], outputs: Sequence[str], signatures: Sequence[str]
+    library: PublishedLibrary,
+    path: Path,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    signatures: Sequence[str],
 ) -> Report:
     """Only a Keras model needs a container, to make its graph."""
     if library.is_flex:
