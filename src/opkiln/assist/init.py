@@ -66,7 +66,8 @@ def start_project(
     notes = []
     if isinstance(opened, FlexReport):
         recipe = _recipe("flex.yaml.j2", litert=DEFAULT_LITERT, **values)
-        notes += [] if opened.runs and opened.kernels else [opened.text(model)]
+        if not (opened.runs and opened.kernels):
+            notes.append(opened.text(model))
     else:
         recipe = _recipe(
             "recipe.yaml.j2",
@@ -79,8 +80,9 @@ def start_project(
         "schemas/recipe.json": json_text(json_schema("recipe")),
         ".gitignore": "/dist/\n",
     }
-    for path, template in WORKFLOWS[ci.lower()].items() if ci else ():
-        files[path] = (DATA / "ci" / template).read_text(encoding="utf-8")
+    if ci:
+        for path, template in WORKFLOWS[ci.lower()].items():
+            files[path] = (DATA / "ci" / template).read_text(encoding="utf-8")
     written = [path for path, text in files.items() if create(root / path, text.encode())]
     if relative.startswith("../"):
         notes.append("the model lies outside this folder; move it in for others and CI to build it")

@@ -46,14 +46,16 @@ def keys_in_markdown() -> str:
 def _rows(schema: Schema, definitions: Schema, prefix: str) -> list[str]:
     rows = []
     for key, field in schema["properties"].items():
-        default = field.get("default")
-        shown = (
-            "" if default in (None, "", [], {}) or _nested(field, definitions) else f"`{json.dumps(default)}`"
-        )
-        shown = "required" if key in schema.get("required", ()) else shown
+        default, nested = field.get("default"), _nested(field, definitions)
+        if key in schema.get("required", ()):
+            shown = "required"
+        elif nested or default in (None, "", [], {}):
+            shown = ""
+        else:
+            shown = f"`{json.dumps(default)}`"
         meaning = _one_line(field.get("description", ""))
         rows.append(f"| `{prefix}{key}` | {_type(field, definitions)} | {shown} | {meaning} |")
-        if nested := _nested(field, definitions):
+        if nested:
             rows += _rows(nested[1], definitions, f"{prefix}{key}{nested[0]}.")
     return rows
 

@@ -22,12 +22,15 @@ def explain(_: Context, message: str | None = None, file: str | None = None, jso
     if file and not Path(file).is_file():
         cause = "this is not a plain file" if Path(file).exists() else "there is no such file"
         raise InputError(cause, where=file, mend="name a log, pipe it in, or use --message TEXT")
-    if not message and not file and sys.stdin.isatty():
-        print("Paste the message, then press Ctrl-D.", file=sys.stderr)
-    if file and not message:
+    if message:
+        text = message
+    elif file:
         with open(file, "rb") as log:
-            message = messages.read_log(log)
-    text = message or ("" if file else messages.read_log(sys.stdin.buffer))
+            text = messages.read_log(log)
+    else:
+        if sys.stdin.isatty():
+            print("Paste the message, then press Ctrl-D.", file=sys.stderr)
+        text = messages.read_log(sys.stdin.buffer)
     if not text.strip():
         raise InputError("there is no message to explain", mend="pipe one in, or use --message or --file")
     found = messages.explain(text)

@@ -76,21 +76,25 @@ def _seconds(text: str) -> float:
 
 
 def _as_data(verified: "Verified") -> dict[str, object]:
-    checks = [
-        {
-            "name": check.name,
-            "passed": not check.failure,
-            "failure": check.failure and str(check.failure),
-            **({"model": check.model, "max_abs_error": check.max_abs_error} if check.model else {}),
-            **(asdict(check.timing) if check.timing else {}),
-            **(
-                {"gpu_mode": check.gpu_mode, "gpu": check.gpu and asdict(check.gpu)} if check.gpu_mode else {}
-            ),
-        }
-        for check in verified.checks
-    ]
-    facts = {"id": verified.id, "device": verified.device, "system": verified.system}
-    return {**facts, "passed": verified.passed, "checks": checks}
+    return {
+        "id": verified.id,
+        "device": verified.device,
+        "system": verified.system,
+        "passed": verified.passed,
+        "checks": [_check_as_data(check) for check in verified.checks],
+    }
+
+
+def _check_as_data(check: "Check") -> dict[str, object]:
+    failure = str(check.failure) if check.failure else None
+    data: dict[str, object] = {"name": check.name, "passed": not check.failure, "failure": failure}
+    if check.model:
+        data.update(model=check.model, max_abs_error=check.max_abs_error)
+    if check.timing:
+        data.update(asdict(check.timing))
+    if check.gpu_mode:
+        data.update(gpu_mode=check.gpu_mode, gpu=asdict(check.gpu) if check.gpu else None)
+    return data
 
 
 def _print(verified: "Verified") -> None:

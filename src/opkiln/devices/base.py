@@ -79,13 +79,12 @@ class Device(ABC):
 
     def lost(self, said: Answer) -> Unreachable:
         """The error for a connection that failed, by the last words of the program that made it."""
-        log, broke = (
-            said.lines[-5:],
-            ("was lost", "check its cable or network, and its power, and run this again"),
-        )
-        known = (end for pattern, end in self.failures.items() if re.search(pattern, "\n".join(log)))
-        cause, mend = next(known, broke)
-        return Unreachable(f"{self.name} {cause}", log=log, mend=mend)
+        log = said.lines[-5:]
+        for pattern, (cause, mend) in self.failures.items():
+            if re.search(pattern, "\n".join(log)):
+                return Unreachable(f"{self.name} {cause}", log=log, mend=mend)
+        mend = "check its cable or network, and its power, and run this again"
+        return Unreachable(f"{self.name} was lost", log=log, mend=mend)
 
     def call(
         self,

@@ -43,13 +43,14 @@ def wheel_steps(build: Build, steps: Sequence[Step]) -> list[Step]:
     if build.target.os != "linux" or build.driver != "slim":
         return [Step("wheel", _note_none)]
     name, containers = _import_name(build), containers_of(steps)
-    packed = [pack_name(model) for model in build.recipe.models if "packed" in build.recipe.artifacts]
     inputs = {
         "modules": _MODULES,
         "names": [name, build.recipe.version, build.release.version, build.target.abi],
         "shipped packages": [build.catalogue.container(each).ships for each in containers],
     }
-    needs = ["library", *export_names(build), *packed]
+    needs = ["library", *export_names(build)]
+    if "packed" in build.recipe.artifacts:
+        needs += [pack_name(model) for model in build.recipe.models]
     downloads = [download for step in steps for download in step.downloads]
     return [
         Step("wheel", partial(_write, name, steps), inputs, needs, containers=containers, downloads=downloads)

@@ -107,7 +107,8 @@ def _require_same_inputs(build: Build, shop: Workshop, first: Path) -> None:
         changed = ["unknown, since its manifest cannot be read"]
     else:
         changed = [name for name, value in now.items() if then["inputs"].get(name) != value]
-        changed += ["version of opkiln"] if then["opkiln"] != __version__ else []
+        if then["opkiln"] != __version__:
+            changed.append("version of opkiln")
     if changed:
         raise InputError(
             f"it was built from other inputs than the project has now (changed: {', '.join(changed)})",

@@ -53,7 +53,11 @@ def write_junit(outcomes: Sequence[Built], to: Destination) -> None:
 
 
 def junit(outcomes: Sequence[Built]) -> bytes:
-    return junit_of([Case(*built.id.partition("/")[::2], built.seconds, built.error) for built in outcomes])
+    cases = []
+    for built in outcomes:
+        recipe, _, target = built.id.partition("/")
+        cases.append(Case(recipe, target, built.seconds, built.error))
+    return junit_of(cases)
 
 
 def junit_of(cases: Sequence[Case]) -> bytes:

@@ -63,7 +63,8 @@ class Bubblewrap:
 
     def _run(self, root: Tree, job: Job, on_line: Callable[[str], None], uid: int) -> Outcome:
         argv = [self._program(), *_ISOLATION, "--uid", str(uid), "--gid", str(uid)]
-        argv += [] if job.interactive else ["--new-session"]
+        if not job.interactive:
+            argv.append("--new-session")
         # The root's entries are bound one by one onto an empty root, where mount points can be made.
         for path in sorted(root.path.iterdir()):
             if path.is_symlink():

@@ -21,13 +21,14 @@ def run_process(
 ) -> Outcome:
     """Run `argv` to its end. With `lifeline`, it leads a session, and its input closes when it should end."""
     collect = not job.interactive
+    stdin = subprocess.DEVNULL if collect else None
     child = subprocess.Popen(
         argv,
         env=env,
         cwd=cwd,
         start_new_session=lifeline,
         preexec_fn=_keep_to_one_core if job.one_core else None,
-        stdin=subprocess.PIPE if lifeline else subprocess.DEVNULL if collect else None,
+        stdin=subprocess.PIPE if lifeline else stdin,
         stdout=subprocess.PIPE if collect else None,
         stderr=subprocess.STDOUT if collect else None,
     )

@@ -36,11 +36,11 @@ def components_of(steps: Sequence[Step], shop: Workshop) -> list[Component]:
     for name in containers_of(steps):
         container, packages = shop.catalogue.container(name), shop.lock(name).packages
         known = [package.name for package in packages]
-        if unknown := min(set(container.ships) - set(known), default=None):
+        if unknown := sorted(set(container.ships) - set(known)):
             raise InputError(
-                f'{name} has no package "{unknown}"',
-                where=container.where("ships", unknown),
-                mend=suggest(unknown, known),
+                f'{name} has no package "{unknown[0]}"',
+                where=container.where("ships", unknown[0]),
+                mend=suggest(unknown[0], known),
             )
         for package in packages:
             component = _from_package(package, name)

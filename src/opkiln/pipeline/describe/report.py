@@ -64,4 +64,6 @@ def _plain(value: object) -> str:
     if isinstance(value, list | tuple):
         inner = ", ".join(map(_plain, value))
         return inner if value and isinstance(value[0], str | Mapping) else f"[{inner}]"
-    return "?" if value is None else f"{value:.2g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.2g}"
+    return "?" if value is None else str(value)
