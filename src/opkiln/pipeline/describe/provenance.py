@@ -1,7 +1,6 @@
 """An in-toto statement with SLSA provenance. Unsigned, and with no time or machine, it reproduces."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from opkiln.pipeline.describe.components import Component
 from opkiln.steps.manifest import Manifest
@@ -11,7 +10,7 @@ PROVENANCE = "provenance.intoto.json"
 
 def provenance(
     manifest: Manifest, files: Mapping[str, str], components: Sequence[Component]
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """`files` holds the digest of all else that the build read from the project and the catalogue."""
     names = {"recipe": manifest["recipe"], "target": manifest["target"], "release": manifest["tensorflow"]}
     own: dict[str, object] = {}

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any
 
 from opkiln.digests import data_digest
 from opkiln.pipeline.describe.components import Component
@@ -11,7 +10,7 @@ from opkiln.steps.manifest import Manifest
 SBOM = "sbom.cdx.json"
 
 
-def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
+def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, object]:
     """The bill of materials. Shipped code has the scope `required` and tools `excluded`, for scanners."""
     build = f"{manifest['recipe']}/{manifest['target']}"
     files = [
@@ -38,7 +37,7 @@ def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
         for name, sha256 in manifest["inputs"].get("custom_ops", {}).items()
     ]
     used = [*(part["bom-ref"] for part in (*models, *own)), *(c.purl for c in components if c.shipped)]
-    document = {
+    document: dict[str, object] = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         "version": 1,
@@ -55,12 +54,12 @@ def sbom(manifest: Manifest, components: Sequence[Component]) -> dict[str, Any]:
     return document | {"serialNumber": uuid.uuid5(uuid.NAMESPACE_OID, data_digest(document)).urn}
 
 
-def _describe(component: Component) -> dict[str, Any]:
+def _describe(component: Component) -> dict[str, object]:
     terms = (
         {"expression": component.license} if component.is_spdx else {"license": {"name": component.license}}
     )
     properties = {"opkiln:container": component.container, "opkiln:origin": component.origin}
-    described = {
+    described: dict[str, object] = {
         "type": "library",
         "bom-ref": component.purl,
         "purl": component.purl,
