@@ -106,9 +106,9 @@ def native(column: Any, cell: Any) -> List[Any]:
 
 
 def filled(column: Any, cell: List[Any], length: int) -> List[Any]:
-    return cell + native(column, column["blank"] or (0 if column["dtype"] != "string" else "")) * (
-        length - len(cell)
-    )
+    """A cell, padded to `length` with its column's blank value."""
+    blank = column["blank"] or ("" if column["dtype"] == "string" else 0)
+    return cell + native(column, blank) * (length - len(cell))
 
 
 def plain_feeds(column: Any, cells: List[List[Any]]) -> Iterator[Tuple[str, Any]]:
@@ -202,8 +202,12 @@ def answer(job: Any, session: Any) -> None:
             rows, results = answer_batch(job, session, batch, entry["lines"])
             for array in [np.array(rows, np.int64), *results] if rows else [np.zeros(0, np.int64)]:
                 np.save(sink, array)
+    write_embeddings(job["embeddings"])
+
+
+def write_embeddings(tables: List[Any]) -> None:
     with tf.Graph().as_default(), open("frozen.pb", "rb") as file, open("embeddings.npy", "wb") as sink:
-        fetches = [table["fetch"].rpartition(":")[0] for table in job["embeddings"]]
+        fetches = [table["fetch"].rpartition(":")[0] for table in tables]
         tf.import_graph_def(
             tf.graph_util.extract_sub_graph(tf.GraphDef.FromString(file.read()), fetches), name=""
         )
@@ -211,13 +215,9 @@ def answer(job: Any, session: Any) -> None:
         # Grappler would run again for each table.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Session(config=config) as frozen:
-            for table in job["embeddings"]:
-                np.save(
-                    sink,
-                    frozen.run(
-                        table["fetch"], {table["feed"]: np.arange(table["rows"])} if table["feed"] else {}
-                    ),
-                )
+            for table in tables:
+                feeds = {table["feed"]: np.arange(table["rows"])} if table["feed"] else {}
+                np.save(sink, frozen.run(table["fetch"], feeds))
 
 
 def work(job: Any) -> None:

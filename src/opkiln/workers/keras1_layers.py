@@ -119,7 +119,7 @@ def _batch_normalisation(_: str, config: Config, weights: List[Any]) -> Made:
     layer = layers.BatchNormalization(
         config["axis"],
         epsilon=config["epsilon"],
-        fused=config["epsilon"] > 1e-4 and None,
+        fused=None if config["epsilon"] > 1e-4 else False,
         name=config["name"],
     )
     return layer, weights

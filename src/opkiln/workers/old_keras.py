@@ -53,7 +53,8 @@ class OldFile:
         kind, config = layer["class_name"], layer["config"]
         if kind in ("CuDNNGRU", "CuDNNLSTM"):  # Keras converts their weights itself.
             layer["class_name"], config["recurrent_activation"] = kind[5:], "sigmoid"
-            config.update({"reset_after": True} if kind == "CuDNNGRU" else {})
+            if kind == "CuDNNGRU":
+                config["reset_after"] = True
         if kind != "Lambda" or config.get("function_type") != "lambda":
             return
         code = config["function"] if isinstance(config["function"], str) else config["function"][0]
@@ -82,10 +83,14 @@ class OldFile:
 
 def _layers(config: Any) -> Iterator[Dict[str, Any]]:
     """Whatever has a class and a config, at any depth."""
-    if isinstance(config, dict) and "class_name" in config and isinstance(config.get("config"), dict):
-        yield config
-    for inner in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        yield from _layers(inner)
+    if isinstance(config, dict):
+        if "class_name" in config and isinstance(config.get("config"), dict):
+            yield config
+        for inner in config.values():
+            yield from _layers(inner)
+    elif isinstance(config, list):
+        for inner in config:
+            yield from _layers(inner)
 
 
 def _is_convolution(layer: Any) -> bool:

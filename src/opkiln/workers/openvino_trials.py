@@ -1,10 +1,10 @@
-"""Run the trials of `session.py` in OpenVINO: each graph is converted, saved, read back and compiled."""
+"""Run the job's trials in OpenVINO: each graph is converted, saved, read back and compiled."""
 
 from typing import Any, Dict, List, Sequence, Tuple
 
 from .openvino_convert import infer, ov
 from .protocol import RefusedError, serve
-from .session import run_apart
+from .trials import run_apart
 
 
 def compiled(folder: str, trial: Dict[str, Any]) -> Any:

@@ -1,32 +1,24 @@
-"""Give graphs' raw bytes to TensorFlow's C++ session, as an app does, and run them.
-
-The job lists trials. Trial N reads N/graph.pb. Its run R reads N/R/in.npy, and writes to N/R/out.npy its
-processor time, its trace and its outputs. A trial with no runs writes N/shapes.json. A refusal is reported in
-the folder of its trial or run. An input file is removed once it is dealt with.
+"""Give graphs' raw bytes to TensorFlow's C++ session, as an app does, and run the job's trials.
 
 Python's `import_graph_def` is avoided, because it refuses graphs that C++ runs and repairs graphs that C++
 refuses. Loading only the native library is also much faster.
 """
 
-import contextlib
 import ctypes
 import functools
 import glob
 import importlib.util
-import json
 import os
-import resource
-import signal
 import struct
 import sys
-import time
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from .contrib import load_contrib
-from .protocol import RefusedError, report, reporting, serve
+from .protocol import RefusedError, serve
+from .trials import run_apart, take_steps
 
 STRING = 7
 DTYPES = {1: "f4", 2: "f8", 3: "i4", 4: "u1", 5: "i2", 6: "i1", 8: "c8", 9: "i8", 10: "?"}
@@ -34,8 +26,6 @@ DTYPES.update({17: "u2", 18: "c16", 19: "f2", 22: "u4", 23: "u8"})
 TSTRING_BYTES = 24
 #: RunOptions with trace_level SOFTWARE_TRACE.
 TRACE = b"\x08\x01"
-#: Makes a session for a trial, given its folder.
-Opener = Callable[[str, Dict[str, Any]], Any]
 
 
 class TFOutput(ctypes.Structure):
@@ -270,87 +260,6 @@ def open_session(api: Any, config: bytes, folder: str, trial: Dict[str, Any]) ->
     return session
 
 
-def take_steps(api: Any, session: Any, steps: List[Dict[str, Any]]) -> None:
-    for step in steps:
-        paths = {name: np.array(os.fsencode(path)) for name, path in step["paths"].items()}
-        api.run(session, paths, [], step["targets"], False)
-
-
-@contextlib.contextmanager
-def rationed(ration: Optional[Dict[str, Any]]) -> Iterator[None]:
-    """Bound the processor time and the further memory that a run may take."""
-    if not ration:
-        yield
-        return
-    before = resource.getrlimit(resource.RLIMIT_AS)
-    with open("/proc/self/statm") as file:
-        most = int(file.read().split()[0]) * resource.getpagesize() + ration["memory"]
-    if before[0] == resource.RLIM_INFINITY or most < before[0]:
-        resource.setrlimit(resource.RLIMIT_AS, (most, before[1]))
-    signal.setitimer(signal.ITIMER_PROF, ration["seconds"])
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_AS, before)
-
-
-def run_once(api: Any, session: Any, run: str, trial: Dict[str, Any]) -> None:
-    with open(run + "/in.npy", "rb") as source, open(run + "/out.npy", "wb") as sink:
-        call = trial["calls"][int(os.path.basename(run))]
-        feeds = {name: np.load(source) for name in call["feed"]}
-        take_steps(api, session, [step for step in trial["setup"] if step["each_run"]])
-        start = time.process_time()
-        with rationed(trial["ration"]):
-            arrays, trace = api.run(session, feeds, call["fetch"], call["targets"], trial["traced"])
-        for array in [np.array(time.process_time() - start), np.frombuffer(trace, np.uint8), *arrays]:
-            np.save(sink, array)
-
-
-def waiting_runs(folder: str, trial: Dict[str, Any]) -> List[str]:
-    runs = ["{}/{}".format(folder, index) for index in range(len(trial["calls"]))]
-    return [run for run in runs if os.path.exists(run + "/in.npy")]
-
-
-def run_trial(api: Any, opener: Opener, folder: str, trial: Dict[str, Any]) -> None:
-    signal.alarm(trial["seconds"])
-    if not trial["calls"]:
-        with open(folder + "/graph.pb", "rb") as file, open(folder + "/shapes.json", "w") as text:
-            json.dump(api.shapes(file.read()), text)
-    runs = waiting_runs(folder, trial)
-    session = None
-    for run in runs:
-        session = session or opener(folder, trial)
-        signal.alarm(trial["seconds"])
-        with reporting(run):
-            run_once(api, session, run, trial)
-        os.remove(run + "/in.npy")
-        if trial["fresh"] or run == runs[-1]:
-            api.close(session)
-            session = None
-
-
-def report_crash(folder: str, trial: Dict[str, Any], message: str) -> None:
-    """Blame the run under way if the trial is rationed, so that its others go on. Else blame the trial."""
-    begun = [run for run in waiting_runs(folder, trial) if os.path.exists(run + "/out.npy")]
-    if begun and trial["ration"]:
-        report(begun[0], message)
-        os.remove(begun[0] + "/in.npy")
-    else:
-        report(folder, message)
-        os.remove(folder + "/graph.pb")
-
-
-def crash_report(status: int, log: str) -> str:
-    if os.WIFSIGNALED(status) and os.WTERMSIG(status) in (signal.SIGALRM, signal.SIGPROF):
-        return "the run did not end within the time limit"
-    with open(log, errors="replace") as file:
-        lines = [line for line in file.read().splitlines() if line.strip()]
-    last = [line for line in lines if "Check failed" in line] or lines or [""]
-    cause = signal.Signals(os.WTERMSIG(status)).name if os.WIFSIGNALED(status) else "an error"
-    return "TensorFlow crashed with {}: {}".format(cause, last[-1])
-
-
 def main(job: Any) -> None:
     library = native_library()
     api = CApi(library) if library else Swig()
@@ -360,26 +269,6 @@ def main(job: Any) -> None:
     # Older releases read Grappler's switches as booleans, to which OFF is true. They are off by default.
     config = bytes.fromhex(job["config"] + (job["no_grappler"] if api.version >= (1, 5) else ""))
     run_apart(api, functools.partial(open_session, api, config), job["trials"])
-
-
-def run_apart(api: Any, opener: Opener, trials: List[Dict[str, Any]]) -> None:
-    """Run the trials in a child. A failed CHECK aborts the process, and then costs only the one at fault."""
-    pending = [(str(index), trial) for index, trial in enumerate(trials)]
-    while pending:
-        child = os.fork()
-        if child == 0:
-            os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
-            for folder, trial in pending:
-                with reporting(folder):
-                    run_trial(api, opener, folder, trial)
-                os.remove(folder + "/graph.pb")
-            os._exit(0)
-        _, status = os.waitpid(child, 0)
-        pending = [(folder, trial) for folder, trial in pending if os.path.exists(folder + "/graph.pb")]
-        if pending:
-            report_crash(*pending[0], message=crash_report(status, "stderr"))
-            pending = [(folder, trial) for folder, trial in pending if os.path.exists(folder + "/graph.pb")]
-    os._exit(0)  # Unloading TensorFlow is slow, and nothing needs it.
 
 
 if __name__ == "__main__":
