@@ -74,16 +74,11 @@ def _mirror_loop_conditions(graph: GraphDef) -> None:
     """Write `i < n` as `n > i`. OpenVINO fuses loops of the first form, which breaks a masked RNN."""
     conditions = {node.attr["cond"].func.name for node in graph.node if node.op.endswith("While")}
     for function in graph.library.function:
-        for node in function.node_def if function.signature.name in conditions else ():
+        if function.signature.name not in conditions:
+            continue
+        for node in function.node_def:
             if node.op == "Less":
                 node.op, node.input[:2] = "Greater", [node.input[1], node.input[0]]
-
-
-def text_output(name: str) -> BuildError:
-    return BuildError(
-        f'the output "{name}" is text, which OpenVINO does not compute',
-        mend="choose a numeric one, such as probabilities or class_ids",
-    )
 
 
 def _refusal(message: str, graph: GraphDef) -> BuildError:

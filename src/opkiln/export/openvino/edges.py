@@ -55,22 +55,18 @@ class OpenVinoPair(Pair):
         results = run_in_openvino(self.wheel.shop, trials)
         if not any(trial.traced for trial in trials):
             return results
-        return [
-            TrialResult(
-                [
-                    replace(run, executed=twin.executed)
-                    for run, twin in zip(ours.runs, traced.runs, strict=True)
-                ],
-                {},
-            )
-            for ours, traced in zip(results, self.producer.run(trials), strict=True)
-        ]
+        return [_with_trace(*both) for both in zip(results, self.producer.run(trials), strict=True)]
+
+
+def _with_trace(result: TrialResult, traced: TrialResult) -> TrialResult:
+    runs = [replace(run, executed=twin.executed) for run, twin in zip(result.runs, traced.runs, strict=True)]
+    return TrialResult(runs, {})
 
 
 def try_edges(
     pair: OpenVinoPair, ordinary: Sequence[Feeds], comparison: Comparison, edges: Iterable[Edge]
 ) -> Stress:
-    """Raise BuildError at a wrong answer. A run that a guard stops is none: the export warns of those."""
+    """Run the edges, and raise BuildError at a wrong answer. A run that a guard stops is only warned of."""
     stress = Stress(pair, ordinary, comparison, expected_failure=GUARD)
     try:
         stress.run(edges)

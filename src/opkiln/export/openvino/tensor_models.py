@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opkiln.errors import BuildError
-from opkiln.export.openvino.converter import CONTAINER, Endpoint, convert, nodes_read, text_output
+from opkiln.export.openvino.converter import CONTAINER, Endpoint, convert, nodes_read
 from opkiln.export.openvino.edges import OpenVinoPair, SealedFlow, try_edges
 from opkiln.export.openvino.exact.mending import make_exact
-from opkiln.export.openvino.loading.servable import keeps_state
+from opkiln.export.openvino.refusals import keeps_state, text_output
 from opkiln.export.openvino.result import OpenVinoExport
 from opkiln.export.openvino.tolerance import ErrorBound, tolerance_of
 from opkiln.export.reference import Reference, reference
@@ -34,7 +34,7 @@ from opkiln.workshop import Workshop
 
 
 def export_tensors(shop: Workshop, request: ModelRequest, folder: Path) -> OpenVinoExport:
-    """Fill folder/out."""
+    """Convert the model into folder/out, and prove it."""
     source = load_source(shop, request)
     _refuse_the_hopeless(source)
     answers = reference(shop, source)

@@ -17,10 +17,8 @@ from opkiln.graphs.support.runtime import Runtime
 def exact_halves(halves: Halves, runtime: Runtime) -> tuple[Halves, list[str]]:
     """The halves to publish, and what to warn of. The embedding tables must have their values."""
     _refuse_inside_functions(halves.graph)
-    inputs, outputs = (
-        [f"{entry.node}:0" for entry in halves.inputs],
-        [f"{node}:0" for node in halves.outputs.values()],
-    )
+    inputs = [f"{entry.node}:0" for entry in halves.inputs]
+    outputs = [f"{node}:0" for node in halves.outputs.values()]
     nodes = by_name(halves.graph)
     for entry in halves.inputs:
         attrs.put(nodes[entry.node], "shape", "shape", entry.shape)

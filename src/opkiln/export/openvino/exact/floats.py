@@ -44,7 +44,8 @@ def before_steps(net: Net) -> set[str]:
         name = node_of(tensor := waiting.pop())
         if name not in found and net.dtype(tensor) in FLOATS:
             found.add(name)
-            waiting += data_inputs(net.nodes[name]) if net.op_of(name) in _SCALING else ()
+            if net.op_of(name) in _SCALING:
+                waiting += data_inputs(net.nodes[name])
     return found
 
 

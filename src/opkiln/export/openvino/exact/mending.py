@@ -22,6 +22,7 @@ from opkiln.graphs.support.runtime import Runtime
 
 #: In the name of the node that fails a run whose integers are too wide, and so in OpenVINO's message.
 GUARD = "opkiln/beyond_32_bits"
+#: In the order in which they are tried. Those of one module come as it defines them.
 _RULES = [
     *(rule for module in (integers, floats) for rule in vars(module).values() if isinstance(rule, Rule)),
     elementwise.expm1,

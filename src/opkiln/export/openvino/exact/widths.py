@@ -32,6 +32,7 @@ USUAL_SIZE = 2**24
 #: What the inputs may be held below, tried in turn. The lower ones leave room to add a little, or another.
 _LIMITS = (2**31, 2 * 10**9, 10**9)
 _COMPARISONS = op_set("Equal Greater GreaterEqual Less LessEqual NotEqual")
+_CLIPPING = op_set("ClipByValue Maximum Minimum")
 _MOVES = (PASSING | COPYING) - op_set("Enter Exit Merge NextIteration") - set(FORKS)
 _LONGEST_CHAIN = 32
 #: Ops that the ranges do not follow, and whose results fit 32 bits if their inputs do.
@@ -57,11 +58,11 @@ class Widths:
 def find_widths(net: Net, outputs: Sequence[str]) -> Widths:
     """The loosest limits under which every integer fits where it must. With none, it raises BuildError."""
     kept = {
-        tensor: Bounds(max(limits_of(dtype).low, INT32_RANGE.low), INT32_RANGE.high)
+        f"{node.name}:{port}": Bounds(max(limits_of(dtype).low, INT32_RANGE.low), INT32_RANGE.high)
         for node in net.nodes.values()
         if node.op in _KEEPING or node.op.startswith(("TensorList", "TensorArray"))
         for port, dtype in enumerate(net.dtypes(node))
-        if dtype in WIDE and (tensor := f"{node.name}:{port}")
+        if dtype in WIDE
     }
     ranges = Ranges(net, assumed=kept)
     views = {n: at for n, node in net.nodes.items() if (at := _viewed_input(net, ranges, node)) is not None}
@@ -113,15 +114,11 @@ def _viewed_input(net: Net, ranges: Ranges, node: NodeDef) -> int | None:
         places = [at for at in (0, 1) if ranges.of(inputs[1 - at]).within(inside)]
     else:
         return None
-    wide = (at for at in places if net.dtype(inputs[at]) in WIDE)
-    return next(
-        (
-            at
-            for at in wide
-            if not ranges.of(inputs[at]).within(INT32_RANGE) and _is_moved_input(net, inputs[at])
-        ),
-        None,
-    )
+    for at in places:
+        is_too_wide = net.dtype(inputs[at]) in WIDE and not ranges.of(inputs[at]).within(INT32_RANGE)
+        if is_too_wide and _is_moved_input(net, inputs[at]):
+            return at
+    return None
 
 
 def _read_whole(net: Net, node: NodeDef) -> Iterator[str]:
@@ -137,14 +134,11 @@ def _read_whole(net: Net, node: NodeDef) -> Iterator[str]:
         return
     for at, (tensor, is_carried) in enumerate(zip(inputs, carries(net, node), strict=True)):
         # OpenVINO saturates a constant, which is as good for a bound that is never reached.
-        is_bound = node.op in ("ClipByValue", "Maximum", "Minimum", "StridedSlice") and net.is_constant(
-            tensor
-        )
-        if net.dtype(tensor) in WIDE and not (
-            is_carried or is_bound or at in CHECKED_INDICES.get(node.op, ())
-        ):
+        is_bound = node.op in (*_CLIPPING, "StridedSlice") and net.is_constant(tensor)
+        is_index = at in CHECKED_INDICES.get(node.op, ())
+        if net.dtype(tensor) in WIDE and not (is_carried or is_bound or is_index):
             yield tensor
-    if node.op in ("ClipByValue", "Maximum", "Minimum"):
+    if node.op in _CLIPPING:
         yield f"{node.name}:0"
 
 

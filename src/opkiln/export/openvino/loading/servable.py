@@ -6,11 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from opkiln.errors import BuildError, InputError, suggest
+from opkiln.errors import InputError, suggest
 from opkiln.export.openvino.converter import nodes_read
 from opkiln.export.openvino.lines import check_vocabulary
 from opkiln.export.openvino.loading import training
 from opkiln.export.openvino.loading.naming import COLUMN_SCOPE
+from opkiln.export.openvino.refusals import keeps_state
 from opkiln.graphs.ir.messages import GraphDef, MetaGraphDef, TensorInfo, copied, serialize
 from opkiln.graphs.ir.order import by_name, needed
 from opkiln.graphs.ir.tensors import FLOATS, STRING, full_name, node_of
@@ -72,13 +73,6 @@ def open_model(
         return _from_saved_model(model.meta, model.path.resolve(), name, inputs, outputs)
     return _from_graph(
         model, inputs, outputs, vocabulary_paths(model) if vocabularies is None else vocabularies
-    )
-
-
-def keeps_state(what: str) -> BuildError:
-    return BuildError(
-        f"the model changes {what} when it runs, and an OpenVINO export keeps no state",
-        mend="export it for TensorFlow, or make that state an input and an output of the model",
     )
 
 

@@ -24,9 +24,10 @@ def default_outputs(graph: GraphDef) -> dict[str, str]:
     for node in graph.node:
         if node.name.rpartition("/")[2] == "probabilities" and "gradients" not in node.name:
             found[node.name] = f"{node.name}:0"
-    for node in () if found else graph.node:
-        if re.fullmatch(r"(.*/)?head/logits/Shape", node.name) and node.op == "Shape":
-            return {"logits": full_name(node.input[0])}
+    if not found:
+        for node in graph.node:
+            if re.fullmatch(r"(.*/)?head/logits/Shape", node.name) and node.op == "Shape":
+                return {"logits": full_name(node.input[0])}
     heads = {name: tensor for name, tensor in found.items() if "predictions/" in name} or found
     return heads if len(heads) != 1 else {"probabilities": next(iter(heads.values()))}
 

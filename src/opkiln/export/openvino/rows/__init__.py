@@ -1,1 +1,1 @@
-"""The rows that a feature-column model is proven on: the user's own, and seeded ones."""
+"""Prove a feature-column model on rows: the user's own, and seeded ones."""

@@ -12,7 +12,7 @@ from opkiln.export.openvino.preprocess.main import given_by, run_steps
 from opkiln.export.openvino.splitting.features import COMPARISONS, Feature, carriers, features_behind
 from opkiln.export.openvino.splitting.frozen import Frozen
 from opkiln.export.openvino.splitting.halves import Halves
-from opkiln.export.openvino.splitting.program import Program
+from opkiln.export.openvino.splitting.program import HostProgram
 
 Batch = dict[str, list[Any]]
 """The cells of some rows, column by column."""
@@ -116,13 +116,13 @@ class _RowMaker:
         edges = _edges(frozen, feature, features)
         if column.dtype.startswith("float"):
             return [float(np.float32(value)) for value in (*sizes, *edges)]
-        whole = [round(value) + step for value in edges for step in (-1, 0, 1)] + [
-            int(size) for size in sizes
-        ]
+        whole = [round(value) + step for value in edges for step in (-1, 0, 1)]
+        whole += [int(size) for size in sizes]
         if known:
             whole = [*known * 4, *whole[:10]]
         skips = column.blank is not None or column.sparse
-        whole += [-1] * 4 * skips
+        if skips:
+            whole += [-1] * 4
         if skips and any(
             node.op == "AsString" for tensor in carriers(frozen, feature) for node in frozen.readers(tensor)
         ):
@@ -157,7 +157,7 @@ def _edges(frozen: Frozen, feature: Feature, features: Sequence[Feature]) -> lis
 
 def _edges_behind_normaliser(frozen: Frozen, feature: Feature, buckets: str) -> list[float]:
     """Run the normaliser on every positive number of three digits; keep those where the bucket changes."""
-    program = Program(frozen, [feature])
+    program = HostProgram(frozen, [feature])
     column = feature.column
     if program.blockers(buckets) or column.capacity is None or not column.dtype.startswith("float"):
         return []

@@ -30,10 +30,8 @@ def with_any_batch(original: GraphDef, size: int) -> GraphDef:
             op, inputs = "Cast", [_shape(graph, node.name, rows, value[1:])]
         elif _ZEROS.fullmatch(node.name) and value.dtype != object and len(value) == size:
             shape = _shape(graph, node.name, rows, np.array(value.shape[1:]))
-            op, inputs = (
-                "Fill",
-                [shape, _add(graph, constant_node(f"{node.name}/zero", np.zeros((), value.dtype)))],
-            )
+            zero = _add(graph, constant_node(f"{node.name}/zero", np.zeros((), value.dtype)))
+            op, inputs = "Fill", [shape, zero]
         else:
             continue
         node.op, node.input[:] = op, inputs

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from opkiln.errors import BuildError
-from opkiln.export.openvino.converter import text_output
 from opkiln.export.openvino.exact.integers import DIVISIONS
+from opkiln.export.openvino.refusals import text_output
 from opkiln.export.openvino.splitting.batch import BATCH_SIZE, batch_size_from, with_any_batch
 from opkiln.export.openvino.splitting.features import (
     Feature,
@@ -17,7 +17,7 @@ from opkiln.export.openvino.splitting.features import (
 )
 from opkiln.export.openvino.splitting.frozen import Frozen
 from opkiln.export.openvino.splitting.lookups import EmbeddingTable, densify
-from opkiln.export.openvino.splitting.program import Program, StepOutput
+from opkiln.export.openvino.splitting.program import HostProgram, StepOutput
 from opkiln.graphs.ir.messages import GraphDef, NodeDef
 from opkiln.graphs.ir.tensors import FLOAT, INT64, RESOURCE, STRING, Shape, split, write_shape
 
@@ -55,7 +55,7 @@ class Halves:
     """Those that the outputs depend on."""
     unused: list[Feature]
     batch: int | None
-    program: Program
+    program: HostProgram
     graph: GraphDef
     """OpenVINO's share. The constants named in `embeddings` have no value yet."""
     embeddings: list[EmbeddingTable]
@@ -72,7 +72,7 @@ def split_model(frozen: Frozen, inputs: Mapping[str, Sequence[str]], outputs: Ma
         raise BuildError(f'the model parses the column "{twice[0]}" twice, which is unsupported')
     dense = densify(frozen)
     features = describe(frozen, [feature for feature in found if feature in used], dense.lookups)
-    program = Program(frozen, features)
+    program = HostProgram(frozen, features)
     sides = _Sides(frozen, program, features)
     graph, handed, results = _model_graph(frozen, sides, dense.replacements, outputs)
     if not handed:
@@ -99,7 +99,7 @@ def split_model(frozen: Frozen, inputs: Mapping[str, Sequence[str]], outputs: Ma
 class _Sides:
     """Which tensors the host can compute, and which it should."""
 
-    def __init__(self, frozen: Frozen, program: Program, features: Sequence[Feature]) -> None:
+    def __init__(self, frozen: Frozen, program: HostProgram, features: Sequence[Feature]) -> None:
         self.frozen, self.program, self.features = frozen, program, features
         self._computable = set(program.sources)
         self._ragged = {

@@ -19,7 +19,7 @@ StepOutput = tuple[int, int]
 """A step's number, and one of its outputs."""
 
 
-class Program:
+class HostProgram:
     """The steps of preprocess.json, which grow as tensors are asked for."""
 
     def __init__(self, frozen: Frozen, features: Sequence[Feature]) -> None:
@@ -122,4 +122,6 @@ def _plain(attr: AttrValue) -> Any:
     if kind in ("list", None):
         return [*attr.list.i, *attr.list.f]
     value = getattr(attr, kind)
-    return dtype_name(value) if kind == "type" else to_word(value) if kind == "s" else value
+    if kind == "type":
+        return dtype_name(value)
+    return to_word(value) if kind == "s" else value
