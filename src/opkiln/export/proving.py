@@ -16,7 +16,7 @@ from opkiln.proof.calls import Sessions, prove_calls
 from opkiln.proof.compare import Comparison, gap
 from opkiln.proof.drift import drift_notes
 from opkiln.proof.edges import Edge, edge_inputs
-from opkiln.proof.nodewise import Fault, find_faults
+from opkiln.proof.nodewise import NodeFault, find_faults
 from opkiln.proof.pair import Pair
 from opkiln.proof.prove import MismatchError, Proof, motionless, prove, with_answers
 from opkiln.proof.samples import Feeds, Sample
@@ -127,7 +127,7 @@ def _require_movement(pair: Pair, comparison: Comparison, writes: Sequence[str] 
             raise motionless(output.name, pair.wheel)
 
 
-def _blamed(error: MismatchError, fault: Fault | None) -> BuildError:
+def _blamed(error: MismatchError, fault: NodeFault | None) -> BuildError:
     return BuildError(
         error.message + (f"; {fault}" if fault else ""),
         mend=f"{MEND}; if the output hardly moves between inputs, give samples that move it",
@@ -156,7 +156,7 @@ def _prove_random(pair: Pair, exported: bytes, samples: list[Sample], random: li
     return prove(wheel, with_answers(samples, [run.outputs for run in result.runs]))
 
 
-def _fault(pair: Pair, feeds: Feeds) -> Fault | None:
+def _fault(pair: Pair, feeds: Feeds) -> NodeFault | None:
     executed: frozenset[str] = frozenset()
     if any(pair.flow.gates.values()):
         (result,) = pair.in_wheel([Trial(pair.wheel.graph, pair.original.fetch, [feeds], traced=True)])

@@ -43,7 +43,7 @@ _LARGEST_EXPONENT = 80
 
 
 @dataclass(frozen=True)
-class Fault:
+class NodeFault:
     node: str | None
     """None if no node could be singled out."""
     detail: str
@@ -54,14 +54,14 @@ class Fault:
         return f'the first node to differ is "{self.node}", which {self.detail}' if self.node else self.detail
 
 
-def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) -> list[Fault | None]:
+def find_faults(pair: Pair, runs: Sequence[Feeds], executed: Collection[str]) -> list[NodeFault | None]:
     """Each run's first faulty node, or None where rounding explains all. The runs took the same branches."""
     watched = _watched(pair, executed)
     judged = [tensor for tensor in watched if not is_random(pair.nodes[node_of(tensor)], pair.lowered.tables)]
     (exported,) = pair.in_wheel([Trial(pair.wheel.graph, watched, runs, fresh=pair.original.fresh)])
     known = [{**feeds, **run.outputs} for feeds, run in zip(runs, exported.runs, strict=True)]
     if exported.error:
-        return [Fault(None, "its nodes cannot be compared one by one")] * len(runs)
+        return [NodeFault(None, "its nodes cannot be compared one by one")] * len(runs)
     # A tensor that is fed is not computed, so a twin of its node computes it. Messages merge by joining.
     twins = GraphDef()
     for name in dict.fromkeys(map(node_of, judged)):
@@ -140,18 +140,18 @@ def nudge(values: Feeds, direction: int) -> Feeds:
     return moved
 
 
-def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault | None:
+def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> NodeFault | None:
     """`answers` are the producer's for each node: on the export's `values`, then on nudged ones."""
     right, *nudged = answers
     if not right and all(map(_is_finite, values.values())):
-        return Fault(None, "the producer refuses the tensors that the exported nodes give")
+        return NodeFault(None, "the producer refuses the tensors that the exported nodes give")
     fed, left_open = set(map(node_of, values)), None
     for tensor, expected in right.items():
         got, node = values[tensor], pair.nodes[node_of(tensor)]
         if not gap(expected, got):
             continue
         if _SUPPRESSION in node.op and "suppression-ties" in pair.producer.lacks and _has_ties(node, values):
-            left_open = left_open or Fault(node.name, f"takes {_OTHER_ORDER}", is_open=True)
+            left_open = left_open or NodeFault(node.name, f"takes {_OTHER_ORDER}", is_open=True)
             continue
         if unseen := _unseen_ties(pair, node.name, values):
             left_open = left_open or unseen
@@ -162,7 +162,7 @@ def _first_fault(pair: Pair, values: Feeds, answers: Sequence[Outputs]) -> Fault
         if detail := _difference(node, _is_direct(pair, node, values), inputs, expected, got, max(moved)):
             is_saturating = node.name not in pair.rewritten and _is_near_the_limit(expected)
             if not is_saturating:
-                return Fault(node.name, detail)
+                return NodeFault(node.name, detail)
     return left_open
 
 
@@ -171,14 +171,14 @@ def _has_ties(suppression: NodeDef, values: Feeds) -> bool:
     return scores is not None and len(np.unique(scores)) < scores.size
 
 
-def _unseen_ties(pair: Pair, name: str, values: Feeds) -> Fault | None:
+def _unseen_ties(pair: Pair, name: str, values: Feeds) -> NodeFault | None:
     """A suppression in a loop that the node reads. Its scores cannot be fetched, and may have been equal."""
     if "suppression-ties" not in pair.producer.lacks or name not in pair.nodes:
         return None
     fed = set(map(node_of, values))
     for node in needed(pair.nodes, data_inputs(pair.nodes[name]), stop=fed).values():
         if _SUPPRESSION in node.op and node.name not in fed:
-            return Fault(node.name, f"is in a loop, and may take {_OTHER_ORDER}", is_open=True)
+            return NodeFault(node.name, f"is in a loop, and may take {_OTHER_ORDER}", is_open=True)
     return None
 
 
@@ -243,7 +243,7 @@ def _is_near_the_limit(array: Array) -> bool:
     return array.dtype.kind in "fc" and magnitude([array]) > np.finfo(array.dtype).max / 2
 
 
-def _freezing(originals: Sequence[Run], plain: Run) -> Fault | None:
+def _freezing(originals: Sequence[Run], plain: Run) -> NodeFault | None:
     """Compare the model with its frozen graph. Its runs on nudged inputs show how far rounding moves it."""
     original, *nudged = originals
     for name, right in original.outputs.items():
@@ -252,5 +252,5 @@ def _freezing(originals: Sequence[Run], plain: Run) -> Fault | None:
             noise = max((gap(right, run.outputs[name]) for run in nudged if not run.error), default=0)
             allowed = TOLERANCE * magnitude([right]) + _LEEWAY * noise
         if plain.error or gap(right, plain.outputs[name]) > allowed:
-            return Fault(None, f"{name} already differs once the model is frozen")
+            return NodeFault(None, f"{name} already differs once the model is frozen")
     return None

@@ -12,7 +12,7 @@ from opkiln.proof.branches import Branch
 from opkiln.proof.compare import TOLERANCE, Comparison, gap, has_nan, magnitude
 from opkiln.proof.cost import Cost
 from opkiln.proof.edges import Edge
-from opkiln.proof.nodewise import Fault, find_faults
+from opkiln.proof.nodewise import NodeFault, find_faults
 from opkiln.proof.pair import Pair
 from opkiln.proof.samples import Feeds
 from opkiln.proof.wheel import Ration, Run, Trial, failing_node, refusal
@@ -176,7 +176,7 @@ class Stress:
     def _tolerated(self, name: str, right: Array) -> float:
         return max(self._allowed[name], TOLERANCE * magnitude([right])) if right.dtype.kind in "fc" else 0
 
-    def _blame(self, outcome: _Outcome, fault: Fault, circumstance: str) -> None:
+    def _blame(self, outcome: _Outcome, fault: NodeFault, circumstance: str) -> None:
         release = self._pair.wheel.description
         wrong = f"{self._differing(outcome)} is wrong given {outcome.edge.label}{circumstance}"
         raise BuildError(f"in {release}, {wrong}; {fault}", mend=MEND)
