@@ -10,7 +10,7 @@ from opkiln.graphs.fusion.flow import Flow, Step
 from opkiln.graphs.ir import equations
 
 BATCH_MATMULS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
+_DILATABLE = ("Conv2D", "DepthwiseConv2dNative")
 
 #: A size: a whole number times the sizes of some axes of one tensor.
 _Size = tuple[int, tuple[int, ...]]
@@ -116,7 +116,7 @@ def find_dilation(flow: Flow, last: Step) -> None:
     if last.op != "BatchToSpaceND":
         return
     conv = flow.maker(last.inputs[0])
-    if conv.op not in CONVOLUTIONS or (first := flow.maker(conv.inputs[0])).op != "SpaceToBatchND":
+    if conv.op not in _DILATABLE or (first := flow.maker(conv.inputs[0])).op != "SpaceToBatchND":
         return
     block, pads, same_block, crops = map(flow.baked, (*first.inputs[1:], *last.inputs[1:]))
     if block is None or pads is None or same_block is None or crops is None:

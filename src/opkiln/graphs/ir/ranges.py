@@ -20,7 +20,7 @@ from opkiln.graphs.ir.order import MERGE, data_inputs, op_set
 from opkiln.graphs.ir.tensors import BOOL, INTEGERS, VARIANT, full_name, numpy_dtype, split
 
 #: No tensor has more elements than this: TensorFlow's default dtype for sizes could not count them.
-MOST_ELEMENTS = 2**31 - 1
+_LARGEST_COUNT = 2**31 - 1
 #: Ops that pass a tensor on as it is, or in another shape.
 PASSING = op_set("""
     EnsureShape Enter Exit ExpandDims Identity Merge NextIteration Reshape Snapshot Squeeze StopGradient
@@ -98,7 +98,7 @@ class Ranges:
         self, net: Facts, usual_size: int | None = None, assumed: Mapping[str, Bounds] | None = None
     ) -> None:
         self._net, self._originals = net, dict(net.nodes)
-        self._is_estimate, self._most = usual_size is not None, usual_size or MOST_ELEMENTS
+        self._is_estimate, self._most = usual_size is not None, usual_size or _LARGEST_COUNT
         self._known = dict(assumed or {})
         self._axes: dict[str, tuple[str, frozenset[int]]] = {}
 
@@ -282,7 +282,7 @@ class Ranges:
         held = [self._axes[source] for source in sources if source in self._axes]
         if node.op == "Shape":
             self._axes[tensor] = (full_name(inputs[0]), frozenset(range(net.rank(inputs[0]) or 254)))
-        if not held or len(held) < len(sources) or limits_of(net.dtype(tensor)).high < MOST_ELEMENTS:
+        if not held or len(held) < len(sources) or limits_of(net.dtype(tensor)).high < _LARGEST_COUNT:
             return False
         owner, axes = held[0]
         is_whole = len(axes) == net.rank(owner) and net.rank(inputs[0]) == 1

@@ -10,11 +10,12 @@ from opkiln.graphs.ir.order import WRITES, data_inputs, needed, op_set, upstream
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature
 from opkiln.graphs.ir.tensors import FLOAT, full_name, node_of, numpy_dtype, split
 from opkiln.graphs.passes.cut import known_as
+from opkiln.graphs.passes.handles import TABLES, VARIABLES
 from opkiln.graphs.passes.pipelines import PARSERS, is_source, read_from
 
 _LAYERS = op_set("BatchMatMul BatchMatMulV2 Conv2D Conv3D DepthwiseConv2dNative Einsum MatMul")
 #: These fail for want of something, and are no step that an app could take in their place.
-_NOT_STEPS = (*PLACEHOLDERS, "HashTable", "HashTableV2", "Variable", "VariableV2", "VarHandleOp", "Const")
+_NOT_STEPS = (*PLACEHOLDERS, *TABLES, *VARIABLES, "Const")
 #: A cut through more tensors than this is no advice.
 _MOST_TENSORS = 40
 

@@ -12,7 +12,7 @@ from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, upstream
 from opkiln.graphs.ir.signature import PLACEHOLDERS, Signature
 from opkiln.graphs.ir.tensors import BOOL, node_of, read_shape
 from opkiln.graphs.passes.access import add_fill
-from opkiln.graphs.passes.handles import PASSING
+from opkiln.graphs.passes.handles import CARRIERS
 from opkiln.graphs.passes.startup import undo_startup
 
 #: Each write through a reference, and the op that gives the same result without writing.
@@ -53,7 +53,7 @@ def mend_references(nodes: Nodes, outputs: Collection[str]) -> list[NodeDef]:
             _revive(nodes, variable, [other for other in writes if referent(nodes, other) is variable])
     stale = [copied(write) for write in writes if referent(nodes, write).op == "Const"]
     for node in nodes.values():
-        if node.op.startswith("Ref") and node.op[3:] in PASSING and referent(nodes, node).op == "Const":
+        if node.op.startswith("Ref") and node.op[3:] in CARRIERS and referent(nodes, node).op == "Const":
             node.op = node.op[3:]
     for write in stale:
         op, inputs = _ASSIGNS[write.op], data_inputs(write)
@@ -125,7 +125,7 @@ def _revive(nodes: Nodes, variable: NodeDef, writes: list[NodeDef]) -> None:
     attrs.put(variable, "shape", "shape", read_shape(value.tensor_shape) if is_fixed else None)
     add_fill(nodes, variable, [value])
     for node in (node for write in writes for node in _path(nodes, write)):
-        if node.op in PASSING:
+        if node.op in CARRIERS:
             node.op = f"Ref{node.op}"
 
 
@@ -134,6 +134,6 @@ def _path(nodes: Nodes, node: NodeDef) -> list[NodeDef]:
     path: dict[str, NodeDef] = {}
     while node.input and (name := node_of(node.input[0])) in nodes and name not in path:
         node = path[name] = nodes[name]
-        if node.op.removeprefix("Ref") not in PASSING and not WRITES.match(node.op):
+        if node.op.removeprefix("Ref") not in CARRIERS and not WRITES.match(node.op):
             break
     return list(path.values())

@@ -16,8 +16,8 @@ MUTABLE_TABLES = tuple(
     for kind in ("HashTable", "HashTableOfTensors", "DenseHashTable")
     for version in ("", "V2")
 )
-#: Ops that hand a variable on. For a reference variable, their names begin with "Ref".
-PASSING = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
+#: Ops that hand a variable or a list on. For a reference variable, their names begin with "Ref".
+CARRIERS = ("Identity", "Enter", "Exit", "Merge", "NextIteration", "Switch")
 #: Any other op that is given a variable or a table may change it.
 _READS = op_set("""
     IsVariableInitialized LookupTableExport LookupTableExportV2 LookupTableFind LookupTableFindV2
@@ -51,7 +51,7 @@ def uses_of(nodes: Nodes, tables: Tables, handles: Collection[str]) -> Iterator[
             for node, at in readers.get(tensor, ()):
                 if is_reference and not _takes_reference(tables, node, at):
                     continue
-                passes = node.op.removeprefix("Ref") in (*PASSING, "IdentityN")
+                passes = node.op.removeprefix("Ref") in (*CARRIERS, "IdentityN")
                 yield Use(handle, node, passes)
                 if passes or (is_reference and _gives_reference(tables, node)):
                     ports = (0, 1) if node.op.endswith("Switch") else (at if node.op == "IdentityN" else 0,)

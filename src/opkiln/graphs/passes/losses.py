@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from opkiln.graphs.ir.flow import Flow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
-from opkiln.graphs.ir.order import WRITES, data_inputs, op_set, upstream
+from opkiln.graphs.ir.order import SWITCH, WRITES, data_inputs, op_set, upstream
 from opkiln.graphs.ir.tensors import FLOATS, node_of
+from opkiln.graphs.passes.handles import VARIABLES
 from opkiln.graphs.passes.pipelines import read_from
 
-_VARIABLES = op_set("Variable VariableV2 VarHandleOp")
 _BACKWARD = re.compile(r"(?:^|/)(?:gradients(?:_[0-9]+)?|gradient_tape)/(?:(.+)_grad(?:_[0-9]+)?/)?")
 _BESIDE = re.compile(".*Summary|Assert$|Print|Save")
 _LOSS_OPS = re.compile(".*CrossEntropyWithLogits|CTCLoss|InTopK")
@@ -56,7 +56,7 @@ class Training:
     def __init__(self, net: Net, flow: Flow, live: set[str]) -> None:
         self._net, self._flow, self._live = net, flow, live
         nodes = net.nodes
-        self.has_variables = any(node.op in _VARIABLES for node in nodes.values())
+        self.has_variables = any(node.op in VARIABLES for node in nodes.values())
         self.weights = {name for name, node in nodes.items() if self._is_weight(node)}
         scopes = {name: found for name in nodes if "gradient" in name and (found := _BACKWARD.search(name))}
         if not self.has_variables and not any("Apply" in node.op for node in nodes.values()):
@@ -120,10 +120,10 @@ class Training:
     def _is_weight(self, node: NodeDef) -> bool:
         """A float variable, or the constant that TensorFlow 1's freezer makes of one."""
         is_frozen = node.op == "Const" and f"{node.name}/read" in self._net.nodes
-        return (node.op in _VARIABLES or is_frozen) and self._net.attr(node, "dtype") in FLOATS
+        return (node.op in VARIABLES or is_frozen) and self._net.attr(node, "dtype") in FLOATS
 
     def _carries_weights(self, node: NodeDef) -> bool:
-        if node.op in ("Switch", "RefSwitch"):
+        if node.op in SWITCH:
             return node_of(node.input[0]) not in self._live or node_of(node.input[0]) in self.weights
         return node.name not in self._live and node.op not in _REDUCTIONS and node.name not in self._beside
 

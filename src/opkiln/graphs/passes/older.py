@@ -9,7 +9,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import Names, data_inputs, needed
 from opkiln.graphs.ir.tensors import FLOAT, INT32, node_of, numpy_dtype
 from opkiln.graphs.passes.access import KEPT
-from opkiln.graphs.passes.handles import MUTABLE_TABLES, PASSING, TABLES, Use, uses_of
+from opkiln.graphs.passes.handles import CARRIERS, MUTABLE_TABLES, TABLES, Use, uses_of
 from opkiln.graphs.passes.prepare import Rewrites
 from opkiln.graphs.support.runtime import Runtime
 
@@ -17,7 +17,7 @@ from opkiln.graphs.support.runtime import Runtime
 _DISPENSABLE = ("allowed_devices", "debug_name", "validate_shape")
 _THROUGH_A_REFERENCE = {"ResourceGather": "Gather", "ResourceGatherNd": "GatherNd", "VariableShape": "Shape"}
 _THROUGH_A_REFERENCE |= {f"Assign{how}VariableOp": f"Assign{how}" for how in ("", "Add", "Sub")}
-_THROUGH_A_REFERENCE |= {op: f"Ref{op}" for op in PASSING} | {"ReadVariableOp": "Mul"}
+_THROUGH_A_REFERENCE |= {op: f"Ref{op}" for op in CARRIERS} | {"ReadVariableOp": "Mul"}
 
 
 def fit_state(net: Net, runtime: Runtime, rewrites: Rewrites) -> None:

@@ -16,7 +16,7 @@ from opkiln.graphs.ir.tables import Tables
 from opkiln.graphs.ir.tensors import INT32, RESOURCE, element_count, node_of, numpy_dtype, read_shape
 from opkiln.graphs.passes.access import KEPT, Contents, add_fill
 from opkiln.graphs.passes.frozen_writes import can_be_state_again, referent
-from opkiln.graphs.passes.handles import MUTABLE_TABLES, PASSING, TABLES, VARIABLES, uses_of
+from opkiln.graphs.passes.handles import CARRIERS, MUTABLE_TABLES, TABLES, VARIABLES, uses_of
 from opkiln.graphs.passes.startup import READY, SCOPE
 from opkiln.graphs.support.limits import FILLS
 from opkiln.graphs.support.runtime import Problem
@@ -90,7 +90,7 @@ def freeze(nodes: Nodes, tables: Tables, contents: Contents) -> bool:
             node.op = node.op.removeprefix("Mutable")
             add_fill(nodes, node, contents.pop(name))
         elif inputs and (dtype := dtypes.get(node_of(inputs[0]))):
-            if node.op.removeprefix("Ref") in PASSING:
+            if node.op.removeprefix("Ref") in CARRIERS:
                 if node.op.startswith("Ref") or attrs.get(node, "T") == RESOURCE:
                     dtypes[name] = dtype
                     node.op = node.op.removeprefix("Ref")
@@ -133,7 +133,7 @@ def wait_for_fills(nodes: Nodes) -> None:
         table: name
         for name, node in nodes.items()
         if node.op in FILLS and node.input and (table := node_of(node.input[0])) in nodes
-        if nodes[table].op not in MUTABLE_TABLES and nodes[table].op not in PASSING
+        if nodes[table].op not in MUTABLE_TABLES and nodes[table].op not in CARRIERS
     }
     for node in nodes.values() if fills else ():
         tables = [node_of(tensor) for tensor in data_inputs(node) if node_of(tensor) in fills]

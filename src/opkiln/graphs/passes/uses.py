@@ -11,6 +11,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, reachable
 from opkiln.graphs.ir.ranges import COPYING, PASSING, limits_of
 from opkiln.graphs.ir.tensors import INT64, INTEGERS, VARIANT, Shape, full_name, is_whole, node_of
+from opkiln.graphs.passes.handles import CARRIERS
 from opkiln.graphs.support.runtime import Runtime
 
 #: Integer ops for which the low bits of the result depend only on the low bits of the inputs.
@@ -26,8 +27,6 @@ CHECKED_INDICES = {
     "Fill": (0,),
     "ScatterNd": (0, 2),
 }
-#: Ops that may pass a list on.
-LIST_CARRIERS = ("Enter", "Exit", "Identity", "Merge", "NextIteration", "Switch")
 #: The position of the shape that a list op declares for its elements.
 _DECLARED = {"EmptyTensorList": 0, "TensorListReserve": 0, "TensorListStack": 1}
 _DECLARED |= {"TensorListGather": 2, "TensorListGetItem": 2}
@@ -50,7 +49,7 @@ def is_list_op(node: NodeDef) -> bool:
 
 
 def holds_list(net: Net, node: NodeDef) -> bool:
-    return is_list_op(node) or (node.op in LIST_CARRIERS and net.dtype(node.name) == VARIANT)
+    return is_list_op(node) or (node.op in CARRIERS and net.dtype(node.name) == VARIANT)
 
 
 class Uses:
@@ -124,7 +123,7 @@ class Uses:
         return op.input_roles(node)[at : at + 1] == [op.outputs[0].type_attr]
 
     def _carried(self, result: str) -> Iterator[str]:
-        """The inputs whose high bits reach only the high bits of `result`."""
+        """The inputs whose high bits matter if those of `result` do."""
         node = self.originals.get(node_of(result))
         if node is None:
             return

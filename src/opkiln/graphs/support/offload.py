@@ -18,7 +18,7 @@ _NO_CONV = "pin rstensorflow-matmul, which leaves Conv2D on the CPU"
 
 
 @dataclass(frozen=True)
-class Fault:
+class OffloadFault:
     node: str
     op: str
     cause: str
@@ -29,12 +29,12 @@ class Fault:
         return f"RSTensorFlow's {self.op} would give wrong numbers with no error: {self.cause}; {self.mend}"
 
 
-def offload_faults(net: Net, release: Release) -> list[Fault]:
+def offload_faults(net: Net, release: Release) -> list[OffloadFault]:
     """Empty for a release with no RenderScript kernels. `net` is the graph as the device will run it."""
     offloaded = release.upstream.renderscript if release.upstream else ()
     rules = {"MatMul": _matmul, "Conv2D": _conv}
     return [
-        Fault(node.name, node.op, cause, mend)
+        OffloadFault(node.name, node.op, cause, mend)
         for node in net.nodes.values()
         if node.op in offloaded
         for rule in (_float_only, rules[node.op])

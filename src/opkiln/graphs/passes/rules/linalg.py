@@ -1,14 +1,14 @@
 """Matrix products, down to plain MatMul where they can be: a phone's TensorFlow 1.1 has no other."""
 
 from opkiln.graphs.ir import equations
-from opkiln.graphs.ir.tensors import COMPLEX64, COMPLEX128
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor
 from opkiln.graphs.passes.rules.arrays import may_grow
 from opkiln.graphs.passes.rules.registry import Results, rule
+from opkiln.graphs.support.limits import COMPLEXES
 
 
 def _is_real(site: Site) -> bool:
-    return site.inputs[0].dtype not in (COMPLEX64, COMPLEX128)
+    return site.inputs[0].dtype not in COMPLEXES
 
 
 @rule("BatchMatMulV3", does="replaced by BatchMatMulV2")

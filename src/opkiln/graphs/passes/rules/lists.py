@@ -17,8 +17,9 @@ from opkiln.graphs.ir.tensors import (
     numpy_dtype,
 )
 from opkiln.graphs.passes.builder import RefusalError, Site, Tensor, UnknownShapeError
+from opkiln.graphs.passes.handles import CARRIERS
 from opkiln.graphs.passes.rules.registry import Results, rule
-from opkiln.graphs.passes.uses import LIST_CARRIERS, ListLayout
+from opkiln.graphs.passes.uses import ListLayout
 
 #: A shape is coded as its rank and up to eight sizes, each plus one, so that zero means "not known".
 _CODE = 9
@@ -49,7 +50,7 @@ def _plain(site: Site) -> Tensor:
     return found
 
 
-@rule(*LIST_CARRIERS, does="carries the list as a plain tensor")
+@rule(*CARRIERS, does="carries the list as a plain tensor")
 def carry(site: Site) -> Results:
     return site.like(T=_plain(site).dtype) if site.attr("T") == VARIANT else None
 
