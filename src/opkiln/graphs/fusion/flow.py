@@ -229,7 +229,7 @@ def _carried(net: Net) -> dict[str, str]:
 
 
 def _may_be_baked(constant: NodeDef) -> bool:
-    """The library moves large matrices out of the graph, where a hint's checksum cannot reach them."""
+    """Whether a hint may hold it. The library moves large matrices out of reach of a hint's checksum."""
     if "value" not in constant.attr:
         return False
     tensor = constant.attr["value"].tensor

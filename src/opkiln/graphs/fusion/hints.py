@@ -66,7 +66,8 @@ def _hint(net: Net, table: Table, fusion: Fusion) -> Hint | None:
             source, port = split(tensor)
             passed_by = node.op == "IdentityN" and ports[name] not in (-1, index)
             if tensor in stops or passed_by:
-                hint.boundary += [] if tensor in hint.boundary else [tensor]
+                if tensor not in hint.boundary:
+                    hint.boundary.append(tensor)
                 walk.append(-1 - hint.boundary.index(tensor))
             elif source in places:
                 walk.append(1 + places[source])

@@ -176,7 +176,8 @@ def _norm(flow: Flow, step: Step) -> _Layer | None:
         value = flow.baked(fill.inputs[1] if fill.op == "Fill" else tensor)
         if value is None or (value != wanted).any():
             return None
-        ignored += fill.inputs[:1] if fill.op == "Fill" else []
+        if fill.op == "Fill":
+            ignored.append(fill.inputs[0])
     if any(flow.readers(f"{step.name}:{port}") for port in range(1, 6)):
         return None
     attributes = {"axes": 2, "rank": 4, "epsilon": flow.attr(step, "epsilon")}

@@ -123,7 +123,8 @@ class _Loop:
 
     def clamp(self, a: _Part, limits: Limits) -> _Part:
         for operation, limit in zip((Operation.MAXIMUM, Operation.MINIMUM), limits, strict=True):
-            a = self.apply(operation, a, self.number(limit)) if math.isfinite(limit) else a
+            if math.isfinite(limit):
+                a = self.apply(operation, a, self.number(limit))
         return a
 
     def _input(self, tensor: str, kind: str) -> int:
@@ -271,11 +272,9 @@ class _Loop:
             weights, scales = wide, None
         result = self._result_of([a], shape[1] or 0)
         self._order(_PRODUCT, result, a, _Part(self._input(weights, "w"), 0, a.width))
-        return (
-            self.apply(Operation.MULTIPLY, result, self._from_outside(scales, _Kind.GIVEN, 2))
-            if scales
-            else result
-        )
+        if not scales:
+            return result
+        return self.apply(Operation.MULTIPLY, result, self._from_outside(scales, _Kind.GIVEN, 2))
 
     def _joined(self, step: Step) -> _Part:
         _require(self._flow.number(step.inputs[-1]) in (1, -1))
@@ -291,7 +290,7 @@ class _Loop:
         """An output of a Split, a SplitV or a StridedSlice along the last axis."""
         flow = self._flow
         _require(step.op in ("Split", "SplitV", "StridedSlice"))
-        whole = self._read(step.inputs[step.op == "Split"])
+        whole = self._read(step.inputs[1 if step.op == "Split" else 0])
         _require(self._kind(whole) >= _Kind.SEQUENCE)
         if step.op == "StridedSlice":
             given = [value.tolist() for value in map(flow.baked, step.inputs[1:]) if value is not None]

@@ -160,9 +160,12 @@ def _evaluate(flow: Flow, tensor: str, x: str, depth: int = 5) -> list[_Size] | 
         return _sizes_of(flow, x) if step.inputs[0] == x else None
     if not depth or step.op not in ("Pack", "ConcatV2", "Prod", "Gather", "GatherV2"):
         return None
-    vectors = (
-        step.inputs if step.op == "Pack" else step.inputs[:-1] if step.op == "ConcatV2" else step.inputs[:1]
-    )
+    if step.op == "Pack":
+        vectors = step.inputs
+    elif step.op == "ConcatV2":
+        vectors = step.inputs[:-1]
+    else:
+        vectors = step.inputs[:1]
     sizes: list[_Size] = []
     for vector in vectors:
         if (part := _evaluate(flow, vector, x, depth - 1)) is None:

@@ -61,7 +61,9 @@ def put(node: NodeDef, name: str, kind: str, value: Any) -> None:
 def types_in(attr: AttrValue) -> list[int]:
     """The dtypes that a `type` or `list(type)` attribute holds."""
     field = attr.WhichOneof("value")
-    return [attr.type] if field == "type" else list(attr.list.type) if field == "list" else []
+    if field == "type":
+        return [attr.type]
+    return list(attr.list.type) if field == "list" else []
 
 
 def recorded_shapes(node: NodeDef) -> list[Shape]:

@@ -30,8 +30,11 @@ class Facts:
     def attr(self, node: NodeDef, name: str, default: Any = None) -> Any:
         """The node's value for an attribute, or else the op's default, or else `default`."""
         op = self.tables.op(node.op)
-        found = node.attr[name] if name in node.attr else op.defaults.get(name) if op else None
-        return default if found is None else attrs.decode(found)
+        if name in node.attr:
+            return attrs.decode(node.attr[name])
+        if op and name in op.defaults:
+            return attrs.decode(op.defaults[name])
+        return default
 
     def is_channels_first(self, node: NodeDef) -> bool:
         return str(self.attr(node, "data_format", "")).startswith("NC")

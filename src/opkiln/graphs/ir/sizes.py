@@ -97,7 +97,9 @@ class Search:
 
     def _with_another_rank(self, trial: _Trial) -> _Trial | None:
         for tensor in self._blamed(trial):
-            for rank in range(_HIGHEST_RANK + 1) if self._known[tensor] is None else ():
+            if self._known[tensor] is not None:
+                continue
+            for rank in range(_HIGHEST_RANK + 1):
                 if rank != len(trial.sizes[tensor]):
                     sizes = {**trial.sizes, tensor: filled((None,) * rank, CUSTOMARY[0])}
                     if (moved := self._with_sizes(self._try(sizes))).progress > trial.progress:
@@ -123,9 +125,10 @@ class Search:
         for axes in [*groups, *singles]:
             yield from self._at(trial, axes, () if is_counted else CUSTOMARY)
             yield self._bisected(trial, axes, trial.sizes)
-        for ((name, at),) in singles if trial.clash.got else ():
-            in_proportion = trial.sizes[name][at] * trial.clash.wants // trial.clash.got
-            yield from self._at(trial, ((name, at),), [in_proportion])
+        if trial.clash.got:
+            for ((name, at),) in singles:
+                in_proportion = trial.sizes[name][at] * trial.clash.wants // trial.clash.got
+                yield from self._at(trial, ((name, at),), [in_proportion])
         if is_counted:  # An oblong picture may have been flattened.
             for first, second in (axes for axes in groups if len(axes) == 2):
                 for size in range(2, 129):

@@ -100,7 +100,9 @@ def slice_index(net: Facts, node: NodeDef, begin: Any, end: Any, strides: Any) -
 def _of_shape(op: str, shape: Any) -> Array | None:
     if shape is None or (op == "Size" and None in shape):
         return None
-    return np.array(shape if op == "Shape" else math.prod(shape) if op == "Size" else len(shape), object)
+    if op == "Shape":
+        return np.array(shape, object)
+    return np.array(math.prod(shape) if op == "Size" else len(shape), object)
 
 
 def _typed(net: Facts, node: NodeDef, array: Array | None) -> Array | None:

@@ -42,7 +42,7 @@ class RefusalError(Exception):
 
 
 class UnknownShapeError(RefusalError):
-    """`check` may meet this where `export`, which also asks TensorFlow for shapes, does not."""
+    """A refusal for want of a shape. `export`, which also asks TensorFlow for shapes, may not meet it."""
 
 
 class Adopter(Protocol):
@@ -130,11 +130,17 @@ class Tensor:
         for at, part in enumerate(parts):
             bounds = (part.start, part.stop) if isinstance(part, slice) else (0, 0)
             if isinstance(part, int):
-                bounds, masks["shrink_axis"] = (part, part + 1), masks["shrink_axis"] | 1 << at
-            for mask, applies in zip(
-                masks, (bounds[0] is None, bounds[1] is None, part is ..., part is None), strict=False
-            ):
-                masks[mask] |= applies << at
+                bounds = (part, part + 1)
+            flags = {
+                "begin": bounds[0] is None,
+                "end": bounds[1] is None,
+                "ellipsis": part is ...,
+                "new_axis": part is None,
+                "shrink_axis": isinstance(part, int),
+            }
+            for mask, is_set in flags.items():
+                if is_set:
+                    masks[mask] |= 1 << at
             begin.append(0 if bounds[0] is None else bounds[0])
             end.append(0 if bounds[1] is None else bounds[1])
         vectors = [self.site.vector(*items) for items in (begin, end, [1] * len(parts))]

@@ -199,11 +199,13 @@ class _Inliner:
 
     def _first_port(self, node: NodeDef, output: str) -> int:
         op = self._definition(node)
+        if op is None:
+            return 0
         port = 0
-        for argument in op.outputs if op else ():
+        for argument in op.outputs:
             if argument.name == output:
                 return port
-            port += len(op.argument_types(node, argument)) if op else 0
+            port += len(op.argument_types(node, argument))
         return 0
 
     def _branch(self, inputs: list[str], types: list[int], anchors: list[str]) -> tuple[list[str], list[str]]:

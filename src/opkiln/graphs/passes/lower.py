@@ -71,8 +71,8 @@ class Lowering:
         self._aliases: dict[str, str] = {}
         self._active: list[tuple[Rule, str, list[int]]] = []
         self._mends: dict[str, list[Mend]] = {}
-        for mend in MENDS:
-            for op in mend.rule.ops if self._is_needed(mend) else ():
+        for mend in filter(self._is_needed, MENDS):
+            for op in mend.rule.ops:
                 self._mends.setdefault(op, []).append(mend)
         self._cautions = [caution for caution in CAUTIONS if self._is_needed(caution)]
 
@@ -181,7 +181,7 @@ class Lowering:
         return Problem("kernel-limit", f"the {node.op} kernel of {self.runtime.release} {mend.says}")
 
     def _rename(self, node: NodeDef) -> bool:
-        """Most of what a new graph needs is AddV2 made Add, so that is done in place where it is enough."""
+        """Make a node its older twin in place, if that is enough. Most rewrites are AddV2 made Add."""
         op, node.op = node.op, TWINS[node.op]
         if self.runtime.problems(self.net, node):
             node.op = op
@@ -240,7 +240,7 @@ class Lowering:
         return None
 
     def _held(self, site: Site, result: Tensor) -> Tensor:
-        """A result must run only when the node that it replaces would have."""
+        """The result, tied down so that it runs only when the node that it replaces would have."""
         if site.node.op in (*EXIT, *MERGE) or self.net.depth(result.name) >= self.net.depth(site.node.name):
             return result
         held = site.op("Identity", result)
@@ -278,7 +278,7 @@ class Lowering:
 
 
 def _concerns(caution: Caution, site: Site) -> bool:
-    """A malformed node is reported as such, and needs no warning."""
+    """Whether to warn of a node. A malformed one is reported as such, and needs no warning."""
     try:
         return caution.concerns(site)
     except MALFORMED:

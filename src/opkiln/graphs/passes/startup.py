@@ -167,8 +167,10 @@ def _guard_values(nodes: Nodes, runtime: Runtime, state: State) -> None:
             attrs.put(restoring, "validate_shape", "bool", True)
         if is_reference and can_copy:
             reading.op = "DeepCopy"
+    if not can_copy:
+        return
     names = Names(nodes)
-    for name, node in list(nodes.items()) if can_copy else ():
+    for name, node in list(nodes.items()):
         if node.op == "AssignVariableOp" and _may_be_fed(nodes, node.input[1]):
             copy = new_node(names.new(name + _COPY), "DeepCopy", node.input[1:2])
             attrs.put(copy, "T", "type", attrs.get(node, "dtype"))

@@ -135,7 +135,9 @@ def wait_for_fills(nodes: Nodes) -> None:
         if node.op in FILLS and node.input and (table := node_of(node.input[0])) in nodes
         if nodes[table].op not in MUTABLE_TABLES and nodes[table].op not in CARRIERS
     }
-    for node in nodes.values() if fills else ():
+    if not fills:
+        return
+    for node in nodes.values():
         tables = [node_of(tensor) for tensor in data_inputs(node) if node_of(tensor) in fills]
         if tables and node.op not in FILLS:
             set_inputs(node, [*node.input, *(f"^{fills[table]}" for table in tables)])

@@ -110,7 +110,10 @@ class Uses:
         return node.op in ("Rank", "Shape", "Size") or at in CHECKED_INDICES.get(node.op, ())
 
     def _keeps_low_bits(self, node: NodeDef, at: int) -> bool:
-        """Arithmetic counts only if it is narrowed too: in int64 it would spoil the high bits of an index."""
+        """Whether the low bits of a node's result need only the low bits of input `at`.
+
+        Arithmetic counts only if it is narrowed too: in int64 it would spoil the high bits of an index.
+        """
         op = self._net.tables.op(node.op)
         if op is None or not op.outputs:
             return False

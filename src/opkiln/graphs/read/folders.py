@@ -28,8 +28,8 @@ def only_checkpoint(folder: Path) -> Path | None:
         if latest and _is_whole(folder / latest[1]):
             return folder / latest[1]
     prefixes = _prefixes(folder)
-    whole = [prefix for prefix in prefixes if _is_whole(prefix)]
-    return (whole or prefixes)[0] if len(whole or prefixes) == 1 else None
+    candidates = [prefix for prefix in prefixes if _is_whole(prefix)] or prefixes
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def graph_for(prefix: Path) -> Path | None:

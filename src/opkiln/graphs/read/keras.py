@@ -108,5 +108,6 @@ def _layers(layer: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
     """Each one's name and class, and whether that is Keras's own."""
     is_stock = str(layer.get("module", "keras")).partition(".")[0] in ("keras", "tf_keras")
     yield str(layer["config"].get("name", "")), str(layer["class_name"]), is_stock
-    for inner in layer["config"].get("layers", ()) if is_stock else ():
-        yield from _layers(inner)
+    if is_stock:
+        for inner in layer["config"].get("layers", ()):
+            yield from _layers(inner)

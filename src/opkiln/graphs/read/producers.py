@@ -15,7 +15,7 @@ from opkiln.resources import DATA
 _VAGUE_GRAPH_VERSIONS = range(22, 39)
 #: Later wheels come with Keras 3.
 _LAST_WITH_KERAS_2 = (2, 15)
-#: The first release's bundles and manifests have 1.14.0 as the producer of models from these.
+#: Built-in releases that produce a model only if named. Published bundles and manifests expect 1.14.0 there.
 _ONLY_BY_NAME = ("1.13.1",)
 _SPARES = ((1, 15), _LAST_WITH_KERAS_2)
 _FIRST_WITH_ONEDNN = (2, 5)
@@ -79,8 +79,10 @@ def spare_producers(
         return []
     tables, releases = Tables(catalogue), catalogue.files("releases")
     names = [name for name in tables.paths if name in releases]
-    lasts = [[name for name in names if version_key(name)[:2] <= last][-1:] for last in _SPARES]
-    spares = [*([pinned.name] if pinned and pinned.name in names else []), *(n for one in lasts for n in one)]
+    spares = [pinned.name] if pinned and pinned.name in names else []
+    for series in _SPARES:
+        if up_to := [name for name in names if version_key(name)[:2] <= series]:
+            spares.append(up_to[-1])
     ops = {node.op for node in model.graph.node if tables.op(node.op)}
     return [
         catalogue.release(name)

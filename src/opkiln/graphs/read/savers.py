@@ -45,10 +45,10 @@ def add_saver(meta: MetaGraphDef) -> None:
 
 def _saved_as(meta: MetaGraphDef) -> dict[str, tuple[str, str]]:
     """Each global variable's key in the checkpoint, and which slice of that tensor it is."""
+    if "variables" not in meta.collection_def:
+        return {}
     found = {}
-    for data in (
-        meta.collection_def["variables"].bytes_list.value if "variables" in meta.collection_def else ()
-    ):
+    for data in meta.collection_def["variables"].bytes_list.value:
         try:
             variable = VariableDef.FromString(data)
         except DecodeError:

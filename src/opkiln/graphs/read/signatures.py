@@ -249,7 +249,8 @@ class _Splitter:
                 cause = f'the signature "{signature}" needs "{name}", which is not in the graph'
                 raise InputError(cause, mend="export the model again, or leave that signature out")
             reached[name] = self._nodes[name]
-            waiting += () if _is_shared(reached[name]) else reached[name].input
+            if not _is_shared(reached[name]):
+                waiting += reached[name].input
         return sorted(reached)
 
     def _named(self, role: str, prefix: str, key: str) -> str:

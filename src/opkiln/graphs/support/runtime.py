@@ -38,8 +38,9 @@ class Runtime:
         self.name = f"{self.release} on {target.name}" if target and built else self.release
         self._limits: dict[str, list[Limit]] = {}
         for limit in LIMITS:
-            for op in limit.ops if limit.probe in (None, *table.lacks) else ():
-                self._limits.setdefault(op, []).append(limit)
+            if limit.probe is None or limit.probe in table.lacks:
+                for op in limit.ops:
+                    self._limits.setdefault(op, []).append(limit)
         self._kernels: dict[str, Sequence[KernelTypes]] = {}
         self._unknown: dict[str, Problem] = {}
 

@@ -34,10 +34,10 @@ def narrow_indices(site: Site) -> Results:
     if not wide:
         return None
     checked = CHECKED_INDICES.get(op.name, ())
-    inputs = [
-        tensor if role not in wide else tensor.cast(INT32) if at in checked else saturated(tensor)
-        for at, (role, tensor) in enumerate(zip(roles, site.inputs, strict=True))
-    ]
+    inputs = list(site.inputs)
+    for at, (role, tensor) in enumerate(zip(roles, site.inputs, strict=True)):
+        if role in wide:
+            inputs[at] = tensor.cast(INT32) if at in checked else saturated(tensor)
     return site.like(*inputs, op=None, **dict.fromkeys(wide, INT32))
 
 
@@ -76,6 +76,7 @@ def positive_axes(site: Site) -> Results:
     axes = inputs[at].value
     if axes is None or inputs[at].dtype != INT32 or (axes >= 0).all():
         return None
-    rank = len(axes) if site.node.op == "Transpose" else site.op("Rank", inputs[site.node.op == "Split"])
+    data = inputs[1 if site.node.op == "Split" else 0]
+    rank = len(axes) if site.node.op == "Transpose" else site.op("Rank", data)
     inputs[at] = inputs[at] + site.constant(axes < 0, INT32) * rank
     return site.like(*inputs)

@@ -39,7 +39,7 @@ _TO_OVERFLOW = 2.0**97 * 1.001
 
 @rule("Sum", does="int64 summed digit by digit in int32, since only its float32 is read")
 def sum_by_digits(site: Site) -> Results:
-    """The digits are so short that no sum of them overflows."""
+    """Sum each digit by itself, in a base so small that no sum overflows."""
     x, axes = site.inputs
     if x.dtype != INT64 or site.runtime.accepts("Sum", "T", INT64) or not site.is_original:
         return None

@@ -87,8 +87,12 @@ def _contract(
 
     x, x_dims = as_matrices(x, x_labels, rows, summed)
     y, y_dims = as_matrices(y, y_labels, summed, columns)
-    # Only the axes that "..." stands for may broadcast.
-    op = "MatMul" if not batch else "BatchMatMulV2" if any(map(str.isdigit, batch)) else "BatchMatMul"
+    if not batch:
+        op = "MatMul"
+    elif any(map(str.isdigit, batch)):  # Only the axes that "..." stands for may broadcast.
+        op = "BatchMatMulV2"
+    else:
+        op = "BatchMatMul"
     product = site.op(op, x, y)
     free = x_dims[len(batch) : len(batch) + len(rows)], y_dims[len(batch) + len(summed) :]
     return product.reshape(product.dims[:-2], *free), [*batch, *rows, *columns]

@@ -14,7 +14,7 @@ _LAST_SAFE_EXPONENT = 88
 
 @mend("floor-div", "FloorDiv", says="overflows on large integers", does=integers.floor_divide.does)
 def large_quotients(site: Site) -> Results:
-    """The kernel adds the magnitudes of operands whose signs differ."""
+    """Rewrite where the kernel may overflow: it adds the magnitudes of operands whose signs differ."""
     x, y = site.inputs
     if x.dtype not in INTEGERS:
         return None
@@ -120,7 +120,7 @@ def no_levels(site: Site) -> Results:
 
 @mend("empty-reshape", "Reshape", says="cannot infer a size beside a zero", does="the size -1 computed")
 def inferred_size(site: Site) -> Results:
-    """Beside a size of zero, the newer kernels infer from the sizes that are not zero."""
+    """Compute the size -1 as newer kernels do: beside a zero, from the sizes that are not zero."""
     x, given = site.inputs
     known = site.net.partial(given.name)
     sizes = [] if known is None else known.ravel().tolist()

@@ -41,14 +41,16 @@ def _by_sorting(site: Site) -> Tensor | None:
     kind, op = numpy_dtype(data.dtype), site.node.op
     if kind is None:
         return None
-    carrier = FLOAT if data.dtype == HALF else INT32 if kind.itemsize < 4 else data.dtype
+    carrier = data.dtype
+    if kind.itemsize < 4:
+        carrier = FLOAT if data.dtype == HALF else INT32
     count, size, inner = count.cast(INT32), site.op("Size", ids), data.dims[site.op("Rank", ids) :]
     width = site.op("Prod", inner, 0)
     slots, order = site.ops("TopKV2", _slots(saturated(ids)).reshape(size), size)
     rows = site.op("Gather", data.cast(carrier).reshape(size, width), order)
     totals = _in_turn(slots, rows) if op == _PRODUCT and kind.kind in "fc" else _doubling(op, slots, rows)
 
-    neutral: float = op == _PRODUCT
+    neutral: float = 1 if op == _PRODUCT else 0
     if op in (_MAX, _MIN):
         limits = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
         neutral = limits.min if op == _MAX else limits.max

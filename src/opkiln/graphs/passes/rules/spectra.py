@@ -47,7 +47,7 @@ def inverse(site: Site) -> Results:
 
 @mend("fourier-drift", "RFFT", "IRFFT", says="loses digits in long transforms", does=forward.does)
 def long_transforms(site: Site) -> Results:
-    """What cannot be rewritten stays. The error grows with the length alone, so the proof will see it."""
+    """Rewrite a long transform, or else leave it: the proof will see an error that only the length makes."""
     given = site.inputs[1].value
     length = 0 if given is None else int(given.item())
     if length <= (_STEADY_POWER if length.bit_count() == 1 else _STEADY):
@@ -64,7 +64,8 @@ def one_part(site: Site) -> Results:
     is_real = site.node.op != "Cast" or dtype in (FLOAT, DOUBLE)
     if x.dtype not in COMPLEXES or not is_real or not _cannot_run(site):
         return None
-    return _parts(x, {})[site.node.op == "Imag"].cast(dtype)
+    real, imaginary = _parts(x, {})
+    return (imaginary if site.node.op == "Imag" else real).cast(dtype)
 
 
 @rule("ComplexAbs", does="computed from the parts of its complex input", finite_only=True)

@@ -14,7 +14,7 @@ _LONGEST, _FURTHEST = 2**18, 50
 
 @rule("Cos", "Sin", does="folded to a constant")
 def tabulate(site: Site) -> Results:
-    """The general folding stops at sizes far below a window's, and at any Range of floats."""
+    """Work the table out. General folding stops at sizes far below a window's, and at any Range of floats."""
     found = _value(site, site.node.name, {}, 0)
     return None if found is None else site.constant(found, site.attr("T"))
 
