@@ -158,5 +158,5 @@ class Project:
 
 
 def _names(given: Sequence[str]) -> Sequence[str]:
-    """One name is also a sequence, of its letters."""
+    """Take a lone name as a list of one, and not as its letters."""
     return [given] if isinstance(given, str) else given

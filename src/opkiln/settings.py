@@ -50,7 +50,6 @@ class Settings:
     """Keep every job but Bazel's to one core, as `reproduce` does in its second build."""
     accepted_licenses: tuple[str, ...] = ()
     """Names of containers' terms that the user has accepted, such as android-sdk."""
-
     project_files_only: bool = False
     """Whether a recipe may read only files that lie inside its project."""
 
@@ -87,7 +86,7 @@ def switch(name: str) -> bool:
 
 
 def _remote() -> Remote | None:
-    """No message here repeats a value, since any of them may hold a secret."""
+    """The remote server, if one is set. No message repeats a value, since any may hold a secret."""
     executor, cache = _text("REMOTE_EXECUTOR"), _text("REMOTE_CACHE")
     if not executor and not cache:
         return None

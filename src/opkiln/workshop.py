@@ -38,7 +38,7 @@ Start = Callable[[Job, Callable[[str], None]], Outcome]
 
 
 class Workshop:
-    """Nothing is fetched or probed until a job needs it, so a build with nothing to do starts nothing."""
+    """Runs jobs in the catalogue's containers. Nothing is fetched or probed until a job needs it."""
 
     def __init__(self, catalogue: Catalogue, store: Store) -> None:
         self.catalogue = catalogue
@@ -159,7 +159,7 @@ class Workshop:
         return job, Host().run
 
     def _first_working_engine(self) -> Engine:
-        """For jobs in containers, which even `host` never runs on the bare machine."""
+        """The engine for jobs in containers, which even `host` never runs on the bare machine."""
         chosen = self.settings.engine
         names = ("bubblewrap", "docker") if chosen in ("auto", "host") else (chosen,)
         failures: list[MachineError] = []

@@ -124,7 +124,7 @@ class Build:
 
 
 class Catalogue:
-    """Files are read when first asked for, so a mistake in one recipe does not stop another."""
+    """A project's files by name, read when first asked for, so one recipe's mistake stops no other."""
 
     def __init__(self, root: Path, *, confined: bool = False) -> None:
         self.root = root.resolve()
@@ -190,7 +190,7 @@ class Catalogue:
         return self._get(LinuxToolchain, "toolchains", name, where)
 
     def release(self, name: str, where: str | None = None) -> Release:
-        """1.1 also finds 1.1.0, and never 1.10."""
+        """The release of that name. 1.1 also finds 1.1.0, and never 1.10."""
         known = self.files("releases")
         name = f"{name}.0" if name not in known and f"{name}.0" in known else name
         return self._get(Release, "releases", name, where)

@@ -73,7 +73,7 @@ def decode(data: bytes, label: str) -> str:
 
 
 def _check_limits(text: str, label: str) -> None:
-    """Runs on the event stream, before anything recursive sees the document."""
+    """Refuse deep nesting and many aliases, by the events alone, before anything recursive sees them."""
     depth = aliases = 0
     for event in yaml.parse(text, Loader=_Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

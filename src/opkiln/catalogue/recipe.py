@@ -171,5 +171,5 @@ class Recipe(Document):
 
     @property
     def ships_library(self) -> bool:
-        """The demos and the wheel need it too."""
+        """Whether the library is published, which the demos and the wheel need too."""
         return not {"library", "demo", "wheel"}.isdisjoint(self.artifacts)

@@ -38,7 +38,7 @@ def _holds_own_file(folder: Path, owner: int) -> bool:
 
 
 def _is_own_file(path: Path) -> bool:
-    """Judged by one key, so that a recipe with a mistake is still found, and its mistake reported."""
+    """Whether a file is opkiln's, by one key, so that a recipe with a mistake is found and reported."""
     if path.suffix.lower() not in YAML_ENDINGS or not path.is_file():
         return False
     with suppress(OSError), path.open("rb") as file:

@@ -40,5 +40,5 @@ class Target(Document):
 
     @property
     def kind(self) -> str:
-        """A universal target holds one library of each kind."""
+        """The ABI, and whether for a simulator. A universal target holds one library of each kind."""
         return f"{self.abi}-simulator" if self.simulator else self.abi

@@ -37,7 +37,7 @@ class Command(Task[Any]):
     """Command lines, without the program's and the command's name. An empty one is the command alone."""
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        """Invoke takes each text out of `help` as it reads it, and a command line is parsed several times."""
+        """The flags, with their help on every call. Invoke takes each text out of `help` as it reads it."""
         texts: dict[str, Any] = dict(self.help)
         try:
             return super().get_arguments(ignore_unknown_help)

@@ -20,7 +20,7 @@ _ILLEGAL_INSTRUCTION = 132
 
 
 def has_avx(container: str, run: Callable[[Job], Outcome]) -> bool | None:
-    """None when the container's glibc is too old to say."""
+    """Whether a job in the container has AVX, or None when its glibc is too old to say."""
     features = _FEATURES.search("\n".join(run(Job(container, _ASK)).lines))
     return bool(int(features[1], 16) & _AVX) if features else None
 

@@ -50,7 +50,7 @@ def lock_container(catalogue: Catalogue, store: Store, name: str, *, update: boo
 
 
 def _dated(package: Package, old: Lock | None) -> Package:
-    """A Debian file keeps the time that it was first given, since it may have left the pool by now."""
+    """Give a Debian file its time in the pool. It keeps its first, since it may have left by now."""
     if package.ecosystem != "debian":
         return package
     time = package.snapshot

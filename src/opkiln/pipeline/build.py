@@ -1,4 +1,4 @@
-"""Build builds and publish them. One that fails does not stop the others."""
+"""Run builds and publish them. One that fails does not stop the others."""
 
 import time
 from collections.abc import Collection, Sequence

@@ -43,7 +43,7 @@ class Difference:
 
 
 def differences(first: Path, second: Path) -> list[Difference]:
-    """Empty only when both hold the same files, with the same bytes and the same executable bits."""
+    """The files that only one folder holds, or that differ in their bytes or their executable bit."""
     ours, theirs = (
         {name: Path(entry.path) for name, entry in walk(folder) if entry.is_file()}
         for folder in (first, second)
@@ -64,7 +64,7 @@ def differences(first: Path, second: Path) -> list[Difference]:
 
 
 def places_in(first: bytes, second: bytes, depth: int = 0) -> list[str]:
-    """Empty only when the bytes are equal."""
+    """Where two files differ. Empty only when the bytes are equal."""
     if first == second:
         return []
     for magic, compare in ((b"\x7fELF", _in_elf), (b"PK", _in_zip)):

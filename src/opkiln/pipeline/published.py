@@ -13,7 +13,7 @@ MOST_BYTES = 16 * 2**20
 
 
 def published_manifest(folder: Path, mend: str) -> Manifest:
-    """`mend` is the advice where there is none."""
+    """The folder's checked manifest. `mend` is the advice where there is none."""
     path = folder / MANIFEST
     if not path.exists():
         raise InputError(f"there is no {MANIFEST} here", where=str(folder), mend=mend)

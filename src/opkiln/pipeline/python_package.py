@@ -26,18 +26,18 @@ from opkiln.steps.manifest import Record
 from opkiln.steps.step import Step, Work, containers_of
 
 _MODULES = [DATA / "templates/wheel" / name for name in ("__init__.py", "_native.py")]
-#: By ELF machine and whether floats are passed in VFP registers.
 _MANYLINUX_CPUS = {
     ("EM_X86_64", False): "x86_64",
     ("EM_AARCH64", False): "aarch64",
     ("EM_ARM", True): "armv7l",
 }
+"""By ELF machine and whether floats are passed in VFP registers."""
 _FIRST_ON_ALL_CPUS = Version("2.17")
 """pip before 20.3 knows it only as manylinux2014."""
 
 
 def wheel_steps(build: Build, steps: Sequence[Step]) -> list[Step]:
-    """`steps` are the driver's, whose shipped sources have licences to carry along."""
+    """The wheel's step, if one is wanted. It carries the licences of what the driver's `steps` ship."""
     if "wheel" not in build.recipe.artifacts:
         return []
     if build.target.os != "linux" or build.driver != "slim":
@@ -68,7 +68,7 @@ def platform_tags(facts: ElfFacts, abi: str) -> list[str]:
 
 
 def _import_name(build: Build) -> str:
-    """The prefix keeps a recipe called `numpy` or `test` from hiding that package."""
+    """The package's name. Its prefix keeps a recipe called `numpy` or `test` from hiding that package."""
     name = re.sub(r"[-_.+]+", "_", f"opkiln_{build.recipe.name}").lower().rstrip("_")
     if not name.isascii():
         where = build.recipe.where("artifacts", build.recipe.artifacts.index("wheel"))
@@ -110,7 +110,7 @@ def _write(name: str, steps: Sequence[Step], work: Work) -> Record:
 
 
 def _archive(files: Mapping[str, bytes], record: str) -> bytes:
-    """Not compressed, since the bytes would then depend on this machine's zlib."""
+    """Zip the files and their RECORD, uncompressed, or the bytes would depend on this machine's zlib."""
     rows = [f"{name},sha256={_hash(data)},{len(data)}\n" for name, data in files.items()]
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:

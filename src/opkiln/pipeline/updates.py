@@ -41,7 +41,7 @@ class PublishedLibrary:
 
     @classmethod
     def open(cls, shop: Workshop, path: Path, tensorflow: str | None, target: str | None) -> Self:
-        """`tensorflow` and `target` stand in for a project's own, which only that project knows."""
+        """Read a published folder. `tensorflow` and `target` stand in for another project's own."""
         folder = path.parent if path.is_file() else path
         manifest = published_manifest(folder, "name the folder that `build` published: dist/RECIPE/TARGET")
         read_kernels = next((d.shipped for name, d in DRIVERS.items() if name == manifest["driver"]), None)
@@ -70,7 +70,7 @@ def check_on_library(
     outputs: Sequence[str],
     signatures: Sequence[str],
 ) -> Report:
-    """Only a Keras model needs a container, to make its graph."""
+    """Judge a model by the library's kernels. Only a Keras model needs a container, to make its graph."""
     if library.is_flex:
         flex = check_tflite(library.shop.catalogue, path, library.runtime.pinned.name, library.kernels)
         return replace(flex, runtime=library.name)

@@ -123,7 +123,7 @@ def verify(asked: Build, shop: Workshop, device: Device) -> Verified:
 
 
 def _require_current(build: Build, shop: Workshop, folder: Path, manifest: Manifest) -> None:
-    """The right answers come from the project, so its models must be those that were built."""
+    """Refuse a build of other models than the project has now, since the right answers come from those."""
     now = manifest_inputs(build, steps_of(build, shop), Account(build.catalogue), shop)["models"]
     if changed := [name for name in now if manifest["inputs"]["models"].get(name) != now[name]]:
         raise _stale(f"the recipe's model {changed[0]}", build, folder)

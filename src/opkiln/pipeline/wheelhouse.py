@@ -30,7 +30,7 @@ def wheelhouse_of(bundle: Path) -> DestinationFolder:
 
 
 def write_wheelhouse(store: Store, folder: DestinationFolder) -> None:
-    """The versions are those installed here; the files are for this Python on Linux x86_64."""
+    """Write opkiln's wheel and those it needs, as installed here, for this Python on Linux x86_64."""
     if store.settings.offline:
         raise MachineError("--with-opkiln needs the network", mend="leave out --offline, or --with-opkiln")
     with folder.replacing() as staged:

@@ -35,7 +35,7 @@ class Message:
     """Whether it is harmless, or only says that something else has failed."""
 
     def matches(self, text: str, folded: str) -> Iterator[re.Match[str]]:
-        """`folded` is `text` in lower case. Looking there for a pattern's first words is far quicker."""
+        """Each match in `text`. `folded` is its lower case, which is quick to search for first words."""
         likely = [pattern for pattern in self.patterns if _first_words(pattern) in folded]
         if not likely or (self.needs and not re.search(self.needs, text, re.IGNORECASE)):
             return

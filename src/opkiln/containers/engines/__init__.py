@@ -1,1 +1,1 @@
-"""Engines run jobs. Each has `probe()` and `run()`; see `opkiln.containers.jobs.Engine`."""
+"""Engines run jobs. See `opkiln.containers.jobs.Engine`."""

@@ -66,7 +66,7 @@ class Docker:
         self._api.timeout = API_SECONDS
 
     def machine(self) -> tuple[int, int] | None:
-        """Docker Desktop and its like run the daemon in a virtual machine, with a part of the host."""
+        """The daemon's cores and memory. Docker Desktop and its like give it only a part of the host."""
         cores, memory = self._info.get("NCPU"), self._info.get("MemTotal")
         return (cores, memory) if cores and memory else None
 

@@ -11,7 +11,7 @@ PROVENANCE = "provenance.intoto.json"
 def provenance(
     manifest: Manifest, files: Mapping[str, str], components: Sequence[Component]
 ) -> dict[str, object]:
-    """`files` holds the digest of all else that the build read from the project and the catalogue."""
+    """The statement. `files` has the digest of all else that was read from the project and the catalogue."""
     names = {"recipe": manifest["recipe"], "target": manifest["target"], "release": manifest["tensorflow"]}
     own: dict[str, object] = {}
     for kind, entry in manifest["inputs"].items():
