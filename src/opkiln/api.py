@@ -69,14 +69,15 @@ class Project:
     def plan(self, recipe: str | None = None, targets: Sequence[str] = ()) -> dict[str, list[Planned]]:
         """The steps of each build, by its id, "recipe/target"."""
         with self._open() as shop:
-            return {build.id: execute.plan(build, shop) for build in shop.catalogue.builds(recipe, targets)}
+            builds = shop.catalogue.builds(recipe, _names(targets))
+            return {build.id: execute.plan(build, shop) for build in builds}
 
     def build(
         self, recipe: str | None = None, targets: Sequence[str] = (), *, check: bool = True
     ) -> list[Built]:
         """Build and publish every chosen target. Then raise the first failure, unless `check` is off."""
         with self._open() as shop:
-            outcomes = run_builds(shop.catalogue.builds(recipe, targets), shop)
+            outcomes = run_builds(shop.catalogue.builds(recipe, _names(targets)), shop)
         for built in outcomes:
             if check and built.error:
                 raise built.error
@@ -99,18 +100,19 @@ class Project:
         `library` is a published folder, in place of `tensorflow`. `ops_to_add` says what it lacks.
         With `make_graph`, a Keras file's ops are judged too, for which a container makes its graph.
         """
+        inputs, outputs, signatures = _names(inputs), _names(outputs), _names(signatures)
         with self._open() as shop:
             if library is not None:
                 shipped = PublishedLibrary.open(shop, self.root / library, tensorflow, target)
-                return check_on_library(shipped, self.root / model, inputs, outputs, _names(signatures))
+                return check_on_library(shipped, self.root / model, inputs, outputs, signatures)
             if is_tflite(self.root / model):
                 return check_tflite(shop.catalogue, self.root / model, tensorflow)
             if tensorflow is None:
                 raise InputError("there is nothing to check against", mend="give `tensorflow` or `library`")
             runtime = Runtime.named(shop.catalogue, tensorflow, target)
             if make_graph:
-                return check_to_the_ops(shop, self.root / model, runtime, inputs, outputs, _names(signatures))
-            return check_file(self.root / model, runtime, inputs, outputs, _names(signatures))
+                return check_to_the_ops(shop, self.root / model, runtime, inputs, outputs, signatures)
+            return check_file(self.root / model, runtime, inputs, outputs, signatures)
 
     def export(
         self,
@@ -137,8 +139,8 @@ class Project:
             request = ModelRequest(
                 self.root / model,
                 producer,
-                inputs,
-                outputs,
+                _names(inputs),
+                _names(outputs),
                 arrays,
                 precision,
                 tolerance=tolerance,
