@@ -12,23 +12,16 @@ from opkiln import resources
 from opkiln.catalogue.root import project_root
 from opkiln.tasks import namespace
 
-RECIPE = """
-    schema: 1
-    tensorflow: 1.1.0
-    targets: [linux-armv7]
-    artifacts: [graphs]
-    models:
-      m: {path: models/m.pb, producer: 1.8.0}
-"""
-
 
 @pytest.fixture
-def models(project, monkeypatch):
-    """The current folder: models/ in a project."""
-    project.write("recipes/app.yaml", RECIPE)
-    project.write("models/m.pb", (REPO / "tests/data/made/seed000_tf18.pb").read_bytes())
-    monkeypatch.chdir(project.root / "models")
-    return project.root / "models"
+def models(app, monkeypatch):
+    """The current folder: models/ in a project, to which its model has moved."""
+    folder = app.root / "models"
+    folder.mkdir()
+    (app.root / "m.pb").rename(folder / "m.pb")
+    app.choose("path: models/m.pb, producer: 1.8.0")
+    monkeypatch.chdir(folder)
+    return folder
 
 
 @pytest.fixture
