@@ -109,12 +109,17 @@ def behind_login(answer):
     return route
 
 
-def test_links_are_relative_to_where_an_index_redirects(new_store):
-    def moved(request):
+def moved_to(address):
+    def route(request):
         request.send_response(302)
-        request.send_header("Location", "/new/home/x/")
+        request.send_header("Location", address)
         request.end_headers()
 
+    return route
+
+
+def test_links_are_relative_to_where_an_index_redirects(new_store):
+    moved = moved_to("/new/home/x/")
     routes = {"/simple/x/": moved, "/new/home/x/": b'<a href="x&#45;1.whl">', "/new/home/x/x-1.whl": BODY}
     with serving(routes) as server:
         store = new_store(mirrors={"pypi": (f"{server.url}/simple",)})
@@ -193,13 +198,8 @@ def test_a_proxy_is_honoured(new_store, monkeypatch):
 
 
 def test_a_redirect_to_a_host_in_no_proxy_leaves_the_proxy(new_store, monkeypatch):
-    def moved(request):
-        request.send_response(302)
-        request.send_header("Location", f"{server.url}/a")
-        request.end_headers()
-
     url = "http://outside.invalid/a"
-    with serving({"/a": BODY}) as server, serving({url: moved}) as proxy:
+    with serving({"/a": BODY}) as server, serving({url: moved_to(f"{server.url}/a")}) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         assert fetched(new_store(), pinned(url)) == BODY

@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from remote_servers import (
@@ -53,10 +54,24 @@ def compiled(shop, *arguments):
             yield built
 
 
+def ways_of(built):
+    return {way: count for way, count in built.actions.items() if way != "internal"}
+
+
+def objects_of(built):
+    return {
+        name: digest for name, digest in folder_digests(built.bin).items() if name.endswith((".o", ".so"))
+    }
+
+
+def holds_a_secret(path):
+    data = Path(path).read_bytes()
+    return any(secret in data for secret in SECRETS)
+
+
 def tiny_library(shop):
     with compiled(shop, "//tiny") as built:
-        ways = {way: count for way, count in built.actions.items() if way != "internal"}
-        return file_digest(built.bin / "tiny/tiny.so"), ways
+        return file_digest(built.bin / "tiny/tiny.so"), ways_of(built)
 
 
 @pytest.fixture
@@ -78,17 +93,12 @@ def test_an_empty_store_takes_everything_from_the_cache_and_no_log_holds_the_pas
         assert built.actions["local"] == 3
         files = {entry.path for _, entry in walk(first.store.root) if entry.is_file(follow_symlinks=False)}
         assert any("java.log" in path for path in files)
-        holders = [path for path in files if any(secret in _read(path) for secret in SECRETS)]
+        holders = [path for path in files if holds_a_secret(path)]
         assert [os.path.basename(path) for path in holders] == ["credentials"]
         assert not any(secret in "\n".join(built.outcome.lines).encode() for secret in SECRETS)
     assert not os.path.exists(holders[0])
     with empty_store(shop, tmp_path / "second") as second:
         assert tiny_library(second) == (library, {"remote cache hit": 3})
-
-
-def _read(path):
-    with open(path, "rb") as file:
-        return file.read()
 
 
 @pytest.mark.full
@@ -184,12 +194,11 @@ def test_tensorflow_and_its_precompiled_header_compile_on_buildgrid(shop, tmp_pa
 
     def outputs(bench):
         with compiled(bench, *labels, "--noremote_local_fallback") as built:
-            made = {n: d for n, d in folder_digests(built.bin).items() if n.endswith((".o", ".so"))}
             assert (built.bin / "runtime/pch.pch").exists()
-            return made, {way: count for way, count in built.actions.items() if way != "internal"}
+            return objects_of(built), ways_of(built)
 
     with compiled(shop, *labels) as built:
-        local = {n: d for n, d in folder_digests(built.bin).items() if n.endswith((".o", ".so"))}
+        local = objects_of(built)
     assert len(local) == 3
     with buildgrid(shop) as address:
         setenv({"OPKILN_REMOTE_EXECUTOR": address})
@@ -227,4 +236,4 @@ def test_the_classifier_is_the_same_from_bubblewrap_from_docker_and_from_a_cache
     counts = {way: int(count) for count, way in re.findall(r"(\d+) ([^,]+)", summary.partition(": ")[2])}
     assert counts["remote cache hit"] >= 0.95 * sum(counts.values())
     for _, entry in walk(tmp_path / "cache"):
-        assert entry.is_dir() or not any(secret in _read(entry.path) for secret in SECRETS)
+        assert entry.is_dir() or not holds_a_secret(entry.path)

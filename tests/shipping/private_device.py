@@ -110,37 +110,15 @@ def private_device(shop):
         (home / "pi/sshd_config").write_text(_SSHD)
         rules.write(b"".join(struct.pack("HBBI", *rule) for rule in _NO_VSOCK))
         rules.seek(0)
-        argv = [
-            *(shop.tree("bubblewrap").path / "opt/env/bin/bwrap", "--unshare-all", "--unshare-net"),
-            *(
-                "--unshare-user",
-                "--uid",
-                1000,
-                "--gid",
-                1000,
-                "--die-with-parent",
-                "--seccomp",
-                rules.fileno(),
-            ),
-            *("--ro-bind", tree / "usr", "/usr", "--ro-bind", home / "bin", "/stand-ins"),
-            *(
-                word
-                for name in ("bin", "lib", "lib64", "sbin")
-                for word in ("--symlink", f"usr/{name}", name)
-            ),
-            *(
-                "--ro-bind",
-                home / "etc",
-                "/etc",
-                "--bind",
-                home / "pi",
-                "/home/pi",
-                "--bind",
-                home / "tmp",
-                "/tmp",
-            ),
-            *("--proc", "/proc", "--dev", "/dev", "sh", "-c", _START),
-        ]
+        argv = [shop.tree("bubblewrap").path / "opt/env/bin/bwrap", "--unshare-all", "--unshare-net"]
+        argv += ["--unshare-user", "--uid", 1000, "--gid", 1000, "--die-with-parent"]
+        argv += ["--seccomp", rules.fileno()]
+        argv += ["--ro-bind", tree / "usr", "/usr", "--ro-bind", home / "bin", "/stand-ins"]
+        for name in ("bin", "lib", "lib64", "sbin"):
+            argv += ["--symlink", f"usr/{name}", name]
+        argv += ["--ro-bind", home / "etc", "/etc"]
+        argv += ["--bind", home / "pi", "/home/pi", "--bind", home / "tmp", "/tmp"]
+        argv += ["--proc", "/proc", "--dev", "/dev", "sh", "-c", _START]
         env = {"PATH": "/usr/local/bin:/usr/bin", "HOME": "/home/pi", **_ADB_ENV}
         log = home / "device.log"
         with daemon(
