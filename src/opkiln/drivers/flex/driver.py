@@ -11,8 +11,8 @@ from opkiln.containers.jobs import Job
 from opkiln.drivers.base import Driver, Execute
 from opkiln.drivers.flex.interpreters import Interpreter
 from opkiln.drivers.flex.judge import NEEDS_NONE, never_works
-from opkiln.drivers.flex.models import Lite, answers_step, read_step, verify_step
 from opkiln.drivers.flex.recipe import flex_of
+from opkiln.drivers.flex.steps import Lite, answers_step, read_step, verify_step
 from opkiln.errors import BuildError, InputError, some
 from opkiln.graphs.ir.tables import FOLDER
 from opkiln.graphs.support.runtime import Runtime
@@ -55,7 +55,6 @@ def _steps(build: Build) -> list[Step]:
         return _universal_steps(build)
     workspace, platform, models = workspace_of(build), platform_of(build.target), _models(build)
     first, litert = platform.prepare(build), _litert(build, workspace)
-    proven = models if litert else []
     library = Step(
         "library",
         partial(_build, workspace, litert is not None),
@@ -76,9 +75,9 @@ def _steps(build: Build) -> list[Step]:
         ),
         *first,
         library,
-        *(answers_step(build, model) for model in proven),
+        *(answers_step(build, model) for model in models if litert),
         *platform.inspect(build, replace(workspace.toolchain, launcher=None)),
-        *(verify_step(build, model, litert, FLEX_LIBRARY) for model in proven if litert),
+        *(verify_step(build, model, litert) for model in models if litert),
         *platform.package_flex(build, _libraries(workspace, {"library": build.target})),
     ]
 
@@ -127,7 +126,7 @@ def _uses(build: Build, workspace: LibraryWorkspace, results: Results) -> Uses:
 
 
 def _extra_ops(build: Build, workspace: LibraryWorkspace) -> Uses:
-    """`all` leaves out those that cannot work, and a list may not name one."""
+    """Those of the recipe's `ops`. `all` leaves out those that cannot work, and a list may not name one."""
     index, table = index_of(build, workspace.release), Runtime(build.catalogue, build.release).table
     extra = extra_ops(build, index, workspace.release)
     causes = {name: index.refusal(name, {}) or ((op := table.op(name)) and never_works(op)) for name in extra}
@@ -137,7 +136,7 @@ def _extra_ops(build: Build, workspace: LibraryWorkspace) -> Uses:
 
 
 def _require_ops(workspace: LibraryWorkspace, work: Work) -> Record:
-    """A step of its own, so that a recipe with none hears of it before any tool is fetched."""
+    """Refuse a recipe with no Flex op. As a step of its own, this comes before any tool is fetched."""
     _uses(work.build, workspace, work.results)
     return {}
 
@@ -145,7 +144,7 @@ def _require_ops(workspace: LibraryWorkspace, work: Work) -> Record:
 def _selection(
     build: Build, workspace: LibraryWorkspace, results: Results, whole: Collection[str]
 ) -> Selection:
-    """With none of the ops that a session would add."""
+    """The units to compile, with none of the ops that a session would add."""
     release = workspace.release.model_copy(update={"always": (), "implies": {}})
     return select(_uses(build, workspace, results), index_of(build, release), release, whole=whole)
 

@@ -5,7 +5,6 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import tflite
 from flatbuffers import flexbuffers
@@ -115,8 +114,8 @@ def _refuse_other(path: Path) -> None:
     raise InputError(f"this is a {kind}, and no .tflite model", where=str(path), mend=mend)
 
 
-def _require_whole(model: Any, size: int) -> None:
-    """The reader checks only what it is asked for, and the weights come last in the file."""
+def _require_whole(model: tflite.Model, size: int) -> None:
+    """Raise if the file is cut short. The reader checks only what it is asked for, and weights come last."""
     subgraphs = [model.Subgraphs(number) for number in range(model.SubgraphsLength())]
     # Tables may share a vector, so a small file could stand for endless work.
     if not subgraphs or sum(each.OperatorsLength() + each.TensorsLength() for each in subgraphs) > size // 4:
@@ -133,7 +132,7 @@ def _require_whole(model: Any, size: int) -> None:
                 raise ValueError
 
 
-def _flex_nodes(model: Any, codes: Sequence[str], data: mmap.mmap) -> Iterator[FlexNode]:
+def _flex_nodes(model: tflite.Model, codes: Sequence[str], data: mmap.mmap) -> Iterator[FlexNode]:
     for number in range(model.SubgraphsLength()):
         subgraph = model.Subgraphs(number)
         for operator in map(subgraph.Operators, range(subgraph.OperatorsLength())):
@@ -155,7 +154,7 @@ def _flex_nodes(model: Any, codes: Sequence[str], data: mmap.mmap) -> Iterator[F
             yield FlexNode(node, frozenset(map(_type_name, tensors)))
 
 
-def _entries(model: Any) -> list[Entry]:
+def _entries(model: tflite.Model) -> list[Entry]:
     definitions = [model.SignatureDefs(number) for number in range(model.SignatureDefsLength())]
     if not definitions:
         subgraph = model.Subgraphs(0)
@@ -182,7 +181,7 @@ def _entries(model: Any) -> list[Entry]:
 
 def _entry(
     key: str | None,
-    subgraph: Any,
+    subgraph: tflite.SubGraph,
     names: Sequence[Sequence[str]],
     indices: Sequence[Sequence[int]],
     ports: Sequence[Sequence[str | int]],
@@ -196,7 +195,7 @@ def _entry(
     return Entry(key, Signature(inputs, outputs), ports[0], ports[1], stored)
 
 
-def _spec(name: str, tensor: Any) -> TensorSpec:
+def _spec(name: str, tensor: tflite.Tensor) -> TensorSpec:
     sizes = _indices(tensor, "ShapeSignature") or _indices(tensor, "Shape")
     shape = tuple(None if size < 0 else size for size in sizes)
     # An old converter marks no rank as known, not even a scalar's.
@@ -204,15 +203,15 @@ def _spec(name: str, tensor: Any) -> TensorSpec:
     return TensorSpec(full_name(name), dtype_number(_type_name(tensor)) or 0, known)
 
 
-def _type_name(tensor: Any) -> str:
+def _type_name(tensor: tflite.Tensor) -> str:
     return _TYPES.get(tensor.Type(), f"type {tensor.Type()}")
 
 
-def _tensor(subgraph: Any, index: int) -> Any:
+def _tensor(subgraph: tflite.SubGraph, index: int) -> tflite.Tensor:
     if not 0 <= index < subgraph.TensorsLength():
         raise IndexError(index)
     return subgraph.Tensors(index)
 
 
-def _indices(table: Any, vector: str) -> list[int]:
+def _indices(table: tflite.SubGraph | tflite.Operator | tflite.Tensor, vector: str) -> list[int]:
     return getattr(table, f"{vector}AsNumpy")().tolist() if getattr(table, f"{vector}Length")() else []

@@ -95,7 +95,10 @@ def prove_in(
     library: Path,
     tolerance: float,
 ) -> tuple[Proof, list[str]]:
-    """First without XNNPACK, so that only the library is on trial. The warnings are from a run with it."""
+    """Prove the model in LiteRT without XNNPACK, so that only the library is on trial.
+
+    The warnings are from a second run, with it.
+    """
     runs = [
         (model.entries[at], sample.inputs) for at, sample in zip(right.entries, right.samples, strict=True)
     ]

@@ -21,6 +21,7 @@ from opkiln.errors import BuildError, InputError, OpkilnError, some
 from opkiln.graphs.ir.tables import FOLDER
 from opkiln.graphs.support.runtime import Runtime
 from opkiln.library.uses import index_of
+from opkiln.platforms.base import FLEX_LIBRARY
 from opkiln.proof.compare import TOLERANCE
 from opkiln.proof.samples import Sample, load_samples, samples_bytes
 from opkiln.resources import PACKAGE
@@ -57,7 +58,7 @@ class Lite:
 
 
 def read_step(build: Build, model: Lite, release: SlimRelease) -> Step:
-    """It starts no container, so what cannot be built is refused at once."""
+    """Reads and judges a model. It starts no container, so what cannot be built is refused at once."""
     declared, path = build.recipe.models[model.name], build.model_file(model.name)
     source = UserFiles(declared.path or "", path, (path,)) if path else None
     files = ModelSource(model.name, source or Download("archive", declared.url or "", declared.sha256))
@@ -78,11 +79,11 @@ def answers_step(build: Build, model: Lite) -> Step:
     return Step(model.answers, partial(_answers, model, worker), inputs, [model.read], containers=[worker])
 
 
-def verify_step(build: Build, model: Lite, litert: Interpreter, library: str) -> Step:
+def verify_step(build: Build, model: Lite, litert: Interpreter) -> Step:
     tolerance = build.recipe.models[model.name].tolerance or TOLERANCE
     return Step(
         f"verify {model.name}",
-        partial(_verify, model, litert, library, tolerance),
+        partial(_verify, model, litert, tolerance),
         {"interpreter": litert, "tolerance": tolerance, "workers": PACKAGE / "workers"},
         needs=["library", model.read, model.answers],
         containers=litert.containers,
@@ -163,7 +164,7 @@ def _answers(model: Lite, worker: str, work: Work) -> Record:
     return {"models": {model.name: facts}, "warnings": warnings}
 
 
-def _verify(model: Lite, litert: Interpreter, library: str, tolerance: float, work: Work) -> Record:
+def _verify(model: Lite, litert: Interpreter, tolerance: float, work: Work) -> Record:
     path, result = model.file(work.results), work.results[model.answers]
     facts = result.record["models"][model.name]
     entries = _ENTRIES.validate_json((result.path / "entries.json").read_bytes())
@@ -171,7 +172,7 @@ def _verify(model: Lite, litert: Interpreter, library: str, tolerance: float, wo
         entries, load_samples(result.path / "samples.npz", may_differ=True), facts.get("random", ())
     )
     with _blaming(work.build, model, path):
-        built = work.results["library"].dist / library
+        built = work.results["library"].dist / FLEX_LIBRARY
         try:
             proof, warnings = prove_in(work.shop, litert, path, read_tflite(path), right, built, tolerance)
         except CannotLoad as error:
