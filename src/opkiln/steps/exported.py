@@ -14,10 +14,12 @@ from opkiln.proof.narrowed import prove_narrowed, prove_narrowed_calls
 from opkiln.proof.prove import Proof, Runner, prove
 from opkiln.proof.samples import Sample, load_samples
 from opkiln.steps.manifest import ModelFacts
-from opkiln.steps.step import Result, Results
+from opkiln.steps.step import Result, Results, Work
 
-KERNELS = TypeAdapter(dict[str, list[dict[str, str]]])
+Kernels = dict[str, list[dict[str, str]]]
+"""Each op of a model, with the dtypes that its nodes give its type attributes."""
 CALLS = "calls.json"
+_KERNELS, _KERNELS_FILE = TypeAdapter(Kernels), "kernels.json"
 
 
 class ModelRunner(Runner, Player, Protocol):
@@ -76,9 +78,16 @@ class Exported:
         floats = load_samples(self.result.path / "float32.npz")
         return prove_narrowed(runner, floats, self.facts["precision"], self.facts["tolerance"])
 
-    def kernels(self) -> dict[str, list[dict[str, str]]]:
-        """Each op, with the dtypes that its nodes give its type attributes."""
-        return KERNELS.validate_json((self.result.path / "kernels.json").read_bytes())
+    def kernels(self) -> Kernels:
+        return read_kernels(self.result)
+
+
+def write_kernels(work: Work, kernels: Kernels) -> None:
+    (work.out / _KERNELS_FILE).write_bytes(_KERNELS.dump_json(kernels))
+
+
+def read_kernels(result: Result) -> Kernels:
+    return _KERNELS.validate_json((result.path / _KERNELS_FILE).read_bytes())
 
 
 def export_name(model: str) -> str:

@@ -11,9 +11,9 @@ from opkiln.proof.calls import write_calls
 from opkiln.proof.draws import with_seeds
 from opkiln.proof.samples import samples_bytes
 from opkiln.steps.custom_ops import custom_steps, with_custom_ops
-from opkiln.steps.exported import CALLS, KERNELS, export_name
+from opkiln.steps.exported import CALLS, export_name, write_kernels
 from opkiln.steps.inputs import Data
-from opkiln.steps.manifest import ModelFacts, Record, StateEntry
+from opkiln.steps.manifest import ModelFacts, Record, StateEntry, signature_facts
 from opkiln.steps.models import RecipeModel, open_model
 from opkiln.steps.step import Step, Work
 
@@ -75,14 +75,9 @@ def _graphdef(build: Build, name: str, request: ModelRequest, work: Work) -> Rec
         (work.out / "samples.npz").write_bytes(samples_bytes((export.narrowing or export.proof).samples))
         if export.narrowing:
             (work.out / "float32.npz").write_bytes(samples_bytes(export.proof.samples))
-    (work.out / "kernels.json").write_bytes(KERNELS.dump_json(export.kernels))
+    write_kernels(work, export.kernels)
     facts: ModelFacts = {
-        "inputs": [spec.as_data() for spec in export.signature.inputs],
-        "outputs": [spec.as_data() for spec in export.signature.outputs],
-        "signatures": {
-            signature: {"inputs": part.input_names, "outputs": part.output_names}
-            for signature, part in export.signatures.items()
-        },
+        **signature_facts(export.signature, export.signatures),
         "producer": export.producer,
         "rewrites": [
             {"rule": rule, "nodes": len(nodes)} for rule, nodes in sorted(export.rewrites.nodes.items())

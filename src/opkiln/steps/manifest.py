@@ -8,7 +8,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from opkiln.errors import InputError
-from opkiln.graphs.ir.signature import TensorEntry
+from opkiln.graphs.ir.signature import Signature, TensorEntry
 
 MANIFEST = "manifest.json"
 LIBRARY = "libtensorflow_inference.so"
@@ -162,6 +162,17 @@ def read_manifest(folder: Path) -> Manifest:
 def library_of(manifest: Manifest) -> str:
     """The path of a build's library. The first release wrote none."""
     return manifest.get("library", LIBRARY)
+
+
+def signature_facts(whole: Signature, parts: Mapping[str, Signature]) -> ModelFacts:
+    """A model's inputs and outputs, and which of them belong to each of its signatures."""
+    return {
+        "inputs": [spec.as_data() for spec in whole.inputs],
+        "outputs": [spec.as_data() for spec in whole.outputs],
+        "signatures": {
+            name: {"inputs": part.input_names, "outputs": part.output_names} for name, part in parts.items()
+        },
+    }
 
 
 def weakest(found: Iterable[Evidence]) -> Evidence:

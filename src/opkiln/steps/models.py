@@ -88,8 +88,7 @@ class RecipeModel:
             )
         except OpkilnError as error:
             if error.where == str(path) or (declared.url and (error.where or "").startswith(str(path))):
-                line = self.build.recipe.where("models", name)
-                error.where = f"{line}: {declared.path or declared.member or declared.url}"
+                error.where = where_declared(self.build, name)
             raise
 
     def _fetch(self, download: Download, work: Work) -> Path:
@@ -157,6 +156,12 @@ def open_model(build: Build, name: str) -> tuple[RecipeModel, ModelFile | None]:
     if samples and samples.path.is_file() and holds_arrays(samples.path):  # Before it is hashed and copied.
         refuse_vast(samples.path, samples.path.stat().st_size)
     return RecipeModel(build, files, samples, producers), model
+
+
+def where_declared(build: Build, name: str) -> str:
+    """For an error about a model: its line in the recipe, and its file as that spells it."""
+    declared = build.recipe.models[name]
+    return f"{build.recipe.where('models', name)}: {declared.path or declared.member or declared.url}"
 
 
 def _parts(path: Path, model: ModelFile | None) -> tuple[Path, ...]:

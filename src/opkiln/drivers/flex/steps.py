@@ -25,10 +25,10 @@ from opkiln.platforms.base import FLEX_LIBRARY
 from opkiln.proof.compare import TOLERANCE
 from opkiln.proof.samples import Sample, load_samples, samples_bytes
 from opkiln.resources import PACKAGE
-from opkiln.steps.exported import KERNELS
+from opkiln.steps.exported import Kernels, read_kernels, write_kernels
 from opkiln.steps.inputs import Data, ModelSource, UserFiles, recipe_file
-from opkiln.steps.manifest import ModelFacts, Record
-from opkiln.steps.models import RecipeModel
+from opkiln.steps.manifest import ModelFacts, Record, signature_facts
+from opkiln.steps.models import RecipeModel, where_declared
 from opkiln.steps.step import Results, Step, Work
 from opkiln.store.sources import Download
 
@@ -53,8 +53,8 @@ class Lite:
     def file(self, results: Results) -> Path:
         return results[self.read].dist / f"{self.name}.tflite"
 
-    def kernels(self, results: Results) -> dict[str, list[dict[str, str]]]:
-        return KERNELS.validate_json((results[self.read].path / "kernels.json").read_bytes())
+    def kernels(self, results: Results) -> Kernels:
+        return read_kernels(results[self.read])
 
 
 def read_step(build: Build, model: Lite, release: SlimRelease) -> Step:
@@ -97,9 +97,7 @@ def _blaming(build: Build, model: Lite, path: Path) -> Iterator[None]:
         yield
     except OpkilnError as error:
         if error.where == str(path) or (not error.where and error.exit_code < 3):
-            declared = build.recipe.models[model.name]
-            line = build.recipe.where("models", model.name)
-            error.where = f"{line}: {declared.path or declared.member or declared.url}"
+            error.where = where_declared(build, model.name)
         raise
 
 
@@ -114,17 +112,9 @@ def _read(model: Lite, given: RecipeModel, release: SlimRelease, work: Work) -> 
                 f"no Flex library can run {ops}\n" + "\n".join(f"  {line}" for line in report.causes)
             )
     shutil.copyfile(path, work.dist / f"{model.name}.tflite")
-    (work.out / "kernels.json").write_bytes(KERNELS.dump_json(report.kernels))
-    facts: ModelFacts = {
-        "inputs": [spec.as_data() for spec in lite.signature.inputs],
-        "outputs": [spec.as_data() for spec in lite.signature.outputs],
-        "signatures": {
-            entry.key: {"inputs": entry.signature.input_names, "outputs": entry.signature.output_names}
-            for entry in lite.entries
-            if entry.key is not None
-        },
-        "ops": report.flex_ops,
-    }
+    write_kernels(work, report.kernels)
+    parts = {entry.key: entry.signature for entry in lite.entries if entry.key is not None}
+    facts: ModelFacts = {**signature_facts(lite.signature, parts), "ops": report.flex_ops}
     notes = [f"{model.name}: {note}" for note in report.notes]
     return {
         "models": {model.name: facts},
