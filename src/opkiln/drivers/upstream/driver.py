@@ -18,7 +18,7 @@ from opkiln.drivers.sources import archive_of, unpack_source
 from opkiln.drivers.upstream import licences, outputs, pins, tools
 from opkiln.drivers.upstream.downloads import fill_cache
 from opkiln.drivers.upstream.edits import Edits, edit_source
-from opkiln.drivers.upstream.plan import Command, Plan, plan_of
+from opkiln.drivers.upstream.plan import BazelCommand, Plan, plan_of
 from opkiln.errors import BuildError, InputError
 from opkiln.graphs.support.shipped import Shipped
 from opkiln.platforms.android.apk import store_warnings
@@ -140,7 +140,7 @@ def _workspace(plan: Plan, pinned: Sequence[Download], shop: Workshop) -> Iterat
         yield tree, fetched, edits
 
 
-def _make(plan: Plan, work: Work, tree: Path, fetched: Path, commands: Sequence[Command]) -> None:
+def _make(plan: Plan, work: Work, tree: Path, fetched: Path, commands: Sequence[BazelCommand]) -> None:
     for command in commands:
         work.shop.reporter.say(command.line)
         with run_bazel(

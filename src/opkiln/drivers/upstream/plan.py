@@ -19,7 +19,7 @@ _DEFAULT_APK_ABI = "armeabi-v7a"
 
 
 @dataclass(frozen=True)
-class Command:
+class BazelCommand:
     arguments: tuple[str, ...]
     """What follows `bazel build`."""
     output: PurePosixPath
@@ -69,29 +69,29 @@ class Plan:
         return f"/data/data/{self.build.recipe.app_id}/cache"
 
     @property
-    def library(self) -> Command:
+    def library(self) -> BazelCommand:
         crosstool = (
             "--crosstool_top=//external:android/crosstool",
             "--host_crosstool_top=@bazel_tools//tools/cpp:toolchain",
             f"--cpu={self.abi.name}",
         )
-        return Command(("-c", "opt", self.tools.library, *crosstool), _output(self.tools.library, "{}"))
+        return BazelCommand(("-c", "opt", self.tools.library, *crosstool), _output(self.tools.library, "{}"))
 
     @property
-    def jar(self) -> Command:
-        return Command((self.tools.jar,), _output(self.tools.jar, "lib{}.jar"))
+    def jar(self) -> BazelCommand:
+        return BazelCommand((self.tools.jar,), _output(self.tools.jar, "lib{}.jar"))
 
     @property
-    def demo(self) -> Command:
+    def demo(self) -> BazelCommand:
         abi = [] if self.abi.name == _DEFAULT_APK_ABI else [f"--fat_apk_cpu={self.abi.name}"]
-        return Command(("-c", "opt", self.tools.demo, *abi), _output(self.tools.demo, "{}.apk"))
+        return BazelCommand(("-c", "opt", self.tools.demo, *abi), _output(self.tools.demo, "{}.apk"))
 
     @property
     def has_demo(self) -> bool:
         return "demo" in self.build.recipe.artifacts
 
     @property
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[BazelCommand]:
         return [self.library, self.jar, *([self.demo] if self.has_demo else [])]
 
     def workspace(self, base: str) -> str:
