@@ -178,8 +178,9 @@ class _Watch:
             return
         if _KILLED.search(line):
             self.killed.append(line[:300])
-        if 0 < len(self.first_error) < 20 or (not self.first_error and line.startswith("ERROR: ")):
-            self.first_error += [] if line.startswith("In file included") else [line[:300]]
+        has_begun = self.first_error or line.startswith("ERROR: ")
+        if has_begun and len(self.first_error) < 20 and not line.startswith("In file included"):
+            self.first_error.append(line[:300])
 
 
 def _out_of_memory(log: Sequence[str], capacity: Capacity, jobs: int, invocation: Invocation) -> MachineError:

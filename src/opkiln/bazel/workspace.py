@@ -38,9 +38,8 @@ class Workspace:
         """Lay the workspace out in `folder`, with some further `files`."""
         for place, source in (("stubs", self.stubs), *self.copied):
             shutil.copytree(source, folder / place, dirs_exist_ok=True)
-        for name, data in (
-            {name: text.encode() for name, text in self.rendered.items()} | dict(files)
-        ).items():
+        rendered = {name: text.encode() for name, text in self.rendered.items()}
+        for name, data in {**rendered, **files}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
 

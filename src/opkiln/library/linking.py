@@ -71,8 +71,11 @@ def make_library(workspace: LibraryWorkspace, contents: Contents, work: Work) ->
 
 def kept_products(workspace: LibraryWorkspace, dist: Path) -> dict[str, str]:
     """By path in bazel-bin, where each file is kept. The library goes under `dist`."""
-    library, demo = dist / workspace.toolchain.library, {} if workspace.api == "none" else {"demo.bin": DEMO}
-    return {library.name: str(library), UNSTRIPPED: UNSTRIPPED, **demo, **workspace.toolchain.products}
+    library = dist / workspace.toolchain.library
+    kept = {library.name: str(library), UNSTRIPPED: UNSTRIPPED}
+    if workspace.api != "none":
+        kept["demo.bin"] = DEMO
+    return {**kept, **workspace.toolchain.products}
 
 
 def _link(workspace: LibraryWorkspace, contents: Contents, work: Work) -> tuple[Selection, str]:

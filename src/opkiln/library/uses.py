@@ -31,8 +31,11 @@ def joined(models: Iterable[Mapping[str, Sequence[dict[str, str]]]]) -> Uses:
 
 def extra_ops(build: Build, index: Index, release: SlimRelease, own: Collection[str] = ()) -> Uses:
     """Those of the recipe's `ops`, each for every dtype. `own` are its custom ops."""
-    ops = build.recipe.ops
-    extra = () if ops == "models" else [*index.ops, *release.brings] if ops == "all" else ops
+    extra: Sequence[str] = build.recipe.ops
+    if extra == "models":
+        extra = ()
+    elif extra == "all":
+        extra = [*index.ops, *release.brings]
     for number, op in enumerate(extra):
         if op not in index.definitions and op not in own:
             near = suggest(op, index.ops)

@@ -13,6 +13,8 @@ from opkiln.steps.step import Step, Work
 
 
 def parity_steps(build: Build, launcher: Launcher | None) -> list[Step]:
+    if not launcher:
+        return []
     return [
         Step(
             f"verify {model}",
@@ -22,7 +24,6 @@ def parity_steps(build: Build, launcher: Launcher | None) -> list[Step]:
             containers=launcher.containers,
         )
         for model in build.recipe.models
-        if launcher
     ]
 
 

@@ -65,11 +65,7 @@ class DemoRunner(ABC):
         with self.shop.store.workdir() as folder:
             lines: list[str] = []
             for calls in sessions:
-                arguments = [
-                    *self.stage_calls(folder, calls, named=bool(self.packed)),
-                    "--save",
-                    ANSWERS,
-                ]
+                arguments = [*self.stage_calls(folder, calls, named=bool(self.packed)), "--save", ANSWERS]
                 shutil.copyfile(self.model_file, folder / self.exported.graph.name)
                 lines += self.start(folder, arguments)
                 arrays = list(read_arrays(folder / ANSWERS))
@@ -87,11 +83,13 @@ class DemoRunner(ABC):
         """
         arguments = self._stage_model(folder)
         for count, call in enumerate(calls):
-            arguments += ["--then"] if count else []
+            if count:
+                arguments.append("--then")
             if self.packed and call.does != "run":
                 arguments += _STATE_FLAGS[call.does]
                 continue
-            arguments += ["--signature", call.signature] if named else []
+            if named:
+                arguments += ["--signature", call.signature]
             arguments += _tensor_arguments(folder, f"input{count}-", [call.inputs], call.fetch)
             arguments += [word for target in call.targets for word in ("--target", target)]
         return arguments

@@ -101,13 +101,8 @@ def _compile_for_wheel(sources: CustomSources, slim: SlimRelease, headers: str, 
             clang(
                 *_FLAGS[sources.compiled[place]],
                 *("-c", "-O2", "-fPIC", "-w", "-DNDEBUG", "-ferror-limit=1", f"-iquote{sources.top}"),
-                *(
-                    f"-isystem{_HEADERS}/tensorflow/include",
-                    f"-idirafter{_SYSTEM}/include",
-                    place,
-                    "-o",
-                    name,
-                ),
+                *(f"-isystem{_HEADERS}/tensorflow/include", f"-idirafter{_SYSTEM}/include"),
+                *(place, "-o", name),
             )
         clang(
             *("--driver-mode=g++", "-shared", "-fuse-ld=lld", "-Wl,-z,defs", *objects, "-o", CUSTOM_LIBRARY),

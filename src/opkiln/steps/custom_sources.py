@@ -89,10 +89,8 @@ def custom_sources(build: Build) -> CustomSources:
 
 def _listed(build: Build) -> Iterator[tuple[Path, str | None]]:
     for number, name in enumerate(build.recipe.custom_ops):
-        path, where = (
-            Path(os.path.normpath(build.recipe.root / name)),
-            build.recipe.where("custom_ops", number),
-        )
+        path = Path(os.path.normpath(build.recipe.root / name))
+        where = build.recipe.where("custom_ops", number)
         if path.is_dir():
             for file in files_under(path).values():
                 if file.suffix.lower() in _LANGUAGES and not _NOT_FOR_A_DEVICE.search(file.name.lower()):

@@ -77,7 +77,8 @@ class Interpreter:
         With `enough`, NaN is an error too, and a group's trials stop once that many have passed.
         """
         mounts = [Mount(model, "/model/model.tflite"), *(shop.mount(*pair) for pair in self.mounts.items())]
-        mounts += [Mount(library.parent, "/library")] if library else []
+        if library:
+            mounts.append(Mount(library.parent, "/library"))
         job = {
             "model": "/model/model.tflite",
             "library": library and f"/library/{library.name}",

@@ -44,9 +44,11 @@ def link_modules(
     }
 
     def follow(name: str) -> Iterable[str]:
-        path, module = owners.get(name, (None, None))
+        if name not in owners:
+            return ()
+        path, module = owners[name]
         # A file that is linked for one symbol also runs its static initialisers.
-        return () if module is None else module.shared[name] | module.startup if path else module.shared[name]
+        return module.shared[name] | module.startup if path else module.shared[name]
 
     def needs(roots: Collection[str]) -> tuple[dict[str, list[str]], list[str]]:
         found: dict[str, set[str]] = {}

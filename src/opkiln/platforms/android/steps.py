@@ -115,13 +115,13 @@ def _sign(abis: Sequence[str], work: Work) -> Record:
 
 # opkiln's tests cannot download the NDK, and a stand-in for it is no evidence.
 PLATFORM = Platform(
-    android_toolchain,
-    lambda _: "rendered",
-    _verify,
-    ndk_steps,
-    _package,
-    _render,
-    preflight,
+    toolchain=android_toolchain,
+    evidence=lambda _: "rendered",
+    verify=_verify,
+    prepare=ndk_steps,
+    package=_package,
+    render=_render,
+    preflight=preflight,
     inspect=_inspect,
     package_flex=flex.aar_steps,
     check_device=check_device,

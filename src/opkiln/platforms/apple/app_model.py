@@ -20,9 +20,11 @@ def bundle_model(work: Work, encode: Encode) -> list[str]:
     demo, _ = first_classifier(work)
     model = demo.model if demo else next(iter(work.build.recipe.models))
     write_model(Exported.of(work.results, model), work.dist / MODEL, encode)
-    for file, data in demo.assets.items() if demo else ():
+    if not demo:
+        return []
+    for file, data in demo.assets.items():
         (work.dist / MODEL / file).write_bytes(data)
-    return demo.warnings if demo else []
+    return demo.warnings
 
 
 def write_model(exported: Exported, folder: Path, encode: Encode) -> None:
