@@ -18,7 +18,7 @@ Execute = Callable[[Sequence[Step]], Results]
 
 @dataclass(frozen=True)
 class Driver:
-    """The first three may not fetch anything, need a lock or start a job."""
+    """Turns a build into steps. The first three may not fetch anything, need a lock or start a job."""
 
     steps: Callable[[Build], list[Step]]
     render: Callable[[Build], dict[str, str]]

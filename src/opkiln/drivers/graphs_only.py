@@ -26,7 +26,7 @@ def _render(build: Build) -> dict[str, str]:
 
 
 def _evidence(build: Build) -> Evidence:
-    """A graph for a phone ran in the desktop wheel, and was only checked against the phone's kernels."""
+    """Only a graph for Linux ran on its own runtime. A phone's was checked against the phone's kernels."""
     return "ran" if build.target.os == "linux" else "built"
 
 

@@ -49,7 +49,7 @@ def framework_files(
 
 
 def headers(includes: Iterable[Path]) -> dict[str, str]:
-    """An app's search paths hold only the framework, so its headers must name each other through it."""
+    """The framework's headers, by path. They name each other through it, since an app searches no other."""
     found = {}
     for folder in includes:
         for path in folder.rglob("*.h"):
