@@ -1,5 +1,8 @@
 """Finding a checkpoint's features, which its graph only numbers."""
 
+import os
+import shutil
+
 import pytest
 from openvino_support import DATA, recorded
 
@@ -34,6 +37,17 @@ def test_given_vocabularies_are_the_only_ones_read(tmp_path):
     assert servable.files["vocabulary0.txt"] == tmp_path / "copy"
     with pytest.raises(InputError, match="no such plain file is here"):
         open_model(model, [], [], {})
+
+
+@pytest.mark.parametrize(
+    ("form", "index"), [("checkpoint", "model.ckpt-600.index"), ("saved_model", "variables/variables.index")]
+)
+def test_a_link_is_mounted_as_the_file_that_it_leads_to(tmp_path, form, index):
+    real = DATA / "plain_tf114" / form
+    linked = shutil.copytree(real, tmp_path / "model", copy_function=os.symlink)
+    mounts = {mount.target: mount.source for mount in open_model(read_model(linked), [], []).mounts}
+    assert mounts[f"/model/{index}"] == (real / index).resolve()
+    assert [mount.target for mount in open_model(read_model(real), [], []).mounts] == ["/model"]
 
 
 def names(*columns, in_key_order=True):

@@ -1,6 +1,7 @@
 """Whole exports, with real TensorFlow and real OpenVINO."""
 
 import json
+import os
 import re
 import shutil
 
@@ -120,6 +121,15 @@ def test_a_folder_with_someone_elses_model_is_left_alone(export, tmp_path):
 @pytest.mark.parametrize("form", ["saved_model", "checkpoint"])
 def test_a_model_from_tensorflow_1_14(shop, export, tmp_path, form):
     export(DATA / "plain_tf114" / form, tmp_path / "out")
+    rows, expected = recorded("plain_tf114")
+    assert_close(answers(shop, tmp_path / "out", rows)[0], expected)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("form", ["saved_model", "checkpoint"])
+def test_a_model_whose_files_are_links(shop, export, tmp_path, form):
+    linked = shutil.copytree(DATA / "plain_tf114" / form, tmp_path / "model", copy_function=os.symlink)
+    export(linked, tmp_path / "out")
     rows, expected = recorded("plain_tf114")
     assert_close(answers(shop, tmp_path / "out", rows)[0], expected)
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from opkiln.containers.jobs import Mount
 from opkiln.errors import BuildError, InputError
 from opkiln.export.openvino.converter import Endpoint, convert
 from opkiln.export.openvino.exact.columns import exact_halves
@@ -124,7 +123,7 @@ class _TensorFlow:
     def _run(self, task: str, **more: Any) -> WorkerFailure | None:
         servable = self.servable
         job = {**servable.job, "task": task, "outputs": list(servable.outputs.values()), **more}
-        mounts = [Mount(servable.folder, "/model")] if servable.folder else []
+        mounts = servable.mounts
         return run_worker(
             self.shop, TENSORFLOW, "columns_tensorflow", self.folder, job, mounts=mounts, env=_ENVIRONMENT
         )

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from opkiln.containers.jobs import Mount
 from opkiln.errors import InputError, suggest
 from opkiln.export.openvino.converter import nodes_read
 from opkiln.export.openvino.lines import check_vocabulary
@@ -19,6 +20,7 @@ from opkiln.graphs.read.models import ModelFile
 from opkiln.graphs.read.saved import serving_signature, table_step
 from opkiln.graphs.read.signatures import changes_variables, require_signatures
 from opkiln.graphs.read.vocabularies import vocabulary_paths
+from opkiln.proof.mounts import MODEL, model_mounts
 from opkiln.proof.samples import holds_arrays
 
 _COLUMN_OPS = ("LookupTableFind", "StringToHashBucket", "SparseCross", "ParseExample", "SparseFillEmptyRows")
@@ -31,8 +33,8 @@ class Servable:
     inputs: dict[str, list[str]]
     """One tensor for each name, or the three of a sparse one."""
     outputs: dict[str, str]
-    folder: Path | None
-    """What the job knows as /model."""
+    mounts: list[Mount]
+    """The model's files that the job reads."""
     files: dict[str, bytes | Path] = field(default_factory=dict)
     """To put beside the job."""
     original_names: dict[str, str] = field(default_factory=dict)
@@ -100,7 +102,8 @@ def _from_saved_model(
     chosen = _choose(meta.graph_def, outputs, named) if outputs else {key: named[key] for key in main}
     if not chosen:
         raise InputError(f'the signature "{name}" has no numeric output', mend="name a tensor with --output")
-    return Servable({"model": "/model", "tags": list(meta.meta_info_def.tags)}, fed, chosen, folder)
+    mounts = model_mounts(folder, ["saved_model.pb", "variables/", "assets/"])
+    return Servable({"model": MODEL, "tags": list(meta.meta_info_def.tags)}, fed, chosen, mounts)
 
 
 def _from_graph(
@@ -130,12 +133,12 @@ def _from_graph(
         node.device = ""
         node.attr.pop("_class", None)
     job = {
-        "model": f"/model/{path.name}",
+        "model": f"{MODEL}/{path.name}",
         "restore": saver and {"op": saver.restore_op_name, "path": saver.filename_tensor_name},
         "initialisers": [node.name for node in initialisers],
     }
-    folder = path.parent if saver else None
-    return Servable(job, fed, chosen, folder, {**files, "serving.pb": serialize(serving)}, original_names)
+    mounts = model_mounts(path.parent, [path.name]) if saver else []
+    return Servable(job, fed, chosen, mounts, {**files, "serving.pb": serialize(serving)}, original_names)
 
 
 def _tensors(info: TensorInfo) -> list[str]:
