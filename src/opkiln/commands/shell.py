@@ -10,7 +10,7 @@ from opkiln.commands.support import command, open_shop
     examples=["--recipe classifier --target linux-armv7", "--container tf-2.14.1 --run 'python --version'"],
     recipe="The recipe's name. Default: the project's first.",
     target="The target's name. Default: the recipe's first.",
-    container="Enter this container, with the project at /project, instead of a build's.",
+    container="Enter this container, with the project read-only at /project, instead of a build's.",
     run="Run this shell command instead of an interactive shell.",
 )
 def shell(
