@@ -116,6 +116,10 @@ def test_harmless_lines_and_wrappers_give_way_to_the_cause():
         "fatal: could not open '.git/COMMIT_EDITMSG': Permission denied",
         "npm ERR! version '9.9' not found",
         "Segmentation fault (core dumped)",
+        "Error: couldn't create cache directory: permission denied",
+        "ld: library 'omp' not found",
+        "FAISS native library not loaded: no module; using NumPy",
+        "java.lang.NoClassDefFoundError: com/example/Log\n\tat org.tensorflow.Graph.close(Graph.java:7)",
     ],
 )
 def test_other_lines_are_not_taken_for_known_ones(text):
