@@ -85,6 +85,14 @@ def test_a_recipe_that_is_itself_a_link(app, private, refusal):
     assert "recipes/app.yaml" in refusal()
 
 
+def test_a_command_that_builds_nothing_is_held_to_it_too(app, private):
+    recipe = app.root / "recipes/app.yaml"
+    recipe.symlink_to(recipe.replace(private / "app.yaml"))
+    render = ["render", "--recipe", "app", "--target", "linux-armv7", "--to", "out"]
+    assert SETTING in app.run(*render, status=2, env={SETTING: 1}).stderr
+    assert not (app.root / "out").exists()
+
+
 def test_links_within_the_project_and_built_in_recipes_are_read(app, monkeypatch):
     monkeypatch.setenv(SETTING, "1")
     (app.root / "link.pb").symlink_to("m.pb")

@@ -6,7 +6,7 @@ from pathlib import Path
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln.commands.support import command, find_project, open_shop, print_json, required
+from opkiln.commands.support import command, open_catalogue, open_shop, print_json, required
 
 MODEL_KINDS = "A frozen graph, SavedModel, checkpoint, .keras or .h5 file"
 MODEL_HELP = {
@@ -53,7 +53,6 @@ def check(
     allow_fixable: bool = False,
 ) -> None:
     """Give every reason why a model will not run on a TensorFlow, or on a library that has shipped."""
-    from opkiln.catalogue.project import Catalogue
     from opkiln.drivers.flex.model import is_tflite
     from opkiln.graphs.check import check_file
     from opkiln.graphs.support.runtime import Runtime
@@ -71,7 +70,7 @@ def check(
     elif is_tflite(path):
         from opkiln.pipeline.tflite import check_tflite
 
-        version, report = "", check_tflite(Catalogue(find_project()), path, tensorflow)
+        version, report = "", check_tflite(open_catalogue(), path, tensorflow)
     elif allow_fixable:
         from opkiln.assist.checking import check_to_the_ops
 
@@ -81,7 +80,7 @@ def check(
             report = check_to_the_ops(shop, path, runtime, inputs, outputs, signatures)
     else:
         version = required(tensorflow, "--tensorflow")
-        runtime = Runtime.named(Catalogue(find_project()), version, target)
+        runtime = Runtime.named(open_catalogue(), version, target)
         report = check_file(path, runtime, inputs, outputs, signatures)
     if json:
         print_json(report.as_data())

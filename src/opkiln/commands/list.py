@@ -2,16 +2,15 @@
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, find_project, print_json, print_table
+from opkiln.commands.support import command, open_catalogue, print_json, print_table
 
 
 @command("list", examples=["", "--json"])
 def list_catalogue(_: Context, json: bool = False) -> None:
     """List recipes, targets and releases, with the evidence for each pair."""
-    from opkiln.catalogue.project import Catalogue
     from opkiln.drivers.table import driver_for
 
-    catalogue = Catalogue(find_project())
+    catalogue = open_catalogue()
     builds = [
         {
             "recipe": name,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from invoke.context import Context
 
-from opkiln.commands.support import command, find_project, required
+from opkiln.commands.support import command, open_catalogue, required
 from opkiln.progress import for_stderr
 
 
@@ -16,12 +16,11 @@ from opkiln.progress import for_stderr
 )
 def render(_: Context, recipe: str | None = None, target: str | None = None, to: str | None = None) -> None:
     """Write WORKSPACE, .bazelrc and commands.txt. Needs no lock, download or container."""
-    from opkiln.catalogue.project import Catalogue
     from opkiln.drivers.table import driver_for
     from opkiln.pipeline.render import write_rendered
 
     folder = Path(required(to, "--to"))
-    build = Catalogue(find_project()).build(required(recipe, "--recipe"), required(target, "--target"))
+    build = open_catalogue().build(required(recipe, "--recipe"), required(target, "--target"))
     texts = driver_for(build).render(build)
     for copy in write_rendered(folder, texts):
         for_stderr().warn(f"an earlier file may hold edits of yours; it is now {copy}")

@@ -17,6 +17,7 @@ from opkiln.commands.program import INTERRUPTED, PIPE_CLOSED
 from opkiln.errors import InputError, explained
 
 if TYPE_CHECKING:
+    from opkiln.catalogue.project import Catalogue
     from opkiln.workshop import Workshop
 
 T = TypeVar("T")
@@ -100,6 +101,14 @@ def find_project() -> Path:
 def from_here(path: Path) -> str:
     """A path in the project as the user would type it in the current folder."""
     return os.path.relpath(path)
+
+
+def open_catalogue() -> "Catalogue":
+    """The project around the current folder, for a command that needs no store or engine."""
+    from opkiln.catalogue.project import Catalogue
+    from opkiln.settings import switch
+
+    return Catalogue(find_project(), confined=switch("PROJECT_FILES_ONLY"))
 
 
 @contextmanager
