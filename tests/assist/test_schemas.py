@@ -30,4 +30,7 @@ def test_the_reference_page_is_current_and_explains_every_key(capsys):
     assert [line for line in page.splitlines() if line.endswith("|  |")] == []
     for context in namespace.to_contexts():
         section = page.split(f"### opkiln {context.name}\n")[1].split("\n##")[0]
-        assert re.findall(r"^\| `(--[\w-]+)", section, re.MULTILINE) == list(context.flags)
+        own, _, shared = section.partition("[Shared flags]")
+        shared = re.findall(r"`(--[\w-]+)", shared)
+        assert sorted(re.findall(r"^\| `(--[\w-]+)", own, re.MULTILINE) + shared) == sorted(context.flags)
+        assert all(f"| `{flag}" in page.partition("###")[0] for flag in shared)

@@ -8,13 +8,19 @@ from invoke.collection import Collection
 from invoke.parser.argument import Argument
 from invoke.tasks import Task
 
-from opkiln.commands.support import Command
+from opkiln.commands.support import COMMON_HELP, Command
 
 OWN_FLAGS = [
     ("--help [COMMAND]", "List the commands, or one command's flags and examples."),
     ("--version", "Print opkiln's version."),
     ("--print-completion-script SHELL", "Print the script that completes flags in bash, zsh or fish."),
 ]
+_SHARED = [
+    ("--engine NAME", COMMON_HELP["engine"]),
+    ("--offline", COMMON_HELP["offline"]),
+    ("--json", COMMON_HELP["json"]),
+]
+"""Flags of many commands, which the reference describes once."""
 _VALUES = {
     "FILE": ("apk", "file", "junit", "keystore", "samples"),
     "MODEL": ("model",),
@@ -54,11 +60,14 @@ def commands_in_markdown(tasks: Collection) -> str:
     """The reference page's sections on commands."""
     names = sorted(tasks.tasks)
     lines = ["## Commands", "", ", ".join(f"[`{name}`](#opkiln-{name})" for name in names), ""]
-    lines += _table(OWN_FLAGS)
+    lines += _table([*OWN_FLAGS, *_SHARED])
     for name in names:
         page = page_of(name, tasks[name])
-        lines += ["", f"### opkiln {name}", "", page.summary, "", "```sh", *page.examples, "```", ""]
-        lines += _table(page.flags)
+        lines += ["", f"### opkiln {name}", "", page.summary, "", "```sh", *page.examples, "```"]
+        if own := [flag for flag in page.flags if flag not in _SHARED]:
+            lines += ["", *_table(own)]
+        if shared := [f"`{flag}`" for flag, meaning in page.flags if (flag, meaning) in _SHARED]:
+            lines += ["", f"[Shared flags](#commands): {', '.join(shared)}."]
     return "\n".join(lines) + "\n"
 
 
