@@ -15,7 +15,7 @@ from opkiln.graphs.ir.edits import become, become_constant
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.tensors import FLOAT
 from opkiln.graphs.ir.wire import write_graph
-from opkiln.progress import size
+from opkiln.units import size
 from opkiln.workshop import Workshop
 
 #: Megabytes, and the matrices that they are in.

@@ -17,7 +17,7 @@ from opkiln.api import Project
 from opkiln.digests import data_digest
 from opkiln.errors import BuildError
 from opkiln.platforms.base import DEMO
-from opkiln.platforms.running import copies_per_run
+from opkiln.platforms.gpu_use import copies_per_run
 from opkiln.proof.npy import read_arrays
 from opkiln.proof.samples import load_samples
 from opkiln.workshop import Workshop

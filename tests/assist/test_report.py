@@ -9,7 +9,7 @@ from support import REPO
 
 from opkiln.containers.jobs import Job, Mount
 from opkiln.pipeline.describe.report import report_page, treemap
-from opkiln.progress import size
+from opkiln.units import size
 
 HOSTILE = '"><script>window.injected = true</script>'
 MANIFEST = json.loads((REPO / "tests/released/one/classifier-manifest.json").read_bytes())

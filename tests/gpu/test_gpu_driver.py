@@ -12,7 +12,7 @@ from opkiln.drivers.slim.gpu import read_counts
 from opkiln.errors import BuildError
 from opkiln.platforms.android.app import vendor_libraries
 from opkiln.platforms.base import Libraries
-from opkiln.platforms.running import copies_per_run
+from opkiln.platforms.gpu_use import copies_per_run
 
 REPORT = [
     "seven (0.9990)",

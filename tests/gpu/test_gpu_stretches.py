@@ -13,7 +13,8 @@ from gpu_cases import MIXED, SAME, WHOLE, conv, drawn
 from opkiln.containers.jobs import Job, JobError, Mount
 from opkiln.drivers.slim.gpu import POCL, read_counts
 from opkiln.graphs.passes.narrow import narrow
-from opkiln.platforms.running import copies_per_run, run_demo
+from opkiln.platforms.gpu_use import copies_per_run
+from opkiln.platforms.running import run_demo
 from opkiln.proof.npy import read_arrays
 from opkiln.proof.wheel import Trial, run_trials
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from opkiln import progress
+from opkiln import units
 from opkiln.bazel.capacity import Capacity
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.recipe import FILE_KEYS
@@ -67,10 +67,10 @@ def _failed(subject: str, error: OpkilnError) -> Diagnosis:
 
 def _cache(shop: Workshop) -> str:
     free = shutil.disk_usage(shop.store.scratch).free
-    detail = f"{shop.store.root} has {progress.size(free)} free"
+    detail = f"{shop.store.root} has {units.size(free)} free"
     if free < NEEDED_SPACE:
         raise MachineError(
-            f"{detail}, and a first build needs about {progress.size(NEEDED_SPACE)}",
+            f"{detail}, and a first build needs about {units.size(NEEDED_SPACE)}",
             mend="run `opkiln gc --max-size 0`, or move the cache with OPKILN_CACHE",
         )
     return detail

@@ -13,7 +13,8 @@ from opkiln.bazel import remote
 from opkiln.bazel.capacity import BYTES_PER_COMPILE, Capacity
 from opkiln.containers.jobs import Job, JobError, Mount, Outcome
 from opkiln.errors import MachineError
-from opkiln.progress import Reporter, size
+from opkiln.progress import Reporter
+from opkiln.units import size
 from opkiln.workshop import Workshop
 
 WORKSPACE, OUTPUT, DISK_CACHE = "/workspace", "/output", "/disk-cache"

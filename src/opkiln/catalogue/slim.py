@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from opkiln.catalogue.base import InnerPath, Name, Section
-from opkiln.progress import parse_size
+from opkiln.units import parse_size
 
 ByteCount = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": ["string", "integer"]})]
 

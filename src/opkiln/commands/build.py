@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln import progress
+from opkiln import units
 from opkiln.commands.support import command, from_here, open_shop, print_json, print_table
 
 if TYPE_CHECKING:
@@ -89,10 +89,10 @@ def _as_data(built: "Built") -> dict[str, object]:
 def _print_outcomes(outcomes: Sequence["Built"], dist: str) -> None:
     for built in outcomes:
         if built.manifest is None:
-            print(f"{built.id}: failed after {progress.duration(built.seconds)}")
+            print(f"{built.id}: failed after {units.duration(built.seconds)}")
             continue
         evidence = built.manifest["evidence"]
-        print(f"{dist}/{built.id}/  evidence: {evidence}  ({progress.duration(built.seconds)})")
+        print(f"{dist}/{built.id}/  evidence: {evidence}  ({units.duration(built.seconds)})")
         print_table(_artifact_rows(built.manifest["outputs"]), indent="  ")
         for note in built.manifest["notes"]:
             print(f"  note: {note}")
@@ -109,9 +109,9 @@ def _artifact_rows(outputs: Mapping[str, "OutputFile"]) -> list[tuple[str, str, 
     for top, names in groups.items():
         if len(names) > 3:
             total = sum(outputs[name]["size"] for name in names)
-            rows.append((f"{top}/", progress.size(total).rjust(9), f"{len(names)} files"))
+            rows.append((f"{top}/", units.size(total).rjust(9), f"{len(names)} files"))
             continue
         for name in names:
             size, sha256 = outputs[name]["size"], outputs[name]["sha256"]
-            rows.append((name, progress.size(size).rjust(9), f"sha256:{sha256[:16]}"))
+            rows.append((name, units.size(size).rjust(9), f"sha256:{sha256[:16]}"))
     return rows

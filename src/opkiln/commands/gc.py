@@ -7,7 +7,7 @@ from invoke.context import Context
 
 from opkiln.commands.support import command, open_shop, print_json
 from opkiln.errors import InputError
-from opkiln.progress import parse_size, size
+from opkiln.units import parse_size, size
 
 
 @command(examples=["--max-size 5GB"], max_size="The size to trim to, such as 500MB or 0. Default: 20GB.")

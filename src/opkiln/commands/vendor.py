@@ -5,7 +5,7 @@ from pathlib import Path
 
 from invoke.context import Context
 
-from opkiln import progress
+from opkiln import units
 from opkiln.commands.support import command, open_shop, required
 
 
@@ -33,7 +33,7 @@ def vendor(
         wheels.check()
     with open_shop(offline=offline) as shop:
         files = pipeline.vendor(shop.catalogue.builds(recipe, target or ()), shop, bundle)
-        print(f"{bundle}: {len(files)} files, {progress.size(sum(file.stat().st_size for file in files))}")
+        print(f"{bundle}: {len(files)} files, {units.size(sum(file.stat().st_size for file in files))}")
         if with_opkiln:
             write_wheelhouse(shop.store, wheels)
             links = shlex.quote(f"--find-links={wheels.path}")

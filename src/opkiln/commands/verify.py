@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from opkiln import progress
+from opkiln import units
 from opkiln.commands.support import command, open_shop, print_json, print_table, required
 from opkiln.errors import InputError
 
@@ -117,6 +117,6 @@ def _row(check: "Check") -> tuple[str, ...]:
         check.name,
         f"{check.max_abs_error:.2g}",
         *(f"{ms:.3f} ms" for ms in (timing.load_ms, timing.first_run_ms, timing.run_ms)),
-        progress.size(timing.peak_memory_bytes) if timing.peak_memory_bytes else "",
+        units.size(timing.peak_memory_bytes) if timing.peak_memory_bytes else "",
         remark,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from opkiln.catalogue.project import Build
 from opkiln.containers.jobs import Job
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.steps.manifest import Evidence, Manifest
 from opkiln.steps.step import Results, Step
 from opkiln.workshop import Workshop
@@ -35,5 +35,5 @@ class Driver:
     """Raises what would stop the build on this machine, for `doctor`."""
     shell: Callable[[Build, Workshop, Execute], AbstractContextManager[Job]] | None = None
     """Runs the steps that its workspace depends on, and gives the job for `opkiln shell`."""
-    shipped: Callable[[Path, Manifest, Runtime], Shipped] | None = None
+    shipped: Callable[[Path, Manifest, Runtime], ShippedKernels] | None = None
     """The kernels of the library in a published folder, if it publishes one."""

@@ -40,7 +40,7 @@ from opkiln.graphs.read.models import ModelFile, blaming, read_model
 from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.support.offload import offload_faults
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 
 _LOWERS_STATELESS_FROM = (1, 15)
 _IF_INFERRED = "export mends it only if TensorFlow infers more"
@@ -134,7 +134,7 @@ def check(
     runtime: Runtime,
     request: Request,
     signatures: Sequence[str] = (),
-    shipped: Shipped | None = None,
+    shipped: ShippedKernels | None = None,
 ) -> Report:
     """Judge a model, changing its graph. What is fixable is found by trying the rewrites, unproven.
 
@@ -257,7 +257,7 @@ def _version_findings(graph: GraphDef, runtime: Runtime) -> list[Finding]:
 
 
 def _as_it_is(
-    net: Net, graph: GraphDef, runtime: Runtime, signature: Signature, shipped: Shipped | None
+    net: Net, graph: GraphDef, runtime: Runtime, signature: Signature, shipped: ShippedKernels | None
 ) -> tuple[list[Finding], dict[str, str]]:
     """The findings for the file as it stands, and the call that each node made by inlining is for."""
     found: list[Finding] = []
@@ -305,7 +305,9 @@ def _node_findings(net: Net, runtime: Runtime, names: Iterable[str], live: Itera
     ]
 
 
-def _lacks(net: Net, shipped: Shipped, nodes: Iterable[NodeDef], live: Collection[str]) -> list[Finding]:
+def _lacks(
+    net: Net, shipped: ShippedKernels, nodes: Iterable[NodeDef], live: Collection[str]
+) -> list[Finding]:
     """The nodes that a library has no kernel for. An op that no release defines is reported as such."""
     return [
         Finding(node.name, node.op, problem.kind, problem.message, True, is_of_library=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opkiln.catalogue.project import Build
 from opkiln.errors import BuildError, InputError, suggest
-from opkiln.progress import size
+from opkiln.units import size
 
 
 def budget_of(build: Build) -> int | None:

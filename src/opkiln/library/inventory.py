@@ -12,7 +12,7 @@ from opkiln.graphs.passes.finish import kernels_used
 from opkiln.graphs.read.models import read_model
 from opkiln.graphs.support.kernel_index import read_kernel_index
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.library.selection import Index, Selection, Uses, plain_name, select
 from opkiln.steps.manifest import Inventory, Manifest
 
@@ -32,9 +32,9 @@ def inventory_of(selection: Selection, index: Index, tables: str, own: Collectio
     return {"tables": tables, "kernels": kernels, "casts": casts}
 
 
-def shipped(folder: Path, manifest: Manifest, runtime: Runtime) -> Shipped:
+def shipped(folder: Path, manifest: Manifest, runtime: Runtime) -> ShippedKernels:
     if inventory := manifest.get("inventory"):
-        return Shipped(inventory["kernels"], inventory["casts"])
+        return ShippedKernels(inventory["kernels"], inventory["casts"])
     slim = runtime.pinned.slim
     path = slim and runtime.catalogue.find(slim.index)
     if not slim or not path:
@@ -44,7 +44,7 @@ def shipped(folder: Path, manifest: Manifest, runtime: Runtime) -> Shipped:
     uses, caveats = _first_releases_uses(folder, manifest, runtime, index)
     inventory = inventory_of(select(uses, index, slim), index, runtime.pinned.tables)
     kernels = {op: inventory["kernels"].get(op, [{}]) for op in manifest.get("ops", ())}
-    return Shipped(kernels, inventory["casts"], caveats)
+    return ShippedKernels(kernels, inventory["casts"], caveats)
 
 
 def _first_releases_uses(
@@ -83,9 +83,5 @@ def _net(path: Path, runtime: Runtime) -> Net:
 def _mixes(dtypes: Collection[str], op: str, runtime: Runtime) -> list[dict[str, str]]:
     """Each way to give these dtypes to the op's type attributes."""
     definition = runtime.table.op(op)
-    names = (
-        [name for name in definition.type_attrs if definition.attrs[name].type == "type"]
-        if definition
-        else []
-    )
+    names = definition.single_type_attrs if definition else []
     return [dict(zip(names, each, strict=True)) for each in product(dtypes, repeat=len(names))]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from opkiln import progress
+from opkiln import units
 from opkiln.catalogue.project import Build
 from opkiln.errors import OpkilnError
 from opkiln.pipeline.build import Built
@@ -86,8 +86,8 @@ def markdown(outcomes: Sequence[Built]) -> str:
             f"`{built.id}`",
             "failed" if built.error else "published",
             built.manifest["evidence"] if built.manifest else "",
-            progress.size(library["size"]) if library else "",
-            progress.duration(built.seconds),
+            units.size(library["size"]) if library else "",
+            units.duration(built.seconds),
         )
         lines.append(f"| {' | '.join(row)} |")
     for built in outcomes:

@@ -9,14 +9,14 @@ from opkiln.errors import InputError
 from opkiln.graphs.read.models import blaming
 from opkiln.graphs.support.kernel_index import read_kernel_index
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.library.selection import Index
 
 FLEX_TENSORFLOW = "2.14.1"
 
 
 def check_tflite(
-    catalogue: Catalogue, path: Path, tensorflow: str | None = None, shipped: Shipped | None = None
+    catalogue: Catalogue, path: Path, tensorflow: str | None = None, shipped: ShippedKernels | None = None
 ) -> FlexReport:
     """Its Flex ops, and whether a library can be built for them; or whether a `shipped` one has them."""
     release = catalogue.release(tensorflow or FLEX_TENSORFLOW)

@@ -18,7 +18,7 @@ from opkiln.graphs.passes.cut import Request
 from opkiln.graphs.read.models import blaming, read_model
 from opkiln.graphs.read.producers import choose_producer
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.pipeline.published import published_manifest
 from opkiln.pipeline.tflite import check_tflite
 from opkiln.steps.custom_ops import PUBLISHED_TABLE
@@ -34,7 +34,7 @@ class PublishedLibrary:
     name: str
     target: str
     runtime: Runtime
-    kernels: Shipped
+    kernels: ShippedKernels
     shop: Workshop
     """It knows the library's custom ops."""
     is_flex: bool

@@ -16,8 +16,8 @@ from opkiln.pipeline.published import published_manifest
 from opkiln.pipeline.vendor import as_bundled
 from opkiln.platforms.base import DEMO, LIBRARY
 from opkiln.platforms.elf import read_facts
+from opkiln.platforms.gpu_use import GpuUse, gpu_use
 from opkiln.platforms.on_device import Bench, DeviceRunner, Timing
-from opkiln.platforms.running import GpuUse, gpu_use
 from opkiln.platforms.table import PLATFORMS
 from opkiln.steps.custom_ops import CUSTOM_OPS
 from opkiln.steps.exported import Exported, export_names

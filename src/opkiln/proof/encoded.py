@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import data_inputs, op_set
@@ -49,7 +49,7 @@ class Draw:
 class Encoder:
     """Knows what reads each string tensor of a graph."""
 
-    def __init__(self, net: Net, flow: Flow) -> None:
+    def __init__(self, net: Net, flow: DataFlow) -> None:
         self._net, self._flow = net, flow
         self._found: dict[str, list[NodeDef]] = {}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from opkiln.errors import InputError
 from opkiln.graphs.ir import attrs
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef, TensorProto
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, upstream
@@ -50,7 +50,7 @@ class Seeds:
         self, net: Net, signature: Signature, like: Feeds | None = None, saved: Contents | None = None
     ) -> None:
         self._net, self._specs, self._like = net, signature.inputs, like
-        self._flow = Flow(net.nodes)
+        self._flow = DataFlow(net.nodes)
         self._encoder = Encoder(net, self._flow)
         keys = _table_keys(net, saved or {})
         self._ids, self._words = _table_rows(net), _words(net, keys.values())

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from opkiln import progress
+from opkiln import units
 from opkiln.digests import file_digest
 from opkiln.errors import MachineError
 from opkiln.store.cache import Store
@@ -61,7 +61,7 @@ def _download(store: Store, downloads: list[Download]) -> dict[Download, Path]:
         nonlocal done
         done += count
         whole = max(total, done)
-        store.reporter.status(f"{progress.size(done)} of {progress.size(whole)}", done, whole)
+        store.reporter.status(f"{units.size(done)} of {units.size(whole)}", done, whole)
 
     def one(download: Download) -> Path:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:

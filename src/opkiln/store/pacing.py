@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
-from opkiln.progress import duration
+from opkiln.units import duration
 
 CONNECTIONS = 2
 """To a server that throttles."""

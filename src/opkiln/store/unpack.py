@@ -18,7 +18,7 @@ from typing import IO, Literal, cast
 
 import zstandard
 
-from opkiln import progress
+from opkiln import units
 from opkiln.errors import BuildError, InputError
 
 Placer = Callable[[str], Sequence[str]]
@@ -110,7 +110,7 @@ def _require_within(allowance: Allowance, archive: Path, label: str) -> None:
         sizes[_clean(member.name)] = sizes.get(_clean(member.link), 0) if is_copy else member.size
         size += sizes[_clean(member.name)]
         if size > allowance.size or count > allowance.members:
-            limit = progress.size(allowance.size) if size > allowance.size else f"{allowance.members} files"
+            limit = units.size(allowance.size) if size > allowance.size else f"{allowance.members} files"
             raise InputError(
                 f"{label} unpacks to more than the limit of {limit}",
                 mend="if that is right, unpack it yourself and name the model with `path`",

@@ -33,7 +33,7 @@ class CannotLoad(BuildError):
 
 
 @dataclass(frozen=True)
-class Trial:
+class LiteTrial:
     """Runs in turn, in one new interpreter."""
 
     runs: Sequence[Run]
@@ -68,7 +68,7 @@ class Interpreter:
         self,
         shop: Workshop,
         model: Path,
-        trials: Sequence[Trial],
+        trials: Sequence[LiteTrial],
         library: Path | None = None,
         enough: int = 0,
     ) -> list[list[Outputs] | str]:
@@ -106,7 +106,7 @@ def _ports(entry: Entry) -> dict[str, object]:
     return {"signature": entry.key, "inputs": entry.inputs, "outputs": entry.outputs}
 
 
-def _answers(folder: Path, number: int, trial: Trial) -> list[Outputs]:
+def _answers(folder: Path, number: int, trial: LiteTrial) -> list[Outputs]:
     answers: list[Outputs] = []
     for count, (entry, _) in enumerate(trial.runs):
         with np.load(folder / f"{number}-{count}.out.npz") as stored:

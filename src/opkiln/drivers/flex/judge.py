@@ -13,7 +13,7 @@ from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.tables import Op
 from opkiln.graphs.ir.tensors import dtype_name
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.library.selection import Index
 
 NEEDS_NONE = "has no Flex op, so it needs no Flex library"
@@ -62,12 +62,14 @@ class FlexReport(Report):
         return [line for cause, names in nodes.items() for line in (cause, f"    at {some(set(names))}")]
 
 
-def judge(model: LiteModel, runtime: Runtime, index: Index, shipped: Shipped | None = None) -> FlexReport:
+def judge(
+    model: LiteModel, runtime: Runtime, index: Index, shipped: ShippedKernels | None = None
+) -> FlexReport:
     findings, kernels = [], dict[str, set[tuple[tuple[str, str], ...]]]()
     net = Net({}, runtime.tables, runtime.table.graph_def_version)
     for each in model.nodes:
         node, op = each.node, runtime.table.op(each.node.op)
-        names = [name for name in op.type_attrs if op.attrs[name].type == "type"] if op else []
+        names = op.single_type_attrs if op else []
         types = {name: dtype_name(net.attr(node, name, 0)) for name in names}
         kernels.setdefault(node.op, set()).add(tuple(types.items()))
         if refusal := next(_refusals(each, types, net, runtime, index), None):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opkiln.drivers.flex.interpreters import Interpreter, Run, Trial
+from opkiln.drivers.flex.interpreters import Interpreter, LiteTrial, Run
 from opkiln.drivers.flex.model import Entry, LiteModel
 from opkiln.drivers.flex.seeds import candidates
 from opkiln.errors import BuildError, some
@@ -52,7 +52,7 @@ def right_answers(
     short = [entry for entry in model.entries if sum(own is entry for own, _ in runs) < 2]
     sampled = [entry for entry, _ in runs]
     runs += [(entry, Sample(feeds)) for entry, feeds in _seeded(shop, tensorflow, path, short, sampled)]
-    trial = Trial([(entry, sample.inputs) for entry, sample in runs])
+    trial = LiteTrial([(entry, sample.inputs) for entry, sample in runs])
     first, again = (_answered(each, tensorflow, model) for each in tensorflow.run(shop, path, [trial, trial]))
     random = {
         name
@@ -102,7 +102,7 @@ def prove_in(
     runs = [
         (model.entries[at], sample.inputs) for at, sample in zip(right.entries, right.samples, strict=True)
     ]
-    plain, usual = litert.run(shop, path, [Trial(runs), Trial(runs, plain=False)], library)
+    plain, usual = litert.run(shop, path, [LiteTrial(runs), LiteTrial(runs, plain=False)], library)
     where = f"in {litert.name}, with {library.name}"
     if isinstance(plain, str):
         raise BuildError(f"{where}, the model fails", log=first_lines(plain, 5), mend="try another `litert`")
@@ -130,7 +130,7 @@ def _seeded(
     runs: list[Run] = []
     for _ in range(2):
         trials = [
-            Trial([*runs, *((entry, feeds) for feeds in each)], group=str(entry.key))
+            LiteTrial([*runs, *((entry, feeds) for feeds in each)], group=str(entry.key))
             for entry in entries
             for each in candidates(entry)
         ]

@@ -10,7 +10,7 @@ from opkiln.digests import walk
 from opkiln.drivers.sources import read, substitute, write
 from opkiln.errors import BuildError
 from opkiln.graphs.support.runtime import Runtime
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.steps.manifest import Manifest, require_published
 
 MAKE = "tensorflow/contrib/makefile"
@@ -35,12 +35,12 @@ def header(ops: Collection[str]) -> str:
     return render(f"demos/ios/{HEADER}.tmpl", ops=sorted({*ops, *_ALWAYS}))
 
 
-def shipped(folder: Path, manifest: Manifest, runtime: Runtime) -> Shipped:
+def shipped(folder: Path, manifest: Manifest, runtime: Runtime) -> ShippedKernels:
     """The ops that a published header keeps, each with all of its dtypes."""
     if HEADER not in manifest["outputs"]:
-        return Shipped()
+        return ShippedKernels()
     ops = re.findall(r'StartsWith\(builder \+ 6, "(\w+)', read(require_published(folder, HEADER)))
-    return Shipped({op: [{}] for op in ops})
+    return ShippedKernels({op: [{}] for op in ops})
 
 
 def select_kernels(tree: Path, text: str) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from opkiln.catalogue.project import Build
 from opkiln.catalogue.slim import SlimRelease
 from opkiln.graphs.fusion.products import BATCH_MATMULS
-from opkiln.graphs.fusion.programs import BATCH_NORMS
 from opkiln.graphs.fusion.stock import TAKEN_OPS
 from opkiln.graphs.ir.tensors import FLOAT
+from opkiln.graphs.support.limits import BATCH_NORMS
 from opkiln.library.selection import Index, IndexedKernel, Selection, Unit, Uses, select
 from opkiln.platforms.base import Extension
 from opkiln.platforms.table import platform_of

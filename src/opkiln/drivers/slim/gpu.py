@@ -12,7 +12,8 @@ from opkiln.export.packed import panel_of
 from opkiln.library.headers import declared_in, publish_header
 from opkiln.platforms.base import LIBRARY, Extension, Launcher, Toolchain
 from opkiln.platforms.elf import read_facts
-from opkiln.platforms.running import LibraryRunner, copies_per_run, gpu_use
+from opkiln.platforms.gpu_use import copies_per_run, gpu_use
+from opkiln.platforms.running import LibraryRunner
 from opkiln.resources import DATA
 from opkiln.steps.exported import Exported, export_name
 from opkiln.steps.manifest import Record

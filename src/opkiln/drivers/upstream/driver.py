@@ -20,7 +20,7 @@ from opkiln.drivers.upstream.downloads import fill_cache
 from opkiln.drivers.upstream.edits import Edits, edit_source
 from opkiln.drivers.upstream.plan import BazelCommand, Plan, plan_of
 from opkiln.errors import BuildError, InputError
-from opkiln.graphs.support.shipped import Shipped
+from opkiln.graphs.support.shipped import ShippedKernels
 from opkiln.platforms.android.apk import store_warnings
 from opkiln.steps.exports import graphdef_steps
 from opkiln.steps.manifest import Record
@@ -168,5 +168,5 @@ DRIVER = Driver(
     require_lock=lambda build: pins.pinned_downloads(plan_of(build)),
     preflight=_preflight,
     shell=_shell,
-    shipped=lambda folder, manifest, runtime: Shipped(),
+    shipped=lambda folder, manifest, runtime: ShippedKernels(),
 )

@@ -1,11 +1,11 @@
 """Fuse attention, and take the transposes around a product of two stacks of matrices into it."""
 
-from opkiln.graphs.fusion.flow import Flow, Fusion, Made, Step
+from opkiln.graphs.fusion.flow import Flow, FlowStep, Fusion, Made
 from opkiln.graphs.fusion.products import contraction_of, orders, through_transposes
 from opkiln.graphs.fusion.programs import program_after
 
 
-def fuse_attention(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
+def fuse_attention(flow: Flow, step: FlowStep, taken: set[str]) -> Fusion | None:
     """A product, any element-wise steps such as a scale and a mask, a Softmax, and another product."""
     scoring = contraction_of(flow, step)
     # A library of dense layers and a Softmax is not given the attention op, so a MatMul starts none.
@@ -45,7 +45,7 @@ def fuse_attention(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
     return Fusion(mixing.last.name, [Made("_KilnAttention", inputs, attributes)], ["#0:0"])
 
 
-def fuse_stacks(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
+def fuse_stacks(flow: Flow, step: FlowStep, taken: set[str]) -> Fusion | None:
     plain = contraction_of(flow, step)
     if plain is None or len(plain.result) < 2:
         return None

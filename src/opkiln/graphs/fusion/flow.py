@@ -26,7 +26,7 @@ Attributes = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Step:
+class FlowStep:
     node: NodeDef
     op: str
     inputs: Sequence[str]
@@ -99,12 +99,12 @@ class Flow:
             self._note_constant(node)
             self._note_copies(node)
         self._all = {
-            name: Step(node, node.op, [self.source(tensor) for tensor in data_inputs(node)])
+            name: FlowStep(node, node.op, [self.source(tensor) for tensor in data_inputs(node)])
             for name, node in net.nodes.items()
         }
         self.place = {name: place for place, name in enumerate(net.nodes)}
         self._outputs = [self.source(tensor) for tensor in outputs]
-        self.steps: dict[str, Step] = {}
+        self.steps: dict[str, FlowStep] = {}
         self._readers: dict[str, list[str]] = {}
         self.refresh()
 
@@ -112,13 +112,13 @@ class Flow:
         name = full_name(tensor)
         return self.copies.get(name, name)
 
-    def maker(self, tensor: str) -> Step:
+    def maker(self, tensor: str) -> FlowStep:
         return self._all[node_of(tensor)]
 
     def readers(self, tensor: str) -> list[str]:
         return self._readers.get(tensor, [])
 
-    def sole_reader(self, tensor: str) -> Step | None:
+    def sole_reader(self, tensor: str) -> FlowStep | None:
         readers = set(self.readers(tensor))
         return self.steps.get(readers.pop()) if len(readers) == 1 else None
 
@@ -137,12 +137,12 @@ class Flow:
         rank = self.net.rank(tensor)
         return self.net.dtype(tensor) == FLOAT and rank is not None and rank <= MOST_RANK
 
-    def attr(self, step: Step, name: str) -> Any:
+    def attr(self, step: FlowStep, name: str) -> Any:
         return step.settings[name] if name in step.settings else self.net.attr(step.node, name)
 
-    def replace(self, step: Step, op: str, inputs: Sequence[str], **settings: Any) -> None:
+    def replace(self, step: FlowStep, op: str, inputs: Sequence[str], **settings: Any) -> None:
         """Have a step stand for a pattern that ends in it. `refresh` then drops the pattern's other steps."""
-        self._all[step.name] = Step(step.node, op, inputs, settings)
+        self._all[step.name] = FlowStep(step.node, op, inputs, settings)
 
     def refresh(self) -> None:
         readers: dict[str, list[str]] = {tensor: [OUTSIDE] for tensor in self._outputs}

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from opkiln.graphs.fusion.flow import Attributes, Flow, Fusion, Made, Step
+from opkiln.graphs.fusion.flow import Attributes, Flow, FlowStep, Fusion, Made
 from opkiln.graphs.fusion.polynomials import mean_axes, per_column
-from opkiln.graphs.fusion.programs import BATCH_NORMS, batch_norm_of, is_elementwise, program_after
+from opkiln.graphs.fusion.programs import batch_norm_of, is_elementwise, program_after
 from opkiln.graphs.ir.tensors import FLOAT, HALF, INT8, Array
+from opkiln.graphs.support.limits import BATCH_NORMS
 
 _VIEWS = ("ExpandDims", "Reshape", "Squeeze")
 _WINDOW = ("strides", "dilations", "padding", "explicit_paddings")
@@ -30,11 +31,11 @@ class _Layer:
     attributes: Attributes
     columns: tuple[int, ...]
     """The last axes of its result, for each place along which it has a scale and a shift."""
-    steps: list[Step]
+    steps: list[FlowStep]
     """Those that it stands for so far."""
     scale: Array | float = 1.0
     shift: Array | float = 0.0
-    views: list[Step] = field(default_factory=list)
+    views: list[FlowStep] = field(default_factory=list)
     """Reshapes that it has been moved before."""
     ignored: list[str] = field(default_factory=list)
 
@@ -43,7 +44,7 @@ class _Layer:
         return self.steps[-1].tensor
 
 
-def fuse_layer(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
+def fuse_layer(flow: Flow, step: FlowStep, taken: set[str]) -> Fusion | None:
     layer = _convolution(flow, step) or _product(flow, step) or _norm(flow, step)
     if layer is None:
         return None
@@ -70,7 +71,7 @@ def fuse_layer(flow: Flow, step: Step, taken: set[str]) -> Fusion | None:
     return Fusion(steps[-1].name, nodes, [f"#{len(nodes) - 1}:0"], layer.ignored)
 
 
-def fuse_pooling(flow: Flow, step: Step) -> Fusion | None:
+def fuse_pooling(flow: Flow, step: FlowStep) -> Fusion | None:
     """A Mean over neighbouring axes, or a MaxPool of an image that was padded with zeros."""
     if step.op == "Mean" and (axes := mean_axes(flow, step)) and axes[-1] - axes[0] < len(axes):
         attributes = {"first": axes[0], "end": axes[-1] + 1, "rank": flow.net.rank(step.inputs[0])}
@@ -99,11 +100,11 @@ def narrow_weights(flow: Flow, tensor: str) -> tuple[str, str | None]:
     return tensor, None
 
 
-def _is_of_images(flow: Flow, step: Step) -> bool:
+def _is_of_images(flow: Flow, step: FlowStep) -> bool:
     return flow.net.dtype(step.tensor) == FLOAT and flow.attr(step, "data_format") in ("NHWC", "NDHWC")
 
 
-def _window(flow: Flow, step: Step) -> tuple[str, Attributes]:
+def _window(flow: Flow, step: FlowStep) -> tuple[str, Attributes]:
     """A sliding op's input and attrs. A Pad before it becomes its own padding."""
     attributes = {name: value for name in _WINDOW if (value := flow.attr(step, name))}
     pad = flow.maker(step.inputs[0])
@@ -130,7 +131,7 @@ def _weighted(flow: Flow, layer: _Layer, column_axes: range) -> _Layer | None:
     return replace(layer, inputs=[layer.inputs[0], weights, *layer.inputs[2:]])
 
 
-def _convolution(flow: Flow, step: Step) -> _Layer | None:
+def _convolution(flow: Flow, step: FlowStep) -> _Layer | None:
     if step.op not in _FUSED or not _is_of_images(flow, step):
         return None
     x, attributes = _window(flow, step)
@@ -148,7 +149,7 @@ def _convolution(flow: Flow, step: Step) -> _Layer | None:
     return found and replace(found, columns=(math.prod(found.columns),))
 
 
-def _product(flow: Flow, step: Step) -> _Layer | None:
+def _product(flow: Flow, step: FlowStep) -> _Layer | None:
     if step.op != "Product":
         return None
     axes, transposed = step.settings["axes"], step.settings["transposed"]
@@ -157,7 +158,7 @@ def _product(flow: Flow, step: Step) -> _Layer | None:
     return _weighted(flow, layer, range(rank - axes) if transposed else range(axes, rank))
 
 
-def _norm(flow: Flow, step: Step) -> _Layer | None:
+def _norm(flow: Flow, step: FlowStep) -> _Layer | None:
     rank = flow.net.rank(step.tensor)
     if step.op == "Norm":
         found = step.settings
@@ -208,7 +209,7 @@ def _extended(flow: Flow, layer: _Layer, taken: Collection[str]) -> _Layer | Non
     return replace(layer, steps=steps, scale=scale, shift=shift)
 
 
-def _line_of(flow: Flow, step: Step, x: str) -> tuple[Array, Array] | None:
+def _line_of(flow: Flow, step: FlowStep, x: str) -> tuple[Array, Array] | None:
     """The constants of a step that computes x * scale + shift."""
     if step.op in BATCH_NORMS:
         return batch_norm_of(flow, step) if step.inputs[0] == x else None

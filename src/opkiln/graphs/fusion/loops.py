@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from opkiln.graphs.fusion.flow import Flow, Fusion, Made, Step, port_of
+from opkiln.graphs.fusion.flow import Flow, FlowStep, Fusion, Made, port_of
 from opkiln.graphs.fusion.layers import narrow_weights
 from opkiln.graphs.fusion.programs import Limits, Operation, is_elementwise, translate
 from opkiln.graphs.ir import values
@@ -48,7 +48,7 @@ class _Variable:
     next: str
 
 
-def fuse_loop(flow: Flow, condition: Step) -> Iterator[Fusion]:
+def fuse_loop(flow: Flow, condition: FlowStep) -> Iterator[Fusion]:
     """A fusion for each result of a loop. Each also gives the last states, so the loop runs only once."""
     if condition.op != "LoopCond" or flow.net.depth(condition.name) != 1:
         return
@@ -61,7 +61,7 @@ def fuse_loop(flow: Flow, condition: Step) -> Iterator[Fusion]:
 
 
 class _Loop:
-    def __init__(self, flow: Flow, condition: Step) -> None:
+    def __init__(self, flow: Flow, condition: FlowStep) -> None:
         self._flow, self._condition = flow, condition
         self._inputs: dict[str, str] = {}
         """Each with its letter in the kernel's `kinds`."""
@@ -74,7 +74,7 @@ class _Loop:
         self._ignored: list[str] = []
         self._visits = 0
 
-    def fusion(self, root: Step, switch: Step) -> Fusion:
+    def fusion(self, root: FlowStep, switch: FlowStep) -> Fusion:
         results, lists = [], []
         if root.op == "TensorListStack":
             item, each_step, size = self._listed(root, switch)
@@ -179,7 +179,7 @@ class _Loop:
         _require(enter.op == "Enter" and self._flow.attr(enter, "is_constant"))
         return enter.inputs[0]
 
-    def _variable(self, step: Step) -> _Variable:
+    def _variable(self, step: FlowStep) -> _Variable:
         """Of a Switch or a Merge."""
         if step.op == "Switch" and step.inputs[1] == self._condition.tensor:
             step = self._flow.maker(step.inputs[0])
@@ -204,12 +204,12 @@ class _Loop:
         self._require_count(step.inputs[0])
         return [self._invariant(step.inputs[1])]
 
-    def _state(self, switch: Step) -> _Part:
+    def _state(self, switch: FlowStep) -> _Part:
         if switch.name not in self._states:
             self._states[switch.name] = self._from_outside(self._variable(switch).start, _Kind.STATE, 2)
         return self._states[switch.name]
 
-    def _listed(self, stack: Step, switch: Step) -> tuple[_Part, bool, str]:
+    def _listed(self, stack: FlowStep, switch: FlowStep) -> tuple[_Part, bool, str]:
         """What is put in a list, whether at every step or always in its first place, and the list's size."""
         variable = self._variable(switch)
         reserve, put = self._flow.maker(variable.start), self._flow.maker(variable.next)
@@ -233,7 +233,7 @@ class _Loop:
             self._parts[tensor] = self._translated(tensor, self._flow.maker(tensor))
         return self._parts[tensor]
 
-    def _translated(self, tensor: str, step: Step) -> _Part:
+    def _translated(self, tensor: str, step: FlowStep) -> _Part:
         flow = self._flow
         _require(flow.net.dtype(tensor) == FLOAT)
         if (number := flow.number(tensor)) is not None:
@@ -253,7 +253,7 @@ class _Loop:
             return translate(flow, step, self._read, self)
         return self._columns(tensor, step)
 
-    def _item(self, step: Step) -> _Part:
+    def _item(self, step: FlowStep) -> _Part:
         source = self._flow.maker(self._invariant(step.inputs[0]))
         _require(source.op == "TensorListFromTensor")
         self._require_count(step.inputs[1])
@@ -262,7 +262,7 @@ class _Loop:
             self._ignored.append(self._invariant(step.inputs[2]))
         return self._from_outside(source.inputs[0], _Kind.SEQUENCE, 3)
 
-    def _product(self, step: Step) -> _Part:
+    def _product(self, step: FlowStep) -> _Part:
         a, wide = self._read(step.inputs[0]), self._invariant(step.inputs[1])
         shape = self._flow.net.shape(wide) or ()
         _require(not step.settings["transposed"] and self._kind(a) >= _Kind.SEQUENCE)
@@ -276,7 +276,7 @@ class _Loop:
             return result
         return self.apply(Operation.MULTIPLY, result, self._from_outside(scales, _Kind.GIVEN, 2))
 
-    def _joined(self, step: Step) -> _Part:
+    def _joined(self, step: FlowStep) -> _Part:
         _require(self._flow.number(step.inputs[-1]) in (1, -1))
         parts = [self._read(tensor) for tensor in step.inputs[:-1]]
         _require(all(self._kind(part) >= _Kind.SEQUENCE for part in parts))
@@ -286,7 +286,7 @@ class _Loop:
             offset += part.width
         return whole
 
-    def _columns(self, tensor: str, step: Step) -> _Part:
+    def _columns(self, tensor: str, step: FlowStep) -> _Part:
         """An output of a Split, a SplitV or a StridedSlice along the last axis."""
         flow = self._flow
         _require(step.op in ("Split", "SplitV", "StridedSlice"))
@@ -313,7 +313,7 @@ class _Loop:
         _require(span)
         return _Part(whole.value, len(span), whole.offset + span.start)
 
-    def _require_no_other_effect(self, root: Step) -> None:
+    def _require_no_other_effect(self, root: FlowStep) -> None:
         """Control edges may only tie constants to the loop's own variables."""
         flow, nodes = self._flow, self._flow.net.nodes
         outside = {node_of(tensor) for tensor in (*self._inputs, *self._ignored)}

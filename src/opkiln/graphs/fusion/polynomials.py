@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from opkiln.graphs.fusion.flow import OUTSIDE, Flow, Step
+from opkiln.graphs.fusion.flow import OUTSIDE, Flow, FlowStep
 from opkiln.graphs.ir.tensors import Array
 
 #: Each product of unknowns, as their sorted letters, with its coefficient.
@@ -20,7 +20,7 @@ _CLOSE = 3e-6
 _ROOT = "q"
 
 
-def find_gelu(flow: Flow, erf: Step) -> None:
+def find_gelu(flow: Flow, erf: FlowStep) -> None:
     """x * (1 + erf(x / sqrt 2)) / 2, or x * erfc(-x / sqrt 2) / 2."""
     if erf.op not in ("Erf", "Erfc") or not flow.is_float(erf.tensor):
         return
@@ -40,7 +40,7 @@ def find_gelu(flow: Flow, erf: Step) -> None:
                 return
 
 
-def find_norm(flow: Flow, root: Step) -> None:
+def find_norm(flow: Flow, root: FlowStep) -> None:
     """(x - mean) / sqrt(variance + epsilon) * scale + shift, over the last axes."""
     if root.op not in ("Rsqrt", "Sqrt") or not flow.is_float(root.tensor):
         return
@@ -83,7 +83,7 @@ def per_column(value: Array | None, rank: int, columns: tuple[int, ...]) -> Arra
     return np.broadcast_to(value.reshape(own), columns).astype(np.float64).ravel()
 
 
-def mean_axes(flow: Flow, mean: Step) -> list[int]:
+def mean_axes(flow: Flow, mean: FlowStep) -> list[int]:
     """The axes of a Mean of floats, sorted. Empty if they are not known."""
     axes, rank = flow.baked(mean.inputs[1]), flow.net.rank(mean.inputs[0])
     if axes is None or not rank or not flow.is_float(mean.inputs[0]):
@@ -91,13 +91,13 @@ def mean_axes(flow: Flow, mean: Step) -> list[int]:
     return sorted({int(axis) % rank for axis in axes.flat})
 
 
-def _last_axes(flow: Flow, mean: Step) -> int:
+def _last_axes(flow: Flow, mean: FlowStep) -> int:
     """How many axes a Mean takes, if they are the last and it keeps them. Otherwise 0."""
     axes, rank = mean_axes(flow, mean), flow.net.rank(mean.inputs[0]) or 0
     return len(axes) if flow.attr(mean, "keep_dims") and axes == list(range(rank - len(axes), rank)) else 0
 
 
-def _means_before(flow: Flow, tensor: str, depth: int = 2) -> Iterator[Step]:
+def _means_before(flow: Flow, tensor: str, depth: int = 2) -> Iterator[FlowStep]:
     for step in map(flow.maker, flow.maker(tensor).inputs):
         if step.op == "Mean":
             yield step
@@ -105,8 +105,8 @@ def _means_before(flow: Flow, tensor: str, depth: int = 2) -> Iterator[Step]:
             yield from _means_before(flow, step.tensor, depth - 1)
 
 
-def _arithmetic_after(flow: Flow, start: Step) -> list[Step]:
-    found, last = dict[int, Step](), [start]
+def _arithmetic_after(flow: Flow, start: FlowStep) -> list[FlowStep]:
+    found, last = dict[int, FlowStep](), [start]
     for _ in range(_DEEPEST - 2):
         readers = {name for step in last for name in flow.readers(step.tensor)} - {OUTSIDE}
         last = [flow.steps[name] for name in sorted(readers) if flow.steps[name].op in _ARITHMETIC]

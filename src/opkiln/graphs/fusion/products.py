@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opkiln.graphs.fusion.flow import Flow, Step
+from opkiln.graphs.fusion.flow import Flow, FlowStep
 from opkiln.graphs.ir import equations
 
 BATCH_MATMULS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
@@ -23,11 +23,11 @@ class Contraction:
     inputs: tuple[str, str]
     labels: tuple[list[str], list[str]]
     result: list[str]
-    last: Step
+    last: FlowStep
     """The step that gives the result."""
 
 
-def contraction_of(flow: Flow, step: Step) -> Contraction | None:
+def contraction_of(flow: Flow, step: FlowStep) -> Contraction | None:
     if step.op not in ("Einsum", "MatMul", *BATCH_MATMULS) or len(step.inputs) != 2:
         return None
     if not all(map(flow.is_float, (*step.inputs, step.tensor))):
@@ -69,7 +69,7 @@ def orders(*pairs: tuple[Sequence[str], Sequence[str]]) -> list[int] | None:
     return [own.index(label) for own, wanted in pairs for label in wanted]
 
 
-def find_weighted_product(flow: Flow, step: Step) -> None:
+def find_weighted_product(flow: Flow, step: FlowStep) -> None:
     """A product of a tensor's last axes with the first or the last axes of a constant."""
     product = contraction_of(flow, step)
     if not product or flow.is_constant(product.inputs[0]) or not flow.is_constant(product.inputs[1]):
@@ -83,7 +83,7 @@ def find_weighted_product(flow: Flow, step: Step) -> None:
         flow.replace(step, "Product", product.inputs, axes=len(summed), transposed=b[0] in columns)
 
 
-def find_tensordot(flow: Flow, last: Step) -> None:
+def find_tensordot(flow: Flow, last: FlowStep) -> None:
     """What tf.tensordot makes of a dense layer: a reshape to a matrix, a product, and a reshape back."""
     if last.op != "Reshape":
         return
@@ -111,7 +111,7 @@ def find_tensordot(flow: Flow, last: Step) -> None:
         flow.replace(last, "Product", [x, product.inputs[1]], **product.settings)
 
 
-def find_dilation(flow: Flow, last: Step) -> None:
+def find_dilation(flow: Flow, last: FlowStep) -> None:
     """A convolution between SpaceToBatchND and BatchToSpaceND, as TensorFlow writes a dilated one."""
     if last.op != "BatchToSpaceND":
         return
@@ -138,7 +138,7 @@ def find_dilation(flow: Flow, last: Step) -> None:
         )
 
 
-def _order_of(flow: Flow, step: Step) -> list[int]:
+def _order_of(flow: Flow, step: FlowStep) -> list[int]:
     order = flow.baked(step.inputs[1]) if step.op == "Transpose" else None
     return [] if order is None else [int(axis) % order.size for axis in order]
 

@@ -8,12 +8,12 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from opkiln.graphs.fusion.flow import OUTSIDE, Attributes, Flow, Made, Step
+from opkiln.graphs.fusion.flow import OUTSIDE, Attributes, Flow, FlowStep, Made
 from opkiln.graphs.ir.tensors import Array, Shape
+from opkiln.graphs.support.limits import BATCH_NORMS
 
 Limits = tuple[float, float]
 UNLIMITED = (-math.inf, math.inf)
-BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _MOST_OPERANDS, _TEMPORARIES, _LONGEST = 8, 4, 32
 
 Operation = IntEnum(
@@ -49,7 +49,7 @@ class Writer(Protocol[_Value]):
     def clamp(self, a: _Value, limits: Limits) -> _Value: ...
 
 
-def is_elementwise(flow: Flow, step: Step) -> bool:
+def is_elementwise(flow: Flow, step: FlowStep) -> bool:
     if len(step.inputs) > _MOST_OPERANDS:
         return False
     if not all(map(flow.is_float, (*step.inputs, step.tensor))) or flow.attr(step, "data_format") == "NCHW":
@@ -59,7 +59,7 @@ def is_elementwise(flow: Flow, step: Step) -> bool:
     return step.op in _DIRECT or step.op in _COMPOSED or _limits_of(flow, step) is not None
 
 
-def translate(flow: Flow, step: Step, read: Callable[[str], _Value], writer: Writer[_Value]) -> _Value:
+def translate(flow: Flow, step: FlowStep, read: Callable[[str], _Value], writer: Writer[_Value]) -> _Value:
     """Write an element-wise step. `read` gives the value of each input that is needed."""
     if (limits := _limits_of(flow, step)) is not None:
         return writer.clamp(read(step.inputs[0]), limits)
@@ -84,7 +84,7 @@ def translate(flow: Flow, step: Step, read: Callable[[str], _Value], writer: Wri
     return writer.apply(Operation.MULTIPLY, square, a) if cubed else square
 
 
-def batch_norm_of(flow: Flow, step: Step) -> tuple[Array, Array] | None:
+def batch_norm_of(flow: Flow, step: FlowStep) -> tuple[Array, Array] | None:
     """The scale and the shift of a batch normalisation with frozen statistics, if that is all it gives."""
     if step.op not in BATCH_NORMS or flow.attr(step, "is_training") or not flow.is_float(step.inputs[0]):
         return None
@@ -104,7 +104,7 @@ def batch_norm_of(flow: Flow, step: Step) -> tuple[Array, Array] | None:
 
 @dataclass(frozen=True)
 class Program:
-    steps: Sequence[Step]
+    steps: Sequence[FlowStep]
     """Those that it stands for. The last gives its result."""
     operands: Sequence[str]
     """The tensors that it reads, besides the result of the op that it finishes."""
@@ -124,7 +124,7 @@ def program_after(
     return None
 
 
-def program_from(flow: Flow, first: Step, taken: Collection[str]) -> Program | None:
+def program_from(flow: Flow, first: FlowStep, taken: Collection[str]) -> Program | None:
     """The longest chain that begins with a step."""
     # A hint's own constants would need to be tied into the loop or branch.
     batch_norm = batch_norm_of(flow, first) is not None and not flow.net.depth(first.name)
@@ -136,7 +136,7 @@ def program_from(flow: Flow, first: Step, taken: Collection[str]) -> Program | N
     return None
 
 
-def _limits_of(flow: Flow, step: Step) -> Limits | None:
+def _limits_of(flow: Flow, step: FlowStep) -> Limits | None:
     numbers = [flow.number(tensor) for tensor in step.inputs[1:]]
     bounds = [number for number in numbers if number is not None and math.isfinite(number)]
     if len(bounds) < len(numbers):
@@ -148,7 +148,7 @@ def _limits_of(flow: Flow, step: Step) -> Limits | None:
     return (bounds[0], bounds[1]) if step.op == "ClipByValue" and bounds[0] <= bounds[1] else None
 
 
-def _chains(flow: Flow, start: str, first: list[Step], taken: Collection[str]) -> list[list[Step]]:
+def _chains(flow: Flow, start: str, first: list[FlowStep], taken: Collection[str]) -> list[list[FlowStep]]:
     """Ever longer runs of element-wise steps after `start`, of which only the last is read elsewhere.
 
     Steps are added in the graph's order, so none reads a tensor that depends on the run from outside it.
@@ -186,7 +186,7 @@ class _Term:
 
 
 class _Translation:
-    def __init__(self, flow: Flow, steps: Sequence[Step], start: str | None, clamps: bool) -> None:
+    def __init__(self, flow: Flow, steps: Sequence[FlowStep], start: str | None, clamps: bool) -> None:
         self._flow, self._steps, self._start, self._clamps = flow, steps, start, clamps
         self._terms = {start: _Term(start)} if start else {}
         self._operands = list(self._terms.values())

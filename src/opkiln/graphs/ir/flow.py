@@ -18,7 +18,7 @@ def readers_by_tensor(nodes: Nodes) -> Readers:
     return readers
 
 
-class Flow:
+class DataFlow:
     """Who reads what. The nodes in `fed` read nothing, since the graph is cut there."""
 
     def __init__(self, nodes: Nodes, fed: Collection[str] = ()) -> None:

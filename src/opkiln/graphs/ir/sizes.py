@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from opkiln.graphs.ir import shapes
 from opkiln.graphs.ir.clashes import Clash, exact_shape, first_clash
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.net import MALFORMED, Net
 from opkiln.graphs.ir.order import data_inputs, upstream
 from opkiln.graphs.ir.tensors import Shape, node_of, split
@@ -61,7 +61,7 @@ class Search:
     def __init__(self, net: Net, known: Mapping[str, Shape]) -> None:
         self._known = known
         self._net = _Paper(dict(net.nodes), net.tables, net.graph_version)
-        moving = Flow(net.nodes).downstream(map(node_of, known))
+        moving = DataFlow(net.nodes).downstream(map(node_of, known))
         self._order = [(name, data_inputs(node)) for name, node in net.nodes.items() if name in moving]
         self._visits = 0
         # What is refused whatever the sizes is legal in a way that is not known here, as a grouped layer is.

@@ -40,6 +40,7 @@ class Op:
             attr.name: attr.default_value for attr in definition.attr if attr.HasField("default_value")
         }
         self.type_attrs = [attr.name for attr in definition.attr if attr.type in ("type", "list(type)")]
+        self.single_type_attrs = [attr.name for attr in definition.attr if attr.type == "type"]
         self.stateful = definition.is_stateful
         self.deprecation = definition.deprecation if definition.HasField("deprecation") else None
 

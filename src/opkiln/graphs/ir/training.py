@@ -2,7 +2,7 @@
 
 import re
 
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import data_inputs, op_set, upstream
@@ -31,7 +31,7 @@ def training_nodes(net: Net, outputs: list[str]) -> list[str]:
     return [name for name in found if name in under]
 
 
-def dropout_off(net: Net, flow: Flow, tensor: str) -> int | None:
+def dropout_off(net: Net, flow: DataFlow, tensor: str) -> int | None:
     """The value of an input that turns dropout off: 1 for the share that is kept, 0 for a rate.
 
     Up to 1.12 the share is added to a random number. Later the number is compared with the rate.

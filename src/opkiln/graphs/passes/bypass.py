@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Collection, Iterable
 
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import WRITES, data_inputs, needed, op_set, upstream
@@ -36,7 +36,7 @@ class Bypass:
             t not in self._nodes for n in self._nodes.values() for t in map(node_of, n.input)
         ):
             return {}
-        flow = Flow(self._nodes)
+        flow = DataFlow(self._nodes)
         layers = [name for name, node in self._nodes.items() if node.op in _LAYERS]
         after, before = flow.downstream(layers), upstream(self._nodes, layers)
         varying = flow.downstream(map(node_of, self._signature.input_names))
@@ -47,7 +47,7 @@ class Bypass:
         found |= dict.fromkeys(back, _flags("--output", self._outputs(flow, back, varying) if back else []))
         return {name: flags for name, flags in found.items() if flags}
 
-    def _inputs(self, flow: Flow, failed: list[str]) -> list[str]:
+    def _inputs(self, flow: DataFlow, failed: list[str]) -> list[str]:
         gone, waiting = set(failed), list(failed)
         while waiting:
             name = waiting.pop()
@@ -65,7 +65,7 @@ class Bypass:
         others = [f"{name}:0" for name, node in kept.items() if node.op in PLACEHOLDERS]
         return [*cut_at, *(self._known_as.get(name, name) for name in sorted(others))]
 
-    def _after_preparation(self, flow: Flow, name: str, gone: set[str]) -> str | None:
+    def _after_preparation(self, flow: DataFlow, name: str, gone: set[str]) -> str | None:
         """The last float tensor that all of a decoded picture passes through before the first layer."""
         if not any(self._nodes[n].op.startswith("Decode") for n in upstream(self._nodes, [name]) & gone):
             return None
@@ -77,7 +77,7 @@ class Bypass:
             best = name if self._net.dtypes(node) == [FLOAT] else best
         return best
 
-    def _outputs(self, flow: Flow, failed: list[str], varying: set[str]) -> list[str]:
+    def _outputs(self, flow: DataFlow, failed: list[str], varying: set[str]) -> list[str]:
         gone = flow.downstream(failed)
         while True:
             reads = [

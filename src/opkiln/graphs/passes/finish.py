@@ -69,7 +69,7 @@ def kernels_used(net: Net, runtime: Runtime) -> dict[str, list[dict[str, str]]]:
     used: dict[str, set[tuple[tuple[str, str], ...]]] = {}
     for node in net.nodes.values():
         op = runtime.table.op(node.op)
-        names = [name for name in op.type_attrs if op.attrs[name].type == "type"] if op else []
+        names = op.single_type_attrs if op else []
         used.setdefault(node.op, set()).add(
             tuple((name, dtype_name(net.attr(node, name, 0))) for name in names)
         )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from opkiln.graphs.ir import attrs
 from opkiln.graphs.ir.edits import become
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef, copied
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, WRITES, Nodes, data_inputs, upstream
@@ -86,7 +86,7 @@ def unawaited_writes(nodes: Nodes, used: Collection[str], signature: Signature) 
     writes = [node for node in writes if not _STATISTIC.search(referent(nodes, node).name)]
     if not writes:
         return []
-    flow = Flow(nodes)
+    flow = DataFlow(nodes)
     fed = set(map(node_of, signature.input_names))
     others = [n for n, node in nodes.items() if node.op in PLACEHOLDERS or _TRAINING.search(n)]
     driven = flow.downstream(fed) - flow.downstream(set(others) - fed)

@@ -7,7 +7,7 @@ layer, a loss is what gradients were taken of, and a prediction is what a loss c
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import SWITCH, WRITES, data_inputs, op_set, upstream
@@ -53,7 +53,7 @@ def is_named_as_result(node: NodeDef) -> bool:
 class Training:
     """The parts of a graph. `live` holds the nodes whose values depend on an input."""
 
-    def __init__(self, net: Net, flow: Flow, live: set[str]) -> None:
+    def __init__(self, net: Net, flow: DataFlow, live: set[str]) -> None:
         self._net, self._flow, self._live = net, flow, live
         nodes = net.nodes
         self.has_variables = any(node.op in VARIABLES for node in nodes.values())

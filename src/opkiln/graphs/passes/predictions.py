@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from opkiln.graphs.ir.flow import Flow
+from opkiln.graphs.ir.flow import DataFlow
 from opkiln.graphs.ir.messages import NodeDef
 from opkiln.graphs.ir.net import Net
 from opkiln.graphs.ir.order import EXIT, MERGE, upstream
@@ -33,7 +33,7 @@ def infer_outputs(net: Net, fed: Collection[str] = ()) -> list[str]:
     With `fed`, the input tensors, only outputs that need no other input count.
     """
     cut_at = set(map(node_of, fed))
-    flow = Flow(net.nodes, cut_at)
+    flow = DataFlow(net.nodes, cut_at)
     placeholders = _nodes_of(net, PLACEHOLDERS)
     piped = {name for name, node in net.nodes.items() if is_source(node) or node.op in PARSERS}
     decoders = [name for name, node in net.nodes.items() if node.op.startswith("Decode")]
@@ -92,7 +92,7 @@ def _ends(net: Net, names: set[str]) -> list[NodeDef]:
 
 def _with_predictions(net: Net, training: Training, ends: list[NodeDef], judged: list[str]) -> list[str]:
     """The ends that matter, and each judged tensor that none of them stands for."""
-    following = Flow(net.nodes).downstream(map(node_of, judged))
+    following = DataFlow(net.nodes).downstream(map(node_of, judged))
     named = [node for node in ends if not _is_anonymous(node)]
     if named:
         ends = [node for node in named if node.name in training.layered or not has_default_name(node)]
@@ -127,7 +127,7 @@ def _fed_by_hand(net: Net, training: Training, tensors: list[str]) -> list[str]:
     sources = [name for name, node in net.nodes.items() if is_source(node)]
     if not sources:
         return tensors
-    piped = Flow(net.nodes).downstream(sources)
+    piped = DataFlow(net.nodes).downstream(sources)
     of_model = [tensor for tensor in tensors if node_of(tensor) in training.layered]
     if any(node_of(tensor) not in piped for tensor in of_model):
         return [tensor for tensor in tensors if node_of(tensor) not in piped]

@@ -10,7 +10,7 @@ from opkiln.graphs.support.runtime import Problem
 
 
 @dataclass(frozen=True)
-class Shipped:
+class ShippedKernels:
     kernels: Mapping[str, Sequence[Mapping[str, str]]] | None = None
     """By op, the dtypes that each kernel requires of some type attributes; None for all of its platform's."""
     casts: Collection[str] | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import squarify
 
-from opkiln import progress
+from opkiln import units
 from opkiln.containers.locks import Lock
 from opkiln.steps.manifest import Manifest, library_of
 
@@ -48,7 +48,7 @@ def treemap(sizes: Mapping[str, int]) -> list[Box]:
 
 def report_page(manifest: Manifest, locks: Mapping[str, Lock]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"size": progress.size, "plain": _plain, "treemap": treemap}
+    environment.filters |= {"size": units.size, "plain": _plain, "treemap": treemap}
     template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
     meaning = EVIDENCE_MEANS[manifest["evidence"]]
     return (

@@ -14,8 +14,8 @@ from opkiln.platforms.android.device import check_device
 from opkiln.platforms.android.maven import maven_step
 from opkiln.platforms.android.toolchain import android_toolchain, api_level_of, ndk_steps, preflight
 from opkiln.platforms.base import FLEX_LIBRARY, LIBRARY, Libraries, Platform, Toolchain
+from opkiln.platforms.build_systems import build_systems_step
 from opkiln.platforms.demo_assets import demo_inputs, first_classifier
-from opkiln.platforms.finding import finding_step
 from opkiln.platforms.proving import demo_steps
 from opkiln.platforms.symbols import symbols_step
 from opkiln.steps.exported import export_names
@@ -54,7 +54,7 @@ def _check(name: str, work: Work) -> Record:
 
 
 def _verify(build: Build, _: Toolchain) -> list[Step]:
-    return [finding_step(build), *demo_steps(build, None)]
+    return [build_systems_step(build), *demo_steps(build, None)]
 
 
 def _package(build: Build, libraries: Libraries) -> list[Step]:

@@ -8,8 +8,8 @@ from opkiln.catalogue.project import Build
 from opkiln.catalogue.toolchain import LinuxToolchain
 from opkiln.errors import BuildError, InputError, some
 from opkiln.platforms.base import DEMO, Platform, Toolchain
+from opkiln.platforms.build_systems import build_systems_step
 from opkiln.platforms.elf import read_facts
-from opkiln.platforms.finding import finding_step
 from opkiln.platforms.linux.device import check_device
 from opkiln.platforms.linux.glibc import glibc_floor, glibc_imports
 from opkiln.platforms.linux.toolchain import linux_toolchain, toolchain_file
@@ -54,7 +54,7 @@ def _inspect(build: Build, toolchain: Toolchain) -> list[Step]:
 
 def _verify(build: Build, toolchain: Toolchain) -> list[Step]:
     launcher = toolchain.launcher
-    return [finding_step(build), *parity_steps(build, launcher), *demo_steps(build, launcher)]
+    return [build_systems_step(build), *parity_steps(build, launcher), *demo_steps(build, launcher)]
 
 
 def _check_glibc(spec: LinuxToolchain, library: str, runs_on_it: bool, work: Work) -> Record:

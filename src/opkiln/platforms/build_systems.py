@@ -17,7 +17,7 @@ _FILES = {
 }
 
 
-def finding_step(build: Build) -> Step:
+def build_systems_step(build: Build) -> Step:
     inputs = {
         "templates": DATA / _TEMPLATES,
         "names": [build.release.version, build.target.os, build.target.abi],
