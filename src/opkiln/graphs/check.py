@@ -176,7 +176,7 @@ def check(
         notes += state_note(contents)
     notes += [f"on export, {line}" for line in renamings(renamed, fed).values()]
     if shipped and not is_frozen:
-        notes.append(f"this {model.kind} was judged by the graph that `export` or `build` makes of it")
+        notes.append("the model was judged by the graph that `export` or `build` makes of it")
     elif not is_frozen:
         found = [unfrozen, *_node_findings(net, runtime, net.nodes, net.nodes)]
     refusals = lower_or_refuse(net, runtime, fed, rewrites, producer=producer, trusting=True)
