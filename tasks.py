@@ -27,7 +27,8 @@ def _run(tool: str, *arguments: str) -> None:
 def test(_: Context, full: bool = False, only: str = "tests") -> None:
     """Run the tests."""
     # Two files at a time: most tests wait for one job, and compiles already use every core.
-    _run("pytest", only, "--numprocesses=2", "--dist=loadfile", *(["--full"] if full else []))
+    parallel = ["--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
+    _run("pytest", only, *parallel, *(["--full"] if full else []))
 
 
 @command()

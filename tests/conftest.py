@@ -26,6 +26,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+    # These take minutes, as Bazel sleeps between tries of a download. Started last, they leave a core idle.
+    items.sort(key=lambda item: item.path.name != "test_upstream_build.py")
 
 
 @pytest.fixture(scope="session")
