@@ -9,12 +9,14 @@ from support import REPO, Project
 from unkeyed import unkeyed_inputs
 
 from opkiln.catalogue.project import Catalogue
+from opkiln.drivers.slim.driver import workspace_of
 from opkiln.drivers.slim.packed import HEADER
 from opkiln.errors import InputError
-from opkiln.export.tuning import SIGNATURE
 from opkiln.graphs.fusion.hints import HINT
+from opkiln.graphs.ir.ports import SIGNATURE
 from opkiln.platforms.base import LIBRARY
 from opkiln.platforms.elf import read_facts
+from opkiln.platforms.running import run_demo
 from opkiln.workshop import Workshop
 
 TARGET = "linux-armv7"
@@ -60,6 +62,13 @@ def test_the_packed_model_and_its_header_are_published_once_the_library_has_run_
     assert facts["parity"][".kiln on the library, run under qemu-arm"]["max_abs_error"] == 0.001
     assert "digits.kiln on the library, run under qemu-arm, matches the wheel" in manifest["checks"]
     assert 0.9 < facts["backend"]["share"] <= 1
+
+
+def test_the_demo_brings_its_graph_where_graphs_are_left_out(project, shop):
+    dist, manifest = built(project, "artifacts: [demo, packed]")
+    assert {"digits.pb", "digits.kiln"} <= manifest["outputs"].keys()
+    launcher = workspace_of(Catalogue(project.root).build("app", TARGET)).toolchain.launcher
+    assert run_demo(shop, launcher, dist, []).lines[0].startswith("probabilities:0 [20, 10] ")
 
 
 def test_packed_alone_is_still_proven_on_the_library(packed, project):

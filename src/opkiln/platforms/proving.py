@@ -31,9 +31,11 @@ def demo_steps(build: Build, launcher: Launcher | None) -> list[Step]:
     if "demo" not in build.recipe.artifacts:
         return []
     shown = list(build.recipe.models)[:1] if launcher else []
-    inputs = {"launcher": launcher, "labels": [recipe_file(build, model, "labels") for model in shown]}
+    with_graph = "graphs" not in build.recipe.artifacts
+    labels = [recipe_file(build, model, "labels") for model in shown]
+    inputs = {"launcher": launcher, "labels": labels, "with_graph": with_graph}
     needs, containers = ["library", *map(export_name, shown)], launcher.containers if launcher else ()
-    return [Step("demo", partial(_demo, launcher), inputs, needs, containers=containers)]
+    return [Step("demo", partial(_demo, launcher, with_graph), inputs, needs, containers=containers)]
 
 
 def _parity(launcher: Launcher, model: str, work: Work) -> Record:
@@ -43,8 +45,11 @@ def _parity(launcher: Launcher, model: str, work: Work) -> Record:
     return {**runner.parity(), "evidence": "ran", "checks": [check]}
 
 
-def _demo(launcher: Launcher | None, work: Work) -> Record:
-    """Publish the demo with the first model's first sample of each signature, once it has run on it."""
+def _demo(launcher: Launcher | None, with_graph: bool, work: Work) -> Record:
+    """Publish the demo with the first model's first sample of each signature, once it has run on it.
+
+    It goes `with_graph` where no other step publishes the graph that it runs.
+    """
     library, model = work.results["library"], next(iter(work.build.recipe.models), None)
     shutil.copy(library.path / DEMO, work.dist)
     if not model or not launcher:
@@ -63,6 +68,8 @@ def _demo(launcher: Launcher | None, work: Work) -> Record:
         for path in folder.iterdir():
             if path.name not in (launcher.library, DEMO, *launcher.helpers, exported.graph.name):
                 shutil.copy(path, work.dist)
+    if with_graph:
+        shutil.copyfile(exported.graph, work.dist / exported.graph.name)
     # What it prints stays out of the manifest: the last digits vary with the cores and the CPU.
     work.shop.reporter.say(f"the demo prints: {next(iter(lines), '')[:200]}")
     return {
