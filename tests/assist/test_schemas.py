@@ -32,5 +32,7 @@ def test_the_reference_page_is_current_and_explains_every_key(capsys):
         section = page.split(f"### opkiln {context.name}\n")[1].split("\n##")[0]
         own, _, shared = section.partition("[Shared flags]")
         shared = re.findall(r"`(--[\w-]+)", shared)
-        assert sorted(re.findall(r"^\| `(--[\w-]+)", own, re.MULTILINE) + shared) == sorted(context.flags)
+        assert shared == [flag for flag in context.flags if flag in shared]
+        rest = [flag for flag in context.flags if flag not in shared]
+        assert re.findall(r"^\| `(--[\w-]+)", own, re.MULTILINE) == rest
         assert all(f"| `{flag}" in page.partition("###")[0] for flag in shared)
